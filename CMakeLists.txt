@@ -1,0 +1,24 @@
+cmake_minimum_required(VERSION 3.22)
+project(yoke VERSION 0.1.0 LANGUAGES CXX)
+
+set(YOKE_CUDA AUTO CACHE STRING "Build the CUDA bodies: AUTO, ON or OFF")
+option(YOKE_BUILD_EXTRAS "Build the examples, benchmarks and tests" ${PROJECT_IS_TOP_LEVEL})
+
+include(cmake/dependencies.cmake)
+include(cmake/cuda.cmake)
+include(cmake/targets.cmake)
+
+# One shared library holds every folder, so that all programs share its kernels and their performance models.
+add_library(yoke SHARED)
+add_library(yoke::yoke ALIAS yoke)
+target_link_libraries(yoke PUBLIC yoke_headers)
+target_link_options(yoke PRIVATE LINKER:--build-id LINKER:--no-undefined)
+set_target_properties(yoke PROPERTIES LINKER_LANGUAGE CXX LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+
+yoke_add_folder(runtime USES PkgConfig::starpu PkgConfig::hwloc OpenMP::OpenMP_CXX CUDA_USES CUDA::cublas yoke_cudnn)
+yoke_add_folder(data USES ZLIB::ZLIB)
+
+if(YOKE_BUILD_EXTRAS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

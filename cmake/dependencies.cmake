@@ -1,0 +1,26 @@
+find_package(PkgConfig REQUIRED)
+find_package(Threads REQUIRED)
+find_package(OpenMP REQUIRED COMPONENTS CXX)
+find_package(fmt REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_package(ZLIB REQUIRED)
+
+pkg_check_modules(hwloc REQUIRED IMPORTED_TARGET hwloc)
+pkg_check_modules(starpu IMPORTED_TARGET starpu-1.4>=1.4.8)
+if(NOT starpu_FOUND)
+  message(FATAL_ERROR "StarPU 1.4.8 or newer was not found. Run scripts/setup, or add its prefix to CMAKE_PREFIX_PATH.")
+endif()
+
+# yoke_import(TARGET HEADER LIBRARY [find options...]): for libraries without a usable CMake package.
+function(yoke_import target header library)
+  find_path(${target}_INCLUDE_DIR ${header} ${ARGN} REQUIRED)
+  find_library(${target}_LIBRARY ${library} ${ARGN} REQUIRED)
+  add_library(${target} UNKNOWN IMPORTED)
+  set_target_properties(${target} PROPERTIES
+    IMPORTED_LOCATION ${${target}_LIBRARY} INTERFACE_INCLUDE_DIRECTORIES ${${target}_INCLUDE_DIR})
+endfunction()
+
+# oneDNN's own package demands OpenCL's headers, which Yoke does not use.
+yoke_import(yoke_onednn oneapi/dnnl/dnnl.hpp dnnl)
+# The OpenMP build of OpenBLAS stays on the calling worker's core; the pthread build starts a pool of its own.
+yoke_import(yoke_blas cblas.h openblas PATH_SUFFIXES openblas-openmp openblas)

@@ -1,0 +1,55 @@
+# What every Yoke target is built with, and the functions that declare them.
+
+find_program(YOKE_CCACHE ccache)
+if(YOKE_CCACHE AND PROJECT_IS_TOP_LEVEL AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
+  # With a base folder, clones in different places share their objects.
+  set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} ${YOKE_CCACHE})
+  set(CMAKE_CUDA_COMPILER_LAUNCHER ${CMAKE_CXX_COMPILER_LAUNCHER})
+endif()
+
+add_library(yoke_headers INTERFACE)
+target_include_directories(yoke_headers INTERFACE ${PROJECT_SOURCE_DIR}/include)
+target_compile_definitions(yoke_headers INTERFACE YOKE_WITH_CUDA=$<BOOL:${YOKE_WITH_CUDA}>)
+target_compile_features(yoke_headers INTERFACE cxx_std_20)
+target_compile_options(yoke_headers INTERFACE $<$<COMPILE_LANGUAGE:CUDA>:-std=c++20 --expt-relaxed-constexpr>)
+target_link_libraries(yoke_headers INTERFACE Threads::Threads $<$<BOOL:${YOKE_WITH_CUDA}>:CUDA::cudart>)
+
+add_library(yoke_options INTERFACE)
+target_compile_options(yoke_options INTERFACE
+  $<$<COMPILE_LANGUAGE:CXX>:-Wall -Wextra -Wno-missing-field-initializers -Wno-sign-compare -Wno-psabi>
+  # Neither changes a result, and loops with comparisons or calls to exp do not vectorise without them.
+  $<$<COMPILE_LANGUAGE:CXX>:-fno-math-errno -fno-trapping-math>
+  $<$<COMPILE_LANGUAGE:CUDA>:--extended-lambda>)
+target_link_libraries(yoke_options INTERFACE fmt::fmt nlohmann_json::nlohmann_json)
+
+# yoke_sources(VARIABLE GLOB...): the .cpp files, and the .cu files too in a CUDA build.
+function(yoke_sources variable)
+  list(TRANSFORM ARGN APPEND .cpp OUTPUT_VARIABLE patterns)
+  if(YOKE_WITH_CUDA)
+    list(TRANSFORM ARGN APPEND .cu OUTPUT_VARIABLE cuda_patterns)
+  endif()
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${patterns} ${cuda_patterns})
+  set(${variable} ${sources} PARENT_SCOPE)
+endfunction()
+
+# yoke_add_folder(NAME [USES targets...] [CUDA_USES targets...]): one folder of the library.
+function(yoke_add_folder name)
+  cmake_parse_arguments(PARSE_ARGV 1 folder "" "" "USES;CUDA_USES")
+  yoke_sources(sources ${name}/*)
+  add_library(yoke_${name} OBJECT ${sources})
+  set_target_properties(yoke_${name} PROPERTIES POSITION_INDEPENDENT_CODE ON)
+  target_compile_options(yoke_${name} PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-fno-semantic-interposition>)
+  target_link_libraries(yoke_${name} PUBLIC yoke_headers yoke_options ${folder_USES})
+  if(YOKE_WITH_CUDA)
+    target_link_libraries(yoke_${name} PUBLIC ${folder_CUDA_USES})
+  endif()
+  target_link_libraries(yoke PRIVATE yoke_${name})
+endfunction()
+
+# yoke_add_program(NAME GLOB...): a program in bin/.
+function(yoke_add_program name)
+  yoke_sources(sources ${ARGN})
+  add_executable(${name} ${sources})
+  target_link_libraries(${name} PRIVATE yoke::yoke yoke_options)
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+endfunction()

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+#include <type_traits>
+
+namespace yoke {
+
+/// How elements are stored.
+enum class DType { u8, u16, i32, i64, f32, f64 };
+
+/// How products are computed. `tf32` and `bf16` store f32 and use a GPU's tensor cores; a CPU computes them in f32.
+enum class Precision { f32, tf32, bf16, f64 };
+
+constexpr DType stored_type(Precision precision) { return precision == Precision::f64 ? DType::f64 : DType::f32; }
+
+template <class T>
+inline constexpr DType dtype_of = [] {
+  using U = std::remove_const_t<T>;
+  if constexpr (std::is_same_v<U, std::uint8_t>) return DType::u8;
+  if constexpr (std::is_same_v<U, std::uint16_t>) return DType::u16;
+  if constexpr (std::is_same_v<U, std::int32_t>) return DType::i32;
+  if constexpr (std::is_same_v<U, std::int64_t>) return DType::i64;
+  if constexpr (std::is_same_v<U, float>) return DType::f32;
+  if constexpr (std::is_same_v<U, double>) return DType::f64;
+}();
+
+/// Calls `visitor` with a zero of the C++ type that `dtype` stands for.
+template <class Visitor>
+constexpr decltype(auto) visit_dtype(DType dtype, Visitor&& visitor) {
+  if (dtype == DType::u8) return visitor(std::uint8_t{});
+  if (dtype == DType::u16) return visitor(std::uint16_t{});
+  if (dtype == DType::i32) return visitor(std::int32_t{});
+  if (dtype == DType::i64) return visitor(std::int64_t{});
+  if (dtype == DType::f32) return visitor(float{});
+  return visitor(double{});
+}
+
+constexpr std::size_t size_of(DType dtype) {
+  return visit_dtype(dtype, [](auto zero) { return sizeof zero; });
+}
+
+constexpr std::string_view to_string(DType dtype) {
+  constexpr std::string_view names[] = {"u8", "u16", "i32", "i64", "f32", "f64"};
+  return names[static_cast<int>(dtype)];
+}
+
+constexpr std::string_view to_string(Precision precision) {
+  constexpr std::string_view names[] = {"f32", "tf32", "bf16", "f64"};
+  return names[static_cast<int>(precision)];
+}
+
+}  // namespace yoke

@@ -1,0 +1,40 @@
+# shellcheck shell=bash
+# Paths and helpers shared by every script.
+
+YOKE_ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
+# Outside the checkout, so that every clone and build folder shares one StarPU.
+YOKE_SETUP_CACHE=${YOKE_SETUP_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/yoke-setup}
+export YOKE_ROOT YOKE_SETUP_CACHE
+
+say() { printf 'yoke: %s\n' "$*" >&2; }
+
+die() {
+  say "$*"
+  exit 1
+}
+
+# Runs a command with its output in a log, and shows the log's end only on failure.
+logged() {
+  local log=$1
+  shift
+  "$@" >>"$log" 2>&1 && return
+  tail -n 40 "$log" >&2
+  die "'$*' failed; the whole log is $log"
+}
+
+# Prints the CUDA toolkit's folder, or nothing when the build must be CPU-only.
+cuda_home() {
+  [[ ${YOKE_CUDA:-auto} == off ]] && return
+  local nvcc home
+  nvcc=$(command -v nvcc || true)
+  for home in "${CUDA_HOME:-}" "${nvcc%/bin/nvcc}" /usr/local/cuda; do
+    [[ -n $home && -x $home/bin/nvcc ]] || continue
+    if compgen -G "$home/include/cudnn.h" >/dev/null || compgen -G '/usr/include/cudnn.h' >/dev/null ||
+      compgen -G '/usr/include/*/cudnn.h' >/dev/null; then
+      echo "$home"
+    else
+      say "CUDA is in $home but cuDNN 9 is not installed, so this build is CPU-only"
+    fi
+    return
+  done
+}

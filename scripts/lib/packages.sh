@@ -1,0 +1,60 @@
+# shellcheck shell=bash
+# The Debian and Ubuntu packages that Yoke needs, and the Python tools for working on it.
+
+BUILD_PACKAGES=(
+  ca-certificates ccache cmake curl g++ make ninja-build patch pkg-config xz-utils
+  libdnnl-dev libfmt-dev libhwloc-dev libopenblas-openmp-dev nlohmann-json3-dev zlib1g-dev
+  libgmock-dev libgtest-dev librapidcheck-dev dataset-fashion-mnist
+)
+LINT_PACKAGES=(clang-format-19 clang-tidy-19 libomp-19-dev python3-venv shellcheck)
+LINT_WHEELS=(mypy==1.13.0 ruff==0.8.4 numpy==2.1.3)
+export BUILD_PACKAGES LINT_PACKAGES
+
+# install_packages MAY_INSTALL PACKAGE...
+install_packages() {
+  local may_install=$1 missing=() package
+  shift
+  if ! command -v dpkg-query >/dev/null; then
+    say "this is not Debian or Ubuntu; assuming that the equivalents of these are installed: $*"
+    return
+  fi
+  for package; do
+    [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed* ]] || missing+=("$package")
+  done
+  ((${#missing[@]})) || return 0
+  [[ $may_install == yes ]] || die "these packages are missing: ${missing[*]}"
+
+  local apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq)
+  if ((EUID != 0)); then
+    command -v sudo >/dev/null || die "no sudo here; ask an administrator to install: ${missing[*]}"
+    apt=(sudo "${apt[@]}")
+  fi
+  say "installing with ${apt[0]/env/apt-get}: ${missing[*]}"
+  : >"$YOKE_SETUP_CACHE/apt.log"
+  logged "$YOKE_SETUP_CACHE/apt.log" "${apt[@]}" update
+  logged "$YOKE_SETUP_CACHE/apt.log" "${apt[@]}" install -y --no-install-recommends "${missing[@]}"
+}
+
+install_python_linters() {
+  local venv=$YOKE_SETUP_CACHE/lint
+  [[ -f $venv/wheels && $(<"$venv/wheels") == "${LINT_WHEELS[*]}" ]] && return
+  say "installing in $venv: ${LINT_WHEELS[*]}"
+  logged "$YOKE_SETUP_CACHE/lint.log" python3 -m venv --clear "$venv"
+  logged "$YOKE_SETUP_CACHE/lint.log" "$venv/bin/pip" install "${LINT_WHEELS[@]}"
+  echo "${LINT_WHEELS[*]}" >"$venv/wheels"
+}
+
+# PyTorch is the benchmark's peer and makes the test fixtures; building and testing do not need it.
+install_pytorch() {
+  local prefix=$YOKE_SETUP_CACHE/pytorch
+  [[ -f $prefix/ready ]] && return
+  say "installing PyTorch in $prefix"
+  if command -v micromamba >/dev/null; then
+    logged "$YOKE_SETUP_CACHE/pytorch.log" micromamba create -y -p "$prefix" -c conda-forge \
+      python=3.12 pytorch-cpu numpy safetensors pillow
+  else
+    logged "$YOKE_SETUP_CACHE/pytorch.log" python3 -m venv --clear "$prefix"
+    logged "$YOKE_SETUP_CACHE/pytorch.log" "$prefix/bin/pip" install torch numpy safetensors pillow
+  fi
+  touch "$prefix/ready"
+}

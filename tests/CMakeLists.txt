@@ -1,0 +1,20 @@
+find_package(GTest REQUIRED)
+
+# Tests spend their time in the library, so their own code is built for compile time.
+add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-O0>)
+
+yoke_sources(support_sources support/*)
+add_library(test_support OBJECT ${support_sources})
+target_link_libraries(test_support PUBLIC yoke::yoke yoke_options GTest::gmock)
+target_include_directories(test_support PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+target_compile_definitions(test_support PRIVATE YOKE_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+
+# yoke_add_tests(FOLDER [libraries...]): the program FOLDER_tests.
+function(yoke_add_tests folder)
+  yoke_add_program(${folder}_tests ${folder}/*)
+  target_link_libraries(${folder}_tests PRIVATE test_support ${ARGN})
+  add_test(NAME ${folder} COMMAND ${folder}_tests --gtest_brief=1)
+  set_tests_properties(${folder} PROPERTIES TIMEOUT 900 RUN_SERIAL ON)
+endfunction()
+
+yoke_add_tests(data ZLIB::ZLIB)
