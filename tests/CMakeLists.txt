@@ -17,4 +17,4 @@ function(yoke_add_tests folder)
   set_tests_properties(${folder} PROPERTIES TIMEOUT 900 RUN_SERIAL ON)
 endfunction()
 
-yoke_add_tests(data ZLIB::ZLIB)
+yoke_add_tests(data JPEG::JPEG LibArchive::LibArchive LibLZMA::LibLZMA PNG::PNG ZLIB::ZLIB)

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace yoke {
+
+enum class Split { train, test };
+
+/// Where an image array has its channels.
+enum class Layout { chw, hwc };
+
+/// Where samples are, and what their content cannot tell.
+struct DataSource {
+  std::filesystem::path path;    ///< a file, a folder or "synthetic:N"
+  std::filesystem::path labels;  ///< an IDX, npy or text file, when `path` holds no labels
+  std::optional<Split> split;
+  std::optional<Layout> layout;
+  std::vector<std::string> label_columns;   ///< names, or indices from 0 (-1 is the last); or the one word "none"
+  std::vector<std::string> ignore_columns;  ///< names or indices
+  std::optional<bool> header;
+};
+
+}  // namespace yoke

@@ -1,0 +1,48 @@
+#include "yoke/data/synthetic.hpp"
+
+#include <fmt/core.h>
+
+#include "yoke/data/split_mix.hpp"
+#include "yoke/data/stream.hpp"
+
+namespace yoke {
+namespace {
+
+template <class T, class Draw>
+Array drawn(const Shape& shape, Draw draw) {
+  Array array(dtype_of<T>, shape);
+  std::ranges::generate(array.as<T>(), draw);
+  return array;
+}
+
+}  // namespace
+
+Dataset synthetic_dataset(const SyntheticOptions& options) {
+  const Index count = options.samples;
+  const std::string name = fmt::format("synthetic:{}", count);
+  if (count < 1 || options.outputs < 1) detail::refuse(name, "needs at least one sample and one output");
+  Shape sample = options.shape;
+  if (sample.rank() > 0 && sample[0] == -1) sample[0] = 16;
+  const Index target_size = options.task == TargetKind::classify ? 1 : options.outputs;
+  detail::require_memory(name, count * ((options.bytes ? 1.0 : 4.0) * sample.size() + 4.0 * target_size));
+
+  Dataset data;
+  detail::SplitMix random(options.seed);
+  detail::SplitMix target_random(random.next());
+  if (options.bytes) {
+    data.features = drawn<std::uint8_t>(sample.batched(count), [&] { return random.below(256); });
+    data.scaling = {{1.0 / 255}, {0}};
+  } else {
+    data.features = drawn<float>(sample.batched(count), [&] { return random.symmetric(); });
+  }
+  if (options.task == TargetKind::classify) {
+    data.targets = drawn<std::int32_t>({count}, [&] { return target_random.below(options.outputs); });
+  } else if (options.task == TargetKind::regress) {
+    data.targets = drawn<float>({count, options.outputs}, [&] { return target_random.symmetric(); });
+  } else {
+    data.targets = drawn<float>({count, options.outputs}, [&] { return target_random.below(2); });
+  }
+  return data;
+}
+
+}  // namespace yoke

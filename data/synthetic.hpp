@@ -1,0 +1,24 @@
+#pragma once
+
+#include <cstdint>
+
+#include "yoke/data/dataset.hpp"
+
+namespace yoke {
+
+/// What a model learns to give for a sample.
+enum class TargetKind { classify, regress, multilabel };
+
+struct SyntheticOptions {
+  Index samples = 0;
+  Shape shape;  ///< of one sample; an extent of -1 (any number of steps) becomes 16
+  Index outputs = 10;
+  TargetKind task = TargetKind::classify;
+  std::uint64_t seed = 0;
+  bool bytes = false;  ///< u8 features scaled by 1/255, in place of f32 ones in [-1, 1)
+};
+
+/// Random samples with random targets. A longer data set with the same seed starts with the shorter one.
+Dataset synthetic_dataset(const SyntheticOptions& options);
+
+}  // namespace yoke
