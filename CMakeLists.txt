@@ -16,6 +16,7 @@ target_link_options(yoke PRIVATE LINKER:--build-id LINKER:--no-undefined)
 set_target_properties(yoke PROPERTIES LINKER_LANGUAGE CXX LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
 yoke_add_folder(runtime USES PkgConfig::starpu PkgConfig::hwloc OpenMP::OpenMP_CXX CUDA_USES CUDA::cublas yoke_cudnn)
+yoke_add_folder(codelets USES yoke_onednn yoke_blas CUDA_USES CUDA::cublas yoke_cudnn)
 yoke_add_folder(data
   USES JPEG::JPEG LibArchive::LibArchive LibLZMA::LibLZMA OpenMP::OpenMP_CXX PNG::PNG yoke_fast_float yoke_isal)
 

@@ -17,8 +17,8 @@ target_link_libraries(yoke_headers INTERFACE Threads::Threads $<$<BOOL:${YOKE_WI
 add_library(yoke_options INTERFACE)
 target_compile_options(yoke_options INTERFACE
   $<$<COMPILE_LANGUAGE:CXX>:-Wall -Wextra -Wno-missing-field-initializers -Wno-sign-compare -Wno-psabi>
-  # Neither changes a result, and loops with comparisons or calls to exp do not vectorise without them.
-  $<$<COMPILE_LANGUAGE:CXX>:-fno-math-errno -fno-trapping-math>
+  # Loops with comparisons or calls to exp do not vectorise without these.
+  $<$<COMPILE_LANGUAGE:CXX>:-fno-math-errno -fno-trapping-math -fopenmp-simd>
   $<$<COMPILE_LANGUAGE:CUDA>:--extended-lambda>)
 target_link_libraries(yoke_options INTERFACE fmt::fmt nlohmann_json::nlohmann_json)
 

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "yoke/codelets/convolution.hpp"
+#include "yoke/runtime/context.hpp"
+
+// Convolutions in oneDNN and cuDNN. Each returns false if the library cannot do this one.
+namespace yoke::detail {
+
+bool library_forward(CpuContext&, const Convolution&, const float* x, const float* w, const float* b, float* y);
+bool library_forward(CudaContext&, const Convolution&, const float* x, const float* w, const float* b, float* y);
+bool library_backward(CpuContext&, const Convolution&, const ConvolutionGradients<float>&);
+bool library_backward(CudaContext&, const Convolution&, const ConvolutionGradients<float>&);
+
+}  // namespace yoke::detail

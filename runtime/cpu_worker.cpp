@@ -1,0 +1,56 @@
+#include "yoke/runtime/cpu_worker.hpp"
+
+#include <cstdlib>
+#include <thread>
+
+#include <omp.h>
+
+#include "yoke/runtime/stopwatch.hpp"
+
+namespace yoke::detail {
+namespace {
+
+class CpuRunner final : public RunnerFor<CpuContext> {
+ public:
+  CpuRunner(int threads, double slowdown) : slowdown_(slowdown) { threads_ = threads; }
+
+ private:
+  void execute(const Job& job) override {
+    omp_set_num_threads(threads_);  // oneDNN and OpenBLAS would otherwise start a thread on every core
+    const Stopwatch whole;
+    double* call_time = job.call_times;
+    for (int repeat = 0; repeat < job.repeats; ++repeat) {
+      for_each_call(job, [&](const Call& call, void* const* memory) {
+        const double start = call_time ? now() : 0;
+        call.bodies->cpu(*this, call, memory);
+        if (call_time) *call_time++ = (now() - start) * slowdown_;
+      });
+    }
+    // One-off work, such as compiling a kernel, is not what is being emulated.
+    if (slowdown_ > 1 && allocations_ == 0) idle_until(now() + whole.microseconds() * (slowdown_ - 1));
+  }
+
+  std::shared_ptr<void> spill(std::size_t bytes) override {
+    void* memory = std::aligned_alloc(256, bytes);
+    if (!memory) throw std::bad_alloc();
+    return {memory, std::free};
+  }
+
+  /// Sleeps, so that emulated workers can outnumber cores, and spins through the last part, which a sleep would overrun.
+  static void idle_until(double end) {
+    constexpr double spin = 300;
+    if (end - now() > spin) std::this_thread::sleep_for(std::chrono::duration<double, std::micro>(end - now() - spin));
+    while (now() < end) {
+    }
+  }
+
+  double slowdown_;
+};
+
+}  // namespace
+
+std::unique_ptr<Runner> make_cpu_runner(int threads, double slowdown) {
+  return std::make_unique<CpuRunner>(threads, slowdown);
+}
+
+}  // namespace yoke::detail

@@ -1,0 +1,195 @@
+#include <algorithm>
+#include <list>
+
+#include <starpu.h>
+
+#include "yoke/runtime/cuda_libraries.cuh"
+#include "yoke/runtime/cuda_worker.hpp"
+#include "yoke/runtime/engine.hpp"
+#include "yoke/runtime/stopwatch.hpp"
+
+namespace yoke::detail {
+namespace {
+
+using Event = Owned<cudaEvent_t, cudaEventDestroy>;
+using Executable = Owned<cudaGraphExec_t, cudaGraphExecDestroy>;
+
+/// What a worker remembers of a task. A CUDA graph holds addresses, so it is good only while the memory stays put.
+struct Replay {
+  std::uint64_t task;
+  std::vector<void*> memory;
+  std::optional<Executable> graph;
+  bool warm = false;  ///< has run on this memory without allocating, so it can be captured
+  int captures_left = 8;
+};
+
+class CudaRunner final : public RunnerFor<CudaContext> {
+ public:
+  CudaRunner(Engine& engine, int worker)
+      : engine_(engine),
+        device_(starpu_worker_get_devid(worker)),
+        hardware_(engine.kinds()[engine.kind_of(worker, false)].hardware),
+        stream_(starpu_cuda_get_local_stream()),
+        multiprocessors_(starpu_cuda_get_device_properties(worker)->multiProcessorCount) {}
+
+  ~CudaRunner() override {
+    cudaSetDevice(device_);
+    objects_.clear();  // they may refer to the library handles
+  }
+
+  cudaStream_t stream() const override { return stream_; }
+  int multiprocessors() const override { return multiprocessors_; }
+
+  cublasHandle_t cublas() override {
+    if (cublas_) return cublas_;
+    // With a workspace of its own, cuBLAS allocates nothing later, not even inside a graph.
+    constexpr std::size_t bytes = 32 << 20;
+    ++allocations_;
+    cublas_workspace_ = spill(bytes);
+    check(cublasCreate(cublas_.out()), "cublasCreate");
+    check(cublasSetStream(cublas_, stream_), "cublasSetStream");
+    check(cublasSetWorkspace(cublas_, cublas_workspace_.get(), bytes), "cublasSetWorkspace");
+    return cublas_;
+  }
+
+  cudnnHandle_t cudnn() override {
+    if (cudnn_) return cudnn_;
+    ++allocations_;
+    check(cudnnCreate(cudnn_.out()), "cudnnCreate");
+    check(cudnnSetStream(cudnn_, stream_), "cudnnSetStream");
+    return cudnn_;
+  }
+
+  int remembered(std::uint64_t key, const std::function<int()>& search) override {
+    Estimate& choice = engine_.history().at(hash_of(key, hardware_, cudnnGetVersion()), "algorithm");
+    if (!choice.known()) {
+      const Stopwatch watch;
+      choice.set(search());
+      engine_.profile().search_seconds += watch.seconds();
+    }
+    return static_cast<int>(choice.value());
+  }
+
+ private:
+  void execute(const Job& job) override {
+    if (job.call_times) return launch_timed(job);
+    Replay& replay = replay_of(job);
+    for (int repeat = 0; repeat < job.repeats; ++repeat) {
+      if (replay.warm && !replay.graph && replay.captures_left > 0) capture(job, replay);
+      if (replay.graph) {
+        check(cudaGraphLaunch(*replay.graph, stream_), "cudaGraphLaunch");
+      } else {
+        const Index before = allocations_;
+        launch(job);
+        replay.warm = allocations_ == before;
+      }
+    }
+  }
+
+  std::shared_ptr<void> spill(std::size_t bytes) override {
+    void* memory = nullptr;
+    check(cudaMalloc(&memory, bytes), "allocating a workspace of " + format_bytes(bytes));
+    return {memory, cudaFree};  // which waits for the kernels that use it
+  }
+
+  void launch(const Job& job, const std::function<void()>& after_call = nullptr) {
+    for_each_call(job, [&](const Call& call, void* const* memory) {
+      call.bodies->cuda(*this, call, memory);
+      check(cudaGetLastError(), call.bodies->name);
+      if (after_call) after_call();
+    });
+  }
+
+  void launch_timed(const Job& job) {
+    std::vector<Event> events(job.task.run.calls.size() + 1);
+    for (Event& event : events) check(cudaEventCreate(event.out()), "cudaEventCreate");
+    auto next = events.begin();
+    const auto mark = [&] { check(cudaEventRecord(*next++, stream_), "cudaEventRecord"); };
+    mark();
+    launch(job, mark);
+    check(cudaStreamSynchronize(stream_), job.task.run.name);
+    for (std::size_t i = 0; i + 1 < events.size(); ++i) {
+      float milliseconds = 0;
+      check(cudaEventElapsedTime(&milliseconds, events[i], events[i + 1]), "cudaEventElapsedTime");
+      job.call_times[i] = milliseconds * 1e3;
+    }
+  }
+
+  Replay& replay_of(const Job& job) {
+    constexpr std::size_t most_replays = 512;
+    auto known = std::ranges::find(replays_, job.task.identity, &Replay::task);
+    if (known == replays_.end()) {
+      if (replays_.size() == most_replays) replays_.pop_back();
+      known = replays_.insert(replays_.begin(), Replay{job.task.identity});
+    }
+    replays_.splice(replays_.begin(), replays_, known);
+
+    std::vector<void*>& memory = known->memory;
+    if (memory.empty() || memory.back() != job.workspace.data() ||
+        !std::equal(job.operands.begin(), job.operands.end(), memory.begin())) {
+      memory.assign(job.operands.begin(), job.operands.end());
+      memory.push_back(job.workspace.data());
+      known->graph.reset();
+      known->warm = false;
+    }
+    return *known;
+  }
+
+  /// Leaves `replay` without a graph, for good, if its bodies cannot be captured or are quicker launched directly.
+  void capture(const Job& job, Replay& replay) {
+    const int captures_left = std::exchange(replay.captures_left, 0);
+    const Index before = allocations_;
+    check(cudaStreamBeginCapture(stream_, cudaStreamCaptureModeThreadLocal), "cudaStreamBeginCapture");
+    bool launched = true;
+    try {
+      launch(job);
+    } catch (...) {
+      launched = false;  // a real fault comes again when the bodies are launched directly
+    }
+    Owned<cudaGraph_t, cudaGraphDestroy> graph;
+    Executable executable;
+    std::size_t nodes = 0;
+    if (cudaStreamEndCapture(stream_, graph.out()) == cudaSuccess && launched && allocations_ == before &&
+        cudaGraphGetNodes(graph, nullptr, &nodes) == cudaSuccess && nodes > 1 &&
+        cudaGraphInstantiate(executable.out(), graph, 0) == cudaSuccess) {
+      replay.graph.emplace(std::move(executable));
+      replay.captures_left = captures_left - 1;
+    }
+    cudaGetLastError();
+    ++allocations_;
+  }
+
+  Engine& engine_;
+  int device_;
+  std::uint64_t hardware_;
+  cudaStream_t stream_;
+  int multiprocessors_;
+  std::shared_ptr<void> cublas_workspace_;
+  Owned<cublasHandle_t, cublasDestroy> cublas_;
+  Owned<cudnnHandle_t, cudnnDestroy> cudnn_;
+  std::list<Replay> replays_;  // the most recently used first
+};
+
+}  // namespace
+
+Gpus find_gpus() {
+  Gpus gpus;
+  const cudaError_t status = cudaGetDeviceCount(&gpus.count);
+  if (status != cudaSuccess || gpus.count == 0) {
+    return {.why_none = std::string("no GPU was found (") + cudaGetErrorString(status) + ")"};
+  }
+  for (int device = 0; device < gpus.count; ++device) {
+    cudaDeviceProp properties{};
+    check(cudaGetDeviceProperties(&properties, device), "cudaGetDeviceProperties");
+    gpus.names += properties.name;
+  }
+  return gpus;
+}
+
+std::string gpu_name(int worker) { return starpu_cuda_get_device_properties(worker)->name; }
+
+std::unique_ptr<Runner> make_cuda_runner(Engine& engine, int worker) {
+  return std::make_unique<CudaRunner>(engine, worker);
+}
+
+}  // namespace yoke::detail

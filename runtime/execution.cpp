@@ -1,0 +1,225 @@
+#include "yoke/runtime/execution.hpp"
+
+#include <algorithm>
+#include <set>
+
+#include <fmt/core.h>
+#include <starpu.h>
+
+#include "yoke/runtime/engine.hpp"
+#include "yoke/runtime/error.hpp"
+#include "yoke/runtime/starpu_codelets.hpp"
+#include "yoke/runtime/storage.hpp"
+
+namespace yoke::detail {
+namespace {
+
+// Either of these is a full load.
+constexpr double most_time_in_flight = 100'000;
+constexpr double most_tasks_in_flight = 512;
+
+bool holds(const std::vector<std::uint32_t>& mask, int worker) { return (mask[worker / 32] >> (worker % 32) & 1) != 0; }
+
+std::vector<std::string> describe_calls(const Run& run) {
+  std::vector<std::string> lines;
+  for (const Call& call : run.calls) {
+    std::string line = call.label == call.bodies->name ? call.label : fmt::format("{} {}", call.label, call.bodies->name);
+    if (lines.empty() || lines.back() != line) lines.push_back(std::move(line));
+  }
+  return lines;
+}
+
+void refuse_on_worker_thread() {
+  if (starpu_worker_get_id() >= 0) throw InputError("a codelet's body cannot submit tasks or wait for them");
+}
+
+}  // namespace
+
+Execution::Execution(std::shared_ptr<Engine> engine, Devices devices)
+    : engine_(std::move(engine)), devices_(devices), profile_(engine_->workers(), !engine_->settings().slowdowns.empty()) {
+  if (std::ranges::none_of(engine_->workers(), [&](const Worker& worker) { return may_use(worker.device); })) {
+    throw InputError(fmt::format("{0} was asked for, but there is no {0} worker", devices == Devices::cpu ? "CPU" : "CUDA"));
+  }
+}
+
+Execution::~Execution() { wait_until_load(0); }
+
+bool Execution::may_use(Device device) const {
+  return devices_ == Devices::all || (devices_ == Devices::cpu) == (device == Device::cpu);
+}
+
+std::vector<std::uint32_t> Execution::worker_mask(const Run& run, const Layout& layout) const {
+  const auto cpu_only = std::ranges::find_if(run.calls, [](const Call& call) { return !call.bodies->cuda; });
+  std::vector<std::uint32_t> mask(engine_->workers().size() / 32 + 1);
+  std::size_t most_memory = 0;
+  for (int id = 0; id < std::ssize(engine_->workers()); ++id) {
+    const Device device = engine_->workers()[id].device;
+    if (!may_use(device) || (!run.workers.empty() && !std::ranges::count(run.workers, id))) continue;
+    if (device == Device::cuda && cpu_only != run.calls.end()) continue;
+    most_memory = std::max(most_memory, engine_->memory_of(id));
+    // StarPU would retry a task that is too large for ever.
+    if (layout.bytes() <= engine_->memory_of(id)) mask[id / 32] |= 1U << (id % 32);
+  }
+  if (most_memory == 0) {
+    throw InputError(cpu_only == run.calls.end()
+                         ? fmt::format("no worker may run the task {}", run.name)
+                         : fmt::format("{} has no CUDA body, and no CPU worker may run it", cpu_only->bodies->name));
+  }
+  if (layout.bytes() > most_memory) {
+    throw Error(fmt::format("out of memory: the task {} needs {}, and no device has more than {}; use a smaller batch or model",
+                            run.name, format_bytes(layout.bytes()), format_bytes(most_memory)));
+  }
+  return mask;
+}
+
+Program Execution::compile(std::vector<Run> runs, bool in_team) {
+  static std::atomic<std::uint64_t> next_identity = 0;
+  std::vector<Layout> layouts = lay_out(runs);
+  Program program;
+  for (std::size_t i = 0; i < runs.size(); ++i) {
+    Run& run = runs[i];
+    Hash footprint;
+    for (const Call& call : run.calls) footprint.add(call.footprint);
+    const std::string name(run.calls.size() == 1 ? run.calls[0].bodies->name : "fused");
+    const std::vector<std::string> calls = describe_calls(run);
+
+    Task task{.identity = next_identity++,
+              .in_team = in_team,
+              .codelet = engine_->codelets().named(name),
+              .worker_mask = worker_mask(run, layouts[i]),
+              .workspace_bytes = &engine_->history().at(hash_of(footprint.value(), in_team), name + " workspace bytes"),
+              .usage = {profile_.usage(run.name, calls), engine_->profile().usage(run.name, calls)}};
+    for (const WorkerKind& kind : engine_->kinds()) {
+      const std::uint64_t key = hash_of("task", footprint.value(), kind.hardware);
+      task.estimates.push_back(&engine_->history().at(key, fmt::format("task {} on {}", name, kind.name)));
+    }
+    task.run = std::move(run);
+    task.layout = std::move(layouts[i]);
+    program.tasks.push_back(std::make_shared<Task>(std::move(task)));
+  }
+  return program;
+}
+
+void Execution::prefetch(const Program& program) {
+  std::set<std::pair<Storage*, unsigned>> wanted;
+  for (const auto& task : program.tasks) {
+    for (const auto& [storage, access] : task->layout.buffers) {
+      if (access == Access::write || storage->role() != Storage::Role::persistent) continue;
+      for (int id = 0; id < std::ssize(engine_->workers()); ++id) {
+        if (holds(task->worker_mask, id)) wanted.emplace(storage.get(), engine_->workers()[id].memory_node);
+      }
+    }
+  }
+  std::map<unsigned, std::size_t> fetched;
+  const Engine::Awake awake(*engine_);
+  for (const auto& [storage, node] : wanted) {
+    const starpu_ssize_t total = starpu_memory_get_total(node);
+    if (total <= 0 || (fetched[node] += storage->bytes()) < total / 2) storage->prefetch(node);
+  }
+}
+
+void Execution::fit_scratch(Task& task) {
+  const double workspace = task.workspace_bytes->value();
+  const std::size_t needed = task.layout.arena_bytes + (workspace > 0 ? static_cast<std::size_t>(workspace) : 0);
+  if (needed > (task.scratch ? task.scratch->bytes() : 0)) task.scratch = engine_->scratch(engine_, needed);
+}
+
+void Execution::enqueue(const Program& program, Submission::Options options) {
+  const auto tasks = static_cast<double>(program.tasks.size());
+  if (tasks == 0) return;
+  const double load =
+      std::min(0.5, std::max(program.step_time * options.repeats / most_time_in_flight, tasks / most_tasks_in_flight));
+  // Waking only at half load keeps the submitting thread off the workers' cores most of the time.
+  if (std::unique_lock lock(mutex_); load_ + load > 1.001) {
+    lock.unlock();
+    wait_until_load(0.501);
+  } else if (submissions_.size() > 2 * most_tasks_in_flight) {
+    lock.unlock();
+    wait_until_load(1.001);  // only drops the finished ones
+  }
+
+  options.load = load / tasks;
+  for (const auto& task : program.tasks) fit_scratch(*task);
+  const unsigned context = engine_->admit(static_cast<int>(tasks), program.tasks[0]->in_team);
+  {
+    const std::scoped_lock lock(mutex_);
+    in_flight_ += static_cast<int>(tasks);
+    load_ += load;
+  }
+  for (const auto& task : program.tasks) submissions_.emplace_back(*this, task, options).start(context);
+}
+
+void Execution::submit(const Program& program, int steps) {
+  refuse_on_worker_thread();
+  const std::scoped_lock lock(submitter_mutex_);
+  if (program.tasks.size() == 1) return enqueue(program, {.repeats = steps});
+  for (int step = 0; step < steps; ++step) enqueue(program, {});
+}
+
+void Execution::submit(Call call) {
+  refuse_on_worker_thread();
+  std::vector<Run> runs(1);
+  runs[0].name = call.label;
+  runs[0].calls.push_back(std::move(call));
+  Program program = compile(std::move(runs));
+  Task& task = *program.tasks[0];
+  for (const Estimate* estimate : task.estimates) {
+    if (estimate->known() && (program.step_time == 0 || estimate->value() < program.step_time)) {
+      program.step_time = estimate->value();
+    }
+  }
+  const std::scoped_lock lock(submitter_mutex_);
+  if (task.workspace_bytes->value() > 0) task.scratch = spare_scratch_;
+  enqueue(program, {});
+  if (task.scratch) spare_scratch_ = task.scratch;
+}
+
+std::vector<double> Execution::time_calls(const Program& program) {
+  std::vector<double> times(program.tasks.at(0)->run.calls.size());
+  {
+    const std::scoped_lock lock(submitter_mutex_);
+    enqueue(program, {.call_times = times.data()});
+  }
+  wait();
+  return times;
+}
+
+void Execution::wait_until_load(double load) {
+  std::unique_lock lock(mutex_);
+  awaited_load_ = load;
+  progress_.wait(lock, [&] { return in_flight_ == 0 || (load > 0 && load_ <= load); });
+  awaited_load_ = -1;
+  const auto finished = std::ranges::find(submissions_, false, &Submission::finished) - submissions_.begin();
+  lock.unlock();
+  // This may unregister handles, which blocks, so it cannot be done on a worker or under the lock.
+  for (auto left = finished; left > 0; --left) submissions_.pop_front();
+}
+
+void Execution::wait() {
+  refuse_on_worker_thread();
+  const std::scoped_lock submitter(submitter_mutex_);
+  wait_until_load(0);
+  const std::scoped_lock lock(mutex_);
+  if (failed_.exchange(false)) std::rethrow_exception(std::exchange(failure_, nullptr));
+}
+
+std::exception_ptr Execution::failure() {
+  if (!failed_) return nullptr;
+  const std::scoped_lock lock(mutex_);
+  return failure_;
+}
+
+void Execution::fail(const std::exception_ptr& failure) {
+  const std::scoped_lock lock(mutex_);
+  if (!failed_.exchange(true)) failure_ = failure;
+}
+
+void Execution::finish(Submission& submission) {
+  engine_->retire();
+  const std::scoped_lock lock(mutex_);
+  submission.finished = true;
+  load_ = --in_flight_ == 0 ? 0 : load_ - submission.load();
+  if (load_ <= awaited_load_) progress_.notify_all();
+}
+
+}  // namespace yoke::detail

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <condition_variable>
+#include <deque>
+#include <exception>
+
+#include "yoke/runtime/submission.hpp"
+
+namespace yoke::detail {
+
+/// The tasks of one step, in the order of submission.
+struct Program {
+  std::vector<std::shared_ptr<Task>> tasks;
+  double step_time = 0;  ///< microseconds, if known; bounds how many steps are in flight
+};
+
+/// One stream of work, such as a training, with its own devices, its own wait and its own error.
+class Execution {
+ public:
+  /// Throws InputError if there is no worker of the wanted device.
+  Execution(std::shared_ptr<Engine> engine, Devices devices);
+  Execution(const Execution&) = delete;
+  Execution& operator=(const Execution&) = delete;
+  /// Waits, and drops any error.
+  ~Execution();
+
+  Engine& engine() const { return *engine_; }
+  bool may_use(Device device) const;
+
+  /// Throws Error if a run fits in the memory of none of its workers.
+  Program compile(std::vector<Run> runs, bool in_team = false);
+  /// Copies what the program reads to where it may run, since dmda does not move a chain of tasks away from its data.
+  void prefetch(const Program& program);
+  /// Submits steps. Blocks while about 100 ms of work, and at least two submissions, are in flight.
+  /// A program of one task does all the steps in one submission of that task.
+  void submit(const Program& program, int steps = 1);
+  void submit(Call call);
+  /// Runs a one-task program and returns the microseconds that each of its calls took.
+  std::vector<double> time_calls(const Program& program);
+  /// Waits for everything submitted so far, and rethrows the first error of a body. Bodies after it were skipped.
+  void wait();
+
+  Placement placement() const { return profile_.placement(); }
+
+  // For tasks, on any thread.
+  std::exception_ptr failure();
+  void fail(const std::exception_ptr& failure);
+  void finish(Submission& submission);
+
+ private:
+  std::vector<std::uint32_t> worker_mask(const Run& run, const Layout& layout) const;
+  void fit_scratch(Task& task);
+  void enqueue(const Program& program, Submission::Options options);
+  void wait_until_load(double load);
+
+  std::shared_ptr<Engine> engine_;
+  Devices devices_;
+  Profile profile_;
+
+  std::mutex submitter_mutex_;  // held by the one thread that is submitting or waiting
+  std::deque<Submission> submissions_;
+  std::shared_ptr<Storage> spare_scratch_;  // single calls come and go, but their scratch memory should not
+
+  std::mutex mutex_;
+  std::condition_variable progress_;
+  int in_flight_ = 0;
+  double load_ = 0, awaited_load_ = -1;
+  std::atomic<bool> failed_ = false;
+  std::exception_ptr failure_;
+};
+
+}  // namespace yoke::detail

@@ -1,0 +1,81 @@
+#include "yoke/runtime/machine.hpp"
+
+#include <algorithm>
+#include <fstream>
+
+#include <hwloc.h>
+#include <sched.h>
+#include <unistd.h>
+
+#include "yoke/runtime/error.hpp"
+#include "yoke/runtime/text.hpp"
+
+namespace yoke::detail {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// The limit in one group's folder: "QUOTA PERIOD" in one file under cgroup v2, and in two under v1.
+std::optional<int> quota_in(const fs::path& group) {
+  long quota = 0, period = 0;
+  if (!(std::ifstream(group / "cpu.max") >> quota >> period)) {
+    std::ifstream(group / "cpu.cfs_quota_us") >> quota;
+    std::ifstream(group / "cpu.cfs_period_us") >> period;
+  }
+  return quota > 0 && period > 0 ? std::optional<int>(std::max(1L, quota / period)) : std::nullopt;
+}
+
+}  // namespace
+
+std::vector<unsigned> usable_cores() {
+  hwloc_topology_t topology = nullptr;
+  if (hwloc_topology_init(&topology) != 0) throw Error("hwloc cannot describe this machine");
+  hwloc_topology_set_cache_types_filter(topology, HWLOC_TYPE_FILTER_KEEP_NONE);
+  cpu_set_t allowed;
+  const bool loaded = hwloc_topology_load(topology) == 0;
+  const bool restricted = loaded && hwloc_topology_is_thissystem(topology) && !sched_getaffinity(0, sizeof allowed, &allowed);
+
+  std::vector<unsigned> cores;
+  hwloc_obj_t thread = nullptr, last_core = nullptr;
+  while (loaded && (thread = hwloc_get_next_obj_by_type(topology, HWLOC_OBJ_PU, thread))) {
+    if (restricted && !CPU_ISSET(thread->os_index, &allowed)) continue;
+    hwloc_obj_t core = hwloc_get_ancestor_obj_by_type(topology, HWLOC_OBJ_CORE, thread);
+    if (!core || core != last_core) cores.push_back(thread->logical_index);
+    last_core = core;
+  }
+  hwloc_topology_destroy(topology);
+  if (cores.empty()) throw Error("hwloc finds no core that this process may use");
+  return cores;
+}
+
+std::optional<int> cpu_quota(const fs::path& root) {
+  std::optional<int> least;
+  std::ifstream groups(root / "proc/self/cgroup");
+  for (std::string line; std::getline(groups, line);) {
+    const std::vector<std::string> fields = split(line, ':');  // id, controllers, path
+    if (fields.size() < 3 || !(fields[1].empty() || std::ranges::count(split(fields[1], ','), "cpu"))) continue;
+    // Every ancestor's limit applies too.
+    for (fs::path group = fs::path(fields[2]).relative_path();; group = group.parent_path()) {
+      const auto quota = quota_in(root / "sys/fs/cgroup" / fields[1] / group);
+      if (quota && (!least || *quota < *least)) least = quota;
+      if (group.empty()) break;
+    }
+  }
+  return least;
+}
+
+std::string cpu_model() {
+  std::ifstream info("/proc/cpuinfo");
+  std::string number;  // virtual machines often give every processor the same name
+  for (std::string line; std::getline(info, line);) {
+    const std::size_t colon = line.find(": ");
+    if (colon == std::string::npos) continue;
+    if (line.starts_with("model name")) return line.substr(colon + 2) + number;
+    if (line.starts_with("model")) number = " (model " + line.substr(colon + 2) + ")";
+  }
+  return "unknown processor";
+}
+
+std::size_t physical_memory() { return sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE); }
+
+}  // namespace yoke::detail

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace yoke::detail {
+
+/// One hardware thread, by hwloc's logical index, of each core that the calling thread may run on.
+std::vector<unsigned> usable_cores();
+
+/// The number of cores that this process's control groups allow, rounded down but at least one.
+/// `root` stands for "/", which holds proc/ and sys/.
+std::optional<int> cpu_quota(const std::filesystem::path& root = "/");
+
+std::string cpu_model();
+std::size_t physical_memory();
+
+}  // namespace yoke::detail

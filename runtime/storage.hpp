@@ -1,0 +1,70 @@
+#pragma once
+
+#include <atomic>
+#include <exception>
+#include <memory>
+#include <mutex>
+#include <span>
+
+#include "yoke/runtime/array.hpp"
+
+struct _starpu_data_state;  // NOLINT(readability-identifier-naming): what starpu_data_handle_t points to
+
+namespace yoke::detail {
+
+class Engine;
+
+/// The bytes behind a Tensor: one StarPU data handle, registered when it is first needed.
+class Storage {
+ public:
+  enum class Role {
+    persistent,  ///< keeps its value between steps, and starts as zeros
+    temporary,   ///< lives within a step, and never gets a handle if it stays within one task
+    scratch,     ///< each worker has its own copy, whose contents last for one task
+  };
+
+  Storage(std::shared_ptr<Engine> engine, std::size_t bytes, Role role = Role::persistent);
+  /// Uses the array's own memory on the host. Tasks must only read it.
+  Storage(std::shared_ptr<Engine> engine, Array array);
+  Storage(const Storage&) = delete;
+  Storage& operator=(const Storage&) = delete;
+  ~Storage();
+
+  std::size_t bytes() const { return bytes_; }
+  Role role() const { return role_; }
+
+  /// The handle for a task that is about to be submitted. If the task reads and nothing wrote yet, writes zeros first.
+  _starpu_data_state* handle_for(bool reads);
+  /// The memory behind a buffer that StarPU gave to a task.
+  static std::byte* pointer_in(void* buffer);
+
+  void read(std::size_t offset, std::span<std::byte> into);
+  void write(std::size_t offset, std::span<const std::byte> from);
+  /// Makes the value present on a memory node, unless it has none yet.
+  void prefetch(unsigned node);
+
+  /// The bytes that were copied for this handle since the last call, which the calling task is charged with.
+  std::size_t claim_moved_bytes() { return moved_.load(std::memory_order_relaxed) ? moved_.exchange(0) : 0; }
+  /// Marks the value as lost with a failed task, so that `read` throws; null marks it as good again.
+  void set_failure(const std::exception_ptr& failure);
+
+ private:
+  friend struct StorageInterface;
+  template <class Use>
+  void on_host(int mode, const Use& use);
+  _starpu_data_state* handle();
+
+  std::shared_ptr<Engine> engine_;
+  std::size_t bytes_;
+  Role role_ = Role::persistent;
+  Array home_;
+
+  std::once_flag registered_, zeroed_;
+  _starpu_data_state* handle_ = nullptr;
+  std::atomic<bool> written_ = false, failed_ = false;
+  std::atomic<std::size_t> moved_ = 0;
+  std::mutex failure_mutex_;
+  std::exception_ptr failure_;
+};
+
+}  // namespace yoke::detail

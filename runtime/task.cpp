@@ -1,0 +1,103 @@
+#include "yoke/runtime/task.hpp"
+
+#include <algorithm>
+#include <set>
+#include <unordered_map>
+
+#include "yoke/runtime/arena.hpp"
+#include "yoke/runtime/storage.hpp"
+
+namespace yoke::detail {
+namespace {
+
+/// How one run uses one storage.
+struct Use {
+  std::shared_ptr<Storage> storage;
+  int first_call, last_call;
+  std::set<std::pair<std::size_t, std::size_t>> written;  // byte ranges
+  bool reads_old_value = false;
+  Layout::Place place;
+
+  bool has_written(std::size_t begin, std::size_t end) const {
+    for (const auto& [from, to] : written) begin = from <= begin ? std::max(begin, to) : begin;
+    return begin >= end;
+  }
+
+  /// Only a run that replaces every byte, and reads none before, spares StarPU from fetching the old value.
+  Access access() const {
+    if (written.empty()) return Access::read;
+    return !reads_old_value && has_written(0, storage->bytes()) ? Access::write : Access::read_write;
+  }
+};
+
+class Uses {
+ public:
+  explicit Uses(const Run& run) {
+    for (int position = 0; position < std::ssize(run.calls); ++position) {
+      for (const auto& [tensor, access] : run.calls[position].operands) {
+        if (!tensor) continue;
+        const auto [entry, is_new] = index_.try_emplace(tensor.storage().get(), all.size());
+        if (is_new) all.push_back({tensor.storage(), position});
+        Use& use = all[entry->second];
+        use.last_call = position;
+        if (access != Access::write) use.reads_old_value |= !use.has_written(tensor.offset(), end_of(tensor));
+      }
+      for (const auto& [tensor, access] : run.calls[position].operands) {
+        if (tensor && access != Access::read) of(tensor).written.emplace(tensor.offset(), end_of(tensor));
+      }
+    }
+  }
+
+  Use& of(const Tensor& tensor) { return all[index_.at(tensor.storage().get())]; }
+
+  std::vector<Use> all;
+
+ private:
+  static std::size_t end_of(const Tensor& tensor) { return tensor.offset() + tensor.bytes(); }
+
+  std::unordered_map<const Storage*, std::size_t> index_;
+};
+
+}  // namespace
+
+std::size_t Layout::bytes() const {
+  std::size_t total = arena_bytes;
+  for (const Buffer& buffer : buffers) total += buffer.storage->bytes();
+  return total;
+}
+
+std::vector<Layout> lay_out(std::span<const Run> runs) {
+  std::vector<Uses> uses(runs.begin(), runs.end());
+  std::unordered_map<const Storage*, int> users;
+  for (const Uses& of_run : uses) {
+    for (const Use& use : of_run.all) ++users[use.storage.get()];
+  }
+
+  std::vector<Layout> layouts(runs.size());
+  for (std::size_t i = 0; i < runs.size(); ++i) {
+    Layout& layout = layouts[i];
+    std::vector<Use*> locals;
+    std::vector<Lifetime> lifetimes;
+    for (Use& use : uses[i].all) {
+      if (use.storage->role() == Storage::Role::temporary && users[use.storage.get()] == 1) {
+        locals.push_back(&use);
+        lifetimes.push_back({use.storage->bytes(), use.first_call, use.last_call});
+      } else {
+        use.place.buffer = static_cast<int>(layout.buffers.size());
+        layout.buffers.push_back({use.storage, use.access()});
+      }
+    }
+    layout.arena_bytes = lay_out(lifetimes);
+    for (std::size_t j = 0; j < locals.size(); ++j) locals[j]->place = {Layout::Place::arena, lifetimes[j].offset};
+
+    for (const Call& call : runs[i].calls) {
+      for (const auto& [tensor, access] : call.operands) {
+        layout.places.push_back(tensor ? uses[i].of(tensor).place : Layout::Place{});
+        layout.places.back().offset += tensor.offset();
+      }
+    }
+  }
+  return layouts;
+}
+
+}  // namespace yoke::detail

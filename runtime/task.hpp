@@ -1,0 +1,109 @@
+#pragma once
+
+#include <span>
+
+#include "yoke/runtime/codelet.hpp"
+#include "yoke/runtime/profile.hpp"
+
+struct starpu_codelet;
+
+namespace yoke::detail {
+
+class Estimate;
+
+/// Consecutive calls that make one task.
+struct Run {
+  std::string name;
+  std::vector<Call> calls;
+  std::vector<int> workers;  ///< where the scheduler may put it; empty for anywhere
+};
+
+/// A handle that a task uses, and the access that all its calls together need.
+struct Buffer {
+  std::shared_ptr<Storage> storage;
+  Access access;
+};
+
+/// Where the operands of a run live.
+struct Layout {
+  struct Place {
+    static constexpr int none = -2, arena = -1;
+    int buffer = none;
+    std::size_t offset = 0;
+  };
+
+  std::vector<Buffer> buffers;
+  std::vector<Place> places;  ///< for each operand of each call
+  std::size_t arena_bytes = 0;  ///< for the temporaries that never leave the run, at the start of scratch memory
+
+  /// The memory that a worker needs for the run, without library workspaces.
+  std::size_t bytes() const;
+};
+
+/// Lays out the runs of one step together, since a temporary that two of them use needs a handle.
+std::vector<Layout> lay_out(std::span<const Run> runs);
+
+/// A run that is ready to be submitted any number of times.
+struct Task {
+  Run run;
+  Layout layout;
+  std::uint64_t identity;  ///< unique in the process
+  bool in_team;
+  starpu_codelet* codelet;
+  std::vector<std::uint32_t> worker_mask;
+  std::vector<Estimate*> estimates;     ///< per kind of worker, for one repeat
+  Estimate* workspace_bytes;            ///< the most that its bodies have asked for
+  std::array<Profile::Usage*, 2> usage;  ///< in the execution's profile and in the process's
+  std::shared_ptr<Storage> scratch;
+};
+
+/// What one worker is asked to do: run a task's calls, `repeats` times, on this memory.
+struct Job {
+  const Task& task;
+  std::span<void* const> operands;
+  std::span<std::byte> workspace;
+  int repeats;
+  double* call_times;  ///< if not null, receives the microseconds that each call took
+};
+
+/// Runs jobs on one worker's thread.
+class Runner {
+ public:
+  struct Outcome {
+    std::size_t workspace_bytes;
+    Index allocations;  ///< if not zero, the job did one-off work and its time says little
+  };
+
+  virtual ~Runner() = default;
+  /// On a GPU this only queues the work.
+  virtual Outcome run(const Job& job) = 0;
+};
+
+/// The part of a Runner that is the same on every device. It is also the context that its bodies see.
+template <class WorkerContext>
+class RunnerFor : public Runner, public WorkerContext {
+ public:
+  Outcome run(const Job& job) final {
+    this->scratch_ = job.workspace.data();
+    this->capacity_ = job.workspace.size();
+    this->peak_ = this->allocations_ = 0;
+    execute(job);
+    return {this->peak_, this->allocations_};
+  }
+
+ protected:
+  virtual void execute(const Job& job) = 0;
+
+  /// Calls `body(call, memory)` for each call in order, giving back its workspace afterwards.
+  template <class Body>
+  void for_each_call(const Job& job, const Body& body) {
+    void* const* memory = job.operands.data();
+    for (const Call& call : job.task.run.calls) {
+      const Context::Scope scope(*this);
+      body(call, memory);
+      memory += call.operands.size();
+    }
+  }
+};
+
+}  // namespace yoke::detail
