@@ -7,7 +7,7 @@
 
 #include <fmt/core.h>
 
-namespace yoke::detail {
+namespace yoke::detail::io {
 namespace {
 
 static_assert(std::endian::native == std::endian::little);
@@ -92,4 +92,4 @@ Shape checked_shape(const Stream& stream, const std::vector<Index>& extents, int
   return shape;
 }
 
-}  // namespace yoke::detail
+}  // namespace yoke::detail::io

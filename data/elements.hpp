@@ -6,7 +6,7 @@
 #include "yoke/data/stream.hpp"
 #include "yoke/runtime/array.hpp"
 
-namespace yoke::detail {
+namespace yoke::detail::io {
 
 /// What the header of an IDX or npy file says about the elements that follow it.
 struct ArrayHeader {
@@ -29,4 +29,4 @@ StoredArray read_elements(Stream& stream, const ArrayHeader& header, Index keep)
 /// Reads the shape that a header states, refusing one that the stream cannot hold.
 Shape checked_shape(const Stream& stream, const std::vector<Index>& extents, int element_bytes);
 
-}  // namespace yoke::detail
+}  // namespace yoke::detail::io

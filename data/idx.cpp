@@ -10,7 +10,7 @@
 #include "yoke/runtime/error.hpp"
 
 namespace yoke {
-namespace detail {
+namespace detail::io {
 namespace {
 
 struct ElementType {
@@ -65,7 +65,7 @@ void require_paired(std::string_view samples_name, const Shape& samples, std::st
   if (samples[0] == 0) throw InputError("the data set is empty: " + both);
 }
 
-}  // namespace detail
+}  // namespace detail::io
 
 IdxPair fashion_mnist(Split split) {
   namespace fs = std::filesystem;
@@ -77,14 +77,14 @@ IdxPair fashion_mnist(Split split) {
       std::error_code ignored;
       if (fs::path file = folder / (name + suffix); fs::is_regular_file(file, ignored)) return file;
     }
-    detail::refuse((folder / (name + ".gz")).string(),
-                   "not found; install the package dataset-fashion-mnist, or set YOKE_FASHION_MNIST to its folder");
+    detail::io::refuse((folder / (name + ".gz")).string(),
+                       "not found; install the package dataset-fashion-mnist, or set YOKE_FASHION_MNIST to its folder");
   };
   return {find("images-idx3"), find("labels-idx1")};
 }
 
 Dataset read_idx(const std::filesystem::path& images, const std::filesystem::path& labels, std::optional<Index> limit) {
-  using namespace detail;
+  using namespace detail::io;
   if (limit && *limit < 1) throw InputError(fmt::format("the limit must be at least 1, not {}", *limit));
   Stream image_stream = Stream::open(images);
   Stream label_stream = Stream::open(labels);

@@ -21,7 +21,7 @@ IdxPair fashion_mnist(Split split = Split::train);
 Dataset read_idx(const std::filesystem::path& images, const std::filesystem::path& labels,
                  std::optional<Index> limit = {});
 
-namespace detail {
+namespace detail::io {
 
 class Stream;
 struct ArrayHeader;
@@ -35,5 +35,5 @@ Array without_qmnist_extras(const Array& labels);
 void require_paired(std::string_view samples_name, const Shape& samples, std::string_view labels_name,
                     const Shape& labels);
 
-}  // namespace detail
+}  // namespace detail::io
 }  // namespace yoke

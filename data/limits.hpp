@@ -3,7 +3,7 @@
 #include "yoke/runtime/shape.hpp"
 
 /// What Yoke refuses to read. docs/data.md lists these.
-namespace yoke::detail::limits {
+namespace yoke::detail::io::limits {
 
 /// Packed data may grow to `free_unpacked_bytes` at any ratio, and beyond that by at most `unpack_ratio`.
 inline constexpr Index free_unpacked_bytes = Index{512} << 20;
@@ -16,4 +16,4 @@ inline constexpr Index categories = 10'000;
 inline constexpr Index npy_header_bytes = 65'536;
 inline constexpr int json_depth = 16;
 
-}  // namespace yoke::detail::limits
+}  // namespace yoke::detail::io::limits

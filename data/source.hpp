@@ -23,4 +23,10 @@ struct DataSource {
   std::optional<bool> header;
 };
 
+/// What the user should be told about their data. The library prints nothing.
+struct Notes {
+  std::vector<std::string> remarks;   ///< what was read, and what was decided on the way
+  std::vector<std::string> warnings;  ///< what is allowed but probably not meant
+};
+
 }  // namespace yoke

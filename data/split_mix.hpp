@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-namespace yoke::detail {
+namespace yoke::detail::io {
 
 /// SplitMix64. Unlike the standard distributions, it gives the same numbers with every standard library.
 class SplitMix {
@@ -23,4 +23,4 @@ class SplitMix {
   std::uint64_t state_;
 };
 
-}  // namespace yoke::detail
+}  // namespace yoke::detail::io

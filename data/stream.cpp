@@ -14,7 +14,7 @@
 #include "yoke/data/unpack.hpp"
 #include "yoke/runtime/error.hpp"
 
-namespace yoke::detail {
+namespace yoke::detail::io {
 namespace {
 
 namespace fs = std::filesystem;
@@ -82,6 +82,11 @@ Stream Stream::open(const fs::path& file) {
   return stream;
 }
 
+Index Stream::measure(const fs::path& file) {
+  Stream stream = open(file);
+  return stream.packed_ ? stream.skip_rest() : stream.stored_bytes_;
+}
+
 Stream::Stream(std::string name, Producer producer, Index stored_bytes, bool packed)
     : name_(std::move(name)), producer_(std::move(producer)), stored_bytes_(stored_bytes), packed_(packed) {}
 
@@ -115,17 +120,6 @@ std::size_t Stream::read(std::span<char> buffer) {
 std::string Stream::take(std::size_t count, std::string_view what) {
   std::string bytes(count, '\0');
   if (read(bytes) < count) refuse(name_, fmt::format("truncated: it ends inside {}", what));
-  return bytes;
-}
-
-std::string Stream::rest() {
-  std::string bytes;
-  if (!packed_) {
-    require_memory(name_, stored_bytes_);
-    bytes.reserve(stored_bytes_);
-  }
-  std::vector<char> block(block_bytes / 16);
-  while (const std::size_t count = read(block)) bytes.append(block.data(), count);
   return bytes;
 }
 
@@ -170,4 +164,4 @@ void write_file(const fs::path& file, std::initializer_list<std::string_view> pa
   throw Error(fmt::format("{}: cannot write: {}", file.string(), cause));
 }
 
-}  // namespace yoke::detail
+}  // namespace yoke::detail::io

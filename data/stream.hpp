@@ -8,7 +8,7 @@
 
 #include "yoke/runtime/shape.hpp"
 
-namespace yoke::detail {
+namespace yoke::detail::io {
 
 /// Throws the InputError "`place`: `cause`".
 [[noreturn]] void refuse(std::string_view place, std::string_view cause);
@@ -25,6 +25,9 @@ class Stream {
   /// A file's content, unpacked if it is gzip or xz. Refuses an empty file, a web page and a Git LFS pointer.
   static Stream open(const std::filesystem::path& file);
 
+  /// The size of a file's content. A packed file is unpacked to find it, so a bomb is refused without being stored.
+  static Index measure(const std::filesystem::path& file);
+
   /// `stored_bytes` is the room that the content takes on disk, where it may be `packed`.
   Stream(std::string name, Producer producer, Index stored_bytes, bool packed);
 
@@ -37,7 +40,6 @@ class Stream {
   std::size_t read(std::span<char> buffer);
   /// The next `count` bytes. Refuses a stream that ends inside them, calling them `what`.
   std::string take(std::size_t count, std::string_view what);
-  std::string rest();
   /// Reads to the end, which verifies checksums, and returns the number of bytes passed.
   Index skip_rest();
 
@@ -58,4 +60,4 @@ class Stream {
 /// Writes beside `file` and renames, so that a failure leaves an earlier file whole. Throws Error.
 void write_file(const std::filesystem::path& file, std::initializer_list<std::string_view> parts);
 
-}  // namespace yoke::detail
+}  // namespace yoke::detail::io

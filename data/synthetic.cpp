@@ -20,15 +20,15 @@ Array drawn(const Shape& shape, Draw draw) {
 Dataset synthetic_dataset(const SyntheticOptions& options) {
   const Index count = options.samples;
   const std::string name = fmt::format("synthetic:{}", count);
-  if (count < 1 || options.outputs < 1) detail::refuse(name, "needs at least one sample and one output");
+  if (count < 1 || options.outputs < 1) detail::io::refuse(name, "needs at least one sample and one output");
   Shape sample = options.shape;
   if (sample.rank() > 0 && sample[0] == -1) sample[0] = 16;
   const Index target_size = options.task == TargetKind::classify ? 1 : options.outputs;
-  detail::require_memory(name, count * ((options.bytes ? 1.0 : 4.0) * sample.size() + 4.0 * target_size));
+  detail::io::require_memory(name, count * ((options.bytes ? 1.0 : 4.0) * sample.size() + 4.0 * target_size));
 
   Dataset data;
-  detail::SplitMix random(options.seed);
-  detail::SplitMix target_random(random.next());
+  detail::io::SplitMix random(options.seed);
+  detail::io::SplitMix target_random(random.next());
   if (options.bytes) {
     data.features = drawn<std::uint8_t>(sample.batched(count), [&] { return random.below(256); });
     data.scaling = {{1.0 / 255}, {0}};

@@ -3,11 +3,9 @@
 #include <cstdint>
 
 #include "yoke/data/dataset.hpp"
+#include "yoke/data/model_spec.hpp"
 
 namespace yoke {
-
-/// What a model learns to give for a sample.
-enum class TargetKind { classify, regress, multilabel };
 
 struct SyntheticOptions {
   Index samples = 0;

@@ -12,7 +12,7 @@
 #include "yoke/data/limits.hpp"
 #include "yoke/runtime/error.hpp"
 
-namespace yoke::detail {
+namespace yoke::detail::io {
 namespace {
 
 constexpr std::string_view gzip_magic = "\x1f\x8b";
@@ -125,4 +125,4 @@ Stream::Producer unpack(Stream packed) {
   return decoding<Xz>(std::move(packed));
 }
 
-}  // namespace yoke::detail
+}  // namespace yoke::detail::io

@@ -1,0 +1,81 @@
+#include "yoke/data/preprocessing.hpp"
+
+#include <fmt/core.h>
+
+#include "yoke/data/recipe.hpp"
+#include "yoke/data/text.hpp"
+#include "yoke/runtime/error.hpp"
+
+namespace yoke {
+namespace {
+
+using namespace detail::io;
+
+Dataset prepared(const Recipe& recipe, Samples samples) {
+  Notes unheard;
+  take_columns(recipe, {.label_columns = {"none"}}, false, samples, unheard);
+  return finish(recipe, shape_samples(recipe, samples, {}), unheard);
+}
+
+}  // namespace
+
+Scale parse_scale(std::string_view name) {
+  for (const Scale scale : {Scale::automatic, Scale::none, Scale::pixels, Scale::standard}) {
+    if (name == name_of(scale)) return scale;
+  }
+  throw InputError(fmt::format("the scale must be auto, none, pixels or standard, not {}", in_quotes(name)));
+}
+
+Preprocessing::Preprocessing(const ModelSpec& model, Scale scale) : Preprocessing(stated_recipe(model, scale)) {}
+
+Preprocessing::Preprocessing(Recipe recipe) : recipe_(std::make_shared<const Recipe>(std::move(recipe))) {}
+
+Preprocessing Preprocessing::from_json(std::string_view json) { return Preprocessing(recipe_from_json(json)); }
+
+std::string Preprocessing::to_json() const { return detail::io::to_json(*recipe_); }
+
+const std::vector<std::string>& Preprocessing::classes() const { return recipe_->labels.classes; }
+
+Dataset Preprocessing::image(const Array& pixels) const {
+  const std::string name = "the image";
+  const Shape& given = pixels.shape();
+  const Array picture = given.rank() == 2 ? pixels.reshaped({given[0], given[1], 1}) : pixels;
+  if (picture.size() == 0 || picture.shape().rank() != 3 || picture.shape()[2] > 4 ||
+      (picture.dtype() != DType::u8 && picture.dtype() != DType::u16)) {
+    refuse(name, fmt::format("is {} {}, not u8 or u16 [height, width] or [height, width, 1 to 4 channels]",
+                             to_string(pixels.dtype()), to_string(given)));
+  }
+  const Array planes(picture.dtype(), image_shape(*recipe_, name, picture.shape()).batched(1));
+  fit_picture(picture, recipe_->resize, planes);
+  return prepared(*recipe_, {.name = name, .format = "images", .features = planes, .full_scale = 255});
+}
+
+Dataset Preprocessing::row(const std::vector<Cell>& cells) const {
+  Table table{.name = "the row", .columns = std::vector<Column>(cells.size())};
+  if (cells.empty()) refuse(table.name, "has no cells");
+  for (std::size_t i = 0; i < cells.size(); ++i) {
+    const std::string* text = std::get_if<std::string>(&cells[i]);
+    table.columns[i].add(text ? *text : fmt::format("{}", std::get<double>(cells[i])));
+  }
+  return prepared(*recipe_, {.name = table.name, .format = "csv", .table = std::move(table)});
+}
+
+Dataset Preprocessing::samples(const Array& features) const {
+  const std::string name = "the array";
+  if (features.size() == 0) refuse(name, "is empty");
+  const double full_scale = features.dtype() == DType::u8 ? 255 : 0;
+  return prepared(*recipe_, {.name = name, .format = "npy", .features = features, .full_scale = full_scale});
+}
+
+Array Preprocessing::in_target_units(const Array& outputs) const {
+  const auto& [mean, deviation] = recipe_->targets;
+  Array values = outputs.converted(DType::f64);
+  if (mean.empty()) return values;
+  Array result(DType::f64, values.shape());
+  for (Index i = 0; i < values.size(); ++i) {
+    result.as<double>()[i] = values.as<double>()[i] * deviation[i % mean.size()] + mean[i % mean.size()];
+  }
+  return result;
+}
+
+}  // namespace yoke

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <memory>
+#include <string_view>
+#include <variant>
+
+#include "yoke/data/dataset.hpp"
+#include "yoke/data/model_spec.hpp"
+
+namespace yoke {
+
+namespace detail::io {
+struct Recipe;
+}
+
+enum class Scale { automatic, none, pixels, standard };
+
+/// From "auto", "none", "pixels" or "standard".
+Scale parse_scale(std::string_view name);
+
+/// One cell of a table's row. Text that spells a number counts as that number.
+using Cell = std::variant<double, std::string>;
+
+/// Everything that stands between a user's data and a model: columns and their categories, classes, shapes, image
+/// conversion and scaling. `load_training` fits it, and every other path applies it. It never changes, so threads may
+/// share it.
+class Preprocessing {
+ public:
+  /// For weights that were trained elsewhere: only what `model` and `scale` state. `scale` wins over the model file.
+  explicit Preprocessing(const ModelSpec& model, Scale scale = Scale::automatic);
+  explicit Preprocessing(detail::io::Recipe recipe);
+
+  static Preprocessing from_json(std::string_view json);
+  /// The same text for the same preprocessing; numbers survive exactly.
+  std::string to_json() const;
+
+  /// Names by output index. Empty for regression; two for a binary classifier with one output and text labels.
+  const std::vector<std::string>& classes() const;
+
+  /// One sample from a u8 or u16 image [height, width] or [height, width, 1 to 4 channels] of any size.
+  Dataset image(const Array& pixels) const;
+  /// One sample from the cells of the training table's feature columns, or of all its columns.
+  Dataset row(const std::vector<Cell>& cells) const;
+  /// Samples along the first axis, as if they came from an npy file.
+  Dataset samples(const Array& features) const;
+
+  /// A model's outputs [N, outputs], or the targets of a Dataset, as f64 in the units of the user's targets.
+  Array in_target_units(const Array& outputs) const;
+
+  const detail::io::Recipe& recipe() const { return *recipe_; }
+
+ private:
+  std::shared_ptr<const detail::io::Recipe> recipe_;
+};
+
+}  // namespace yoke

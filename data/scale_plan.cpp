@@ -1,0 +1,165 @@
+#include "yoke/data/scale_plan.hpp"
+
+#include <cmath>
+#include <numeric>
+
+#include <fmt/core.h>
+
+#include "yoke/data/image.hpp"
+
+namespace yoke::detail::io {
+namespace {
+
+bool is_float_array(const Shaped& shaped) {
+  const DType dtype = shaped.data.features.dtype();
+  return shaped.source == Shaped::array && (dtype == DType::f32 || dtype == DType::f64);
+}
+
+std::pair<double, double> range_of(const Array& values) {
+  return visit_dtype(values.dtype(), [&]<class T>(T) {
+    const auto [least, most] = std::ranges::minmax(values.as<T>());
+    return std::pair<double, double>(least, most);
+  });
+}
+
+bool holds_pixels(const Shaped& shaped) {
+  const Array& values = shaped.data.features;
+  return shaped.full_scale > 0 || (shaped.source == Shaped::table && values.dtype() == DType::u8 &&
+                                   values.shape().sample().size() >= 64 && range_of(values).second > 127);
+}
+
+/// The mean of the first samples, which is enough to tell dark from light.
+double brightness_of(const Shaped& shaped, double white) {
+  const Array first = shaped.data.features.rows(0, std::min<Index>(shaped.data.size(), 1000));
+  return moments(first, {}).mean[0] / shaped.unit() / white;
+}
+
+bool is_stated(const ScalePlan& plan) { return !plan.mean.empty() || !plan.std.empty(); }
+
+ScalePlan choose(ScalePlan plan, const Shaped& shaped) {
+  const bool pixels = holds_pixels(shaped);
+  if (plan.scale == Scale::automatic) {
+    plan.expects_small = is_float_array(shaped) && !is_stated(plan);
+    plan.scale = pixels ? Scale::pixels : is_float_array(shaped) || is_stated(plan) ? Scale::none : Scale::standard;
+  }
+  if (shaped.full_scale > 0) {
+    plan.white = shaped.full_scale;
+  } else if (pixels || plan.scale == Scale::pixels) {
+    plan.white = shaped.data.features.dtype() == DType::u16 ? 65535 : 255;
+  }
+  return plan;
+}
+
+}  // namespace
+
+double Shaped::unit() const { return source == images && data.features.dtype() == DType::u16 ? deep_per_byte : 1; }
+
+Moments moments(const Array& values, const Array& lengths, Index features, Index run) {
+  const Index samples = values.shape()[0], size = values.shape().sample().size();
+  if (features == 1) run = lengths ? size / values.shape()[1] : size;
+  // Sums of differences from each feature's first value lose nothing to a large offset, and are zero for a constant.
+  std::vector<double> origin(features), sum(features), squares(features);
+  Index count = 0;
+  visit_dtype(values.dtype(), [&]<class T>(T) {
+    const T* const data = values.as<T>().data();
+    for (Index f = 0; f < features; ++f) origin[f] = data[f * run];
+    for (Index n = 0; n < samples; ++n) {
+      const Index valid = lengths ? lengths.as<std::int32_t>()[n] * (size / values.shape()[1]) : size;
+      for (Index at = 0, f = 0; at < valid; at += run, f = f + 1 == features ? 0 : f + 1) {
+        for (const T value : std::span(data + n * size + at, run)) {
+          sum[f] += value - origin[f];
+          squares[f] += (value - origin[f]) * (value - origin[f]);
+        }
+      }
+      count += valid / features;
+    }
+  });
+  Moments result;
+  for (Index f = 0; f < features; ++f) {
+    const double offset = sum[f] / count, variance = squares[f] / count - offset * offset;
+    result.mean.push_back(origin[f] + offset);
+    result.std.push_back(variance > 0 ? std::sqrt(variance) : 1);
+  }
+  return result;
+}
+
+ScalePlan fit_scale(ScalePlan stated, const Shaped& train) {
+  ScalePlan plan = choose(std::move(stated), train);
+  if (plan.scale == Scale::pixels) plan.brightness = brightness_of(train, plan.white);
+  if (plan.scale != Scale::standard || is_stated(plan)) return plan;
+
+  // A feature is a channel of an image, an entry of a sequence's step, or else one value of a sample.
+  const Shape sample = train.data.features.shape().sample();
+  const bool by_channel = sample.rank() == 3 && !train.is_flat;
+  const Index features = by_channel ? sample[0] : sample.rank() == 2 ? sample[1] : sample.size();
+  const Moments found =
+      moments(train.data.features, train.data.lengths, features, by_channel ? sample[1] * sample[2] : 1);
+  for (Index f = 0; f < features; ++f) {
+    const double mean = found.mean[f] / train.unit();
+    plan.mean.push_back(plan.invert ? plan.white - mean : mean);
+    plan.std.push_back(found.std[f] / train.unit());
+  }
+  return plan;
+}
+
+ScalePlan settle_scale(ScalePlan stated, const Shaped& shaped) {
+  if (!is_stated(stated) && stated.scale == Scale::standard) {
+    refuse(shaped.name, R"(standard scaling of bare weights needs "mean" and "std" in the model file's "preprocess")");
+  }
+  if (!is_stated(stated) && stated.scale == Scale::automatic && !is_float_array(shaped)) {
+    refuse(shaped.name, R"(bare weights do not say how their inputs were scaled; pass --scale pixels or --scale none, )"
+                        R"(or add "preprocess" to the model file)");
+  }
+  return choose(std::move(stated), shaped);
+}
+
+Scaling scaling_of(const ScalePlan& plan, const Shaped& shaped) {
+  if (plan.scale == Scale::none && !plan.invert && !is_stated(plan) && shaped.unit() == 1) return {};
+  const double divisor = plan.scale == Scale::pixels ? plan.white : 1;
+  const auto at = [](const std::vector<double>& values, std::size_t i, double absent) {
+    return values.empty() ? absent : values[i % values.size()];
+  };
+  Scaling scaling;
+  for (std::size_t i = 0; i < std::max({plan.mean.size(), plan.std.size(), std::size_t{1}}); ++i) {
+    const double deviation = at(plan.std, i, 1);
+    scaling.scale.push_back((plan.invert ? -1 : 1) / (shaped.unit() * divisor * deviation));
+    scaling.shift.push_back(((plan.invert ? plan.white / divisor : 0) - at(plan.mean, i, 0)) / deviation);
+  }
+  return scaling;
+}
+
+void check_range(const ScalePlan& plan, const Shaped& shaped, Notes& notes) {
+  const auto warn = [&](const std::string& text) { notes.warnings.push_back(shaped.name + ": " + text); };
+  if (plan.expects_small) {
+    const auto [least, most] = range_of(shaped.data.features);
+    if (least < -10 || most > 10) {
+      warn(
+          fmt::format("values run from {:g} to {:g} and are not scaled; consider training with --scale standard or "
+                      "--scale pixels",
+                      least, most));
+    }
+  } else if (plan.scale == Scale::pixels && is_float_array(shaped) && range_of(shaped.data.features).second <= 1) {
+    warn(fmt::format("no value is above 1, yet all are divided by {}; were they scaled already?", plan.white));
+  } else if (plan.brightness && shaped.source == Shaped::images) {
+    const double brightness = brightness_of(shaped, plan.white);
+    if (std::abs(brightness - *plan.brightness) > 0.6) {
+      warn(fmt::format("is much {} than the training data; it may need inverting",
+                       brightness > *plan.brightness ? "lighter" : "darker"));
+    }
+  }
+}
+
+std::string_view name_of(Scale scale) {
+  constexpr std::string_view names[] = {"auto", "none", "pixels", "standard"};
+  return names[static_cast<int>(scale)];
+}
+
+std::string describe(const ScalePlan& plan) {
+  std::string text = fmt::format("scale: {}", name_of(plan.scale));
+  if (plan.scale == Scale::pixels) text += fmt::format(" (divided by {})", plan.white);
+  if (plan.invert) text += ", inverted";
+  if (is_stated(plan) && plan.scale != Scale::standard) text += ", then the model file's mean and std";
+  return text;
+}
+
+}  // namespace yoke::detail::io
