@@ -17,10 +17,15 @@ set_target_properties(yoke PROPERTIES LINKER_LANGUAGE CXX LIBRARY_OUTPUT_DIRECTO
 
 yoke_add_folder(runtime USES PkgConfig::starpu PkgConfig::hwloc OpenMP::OpenMP_CXX CUDA_USES CUDA::cublas yoke_cudnn)
 yoke_add_folder(codelets USES yoke_onednn yoke_blas CUDA_USES CUDA::cublas yoke_cudnn)
+yoke_add_folder(layers)
+yoke_add_folder(schedulers)
+yoke_add_folder(training)
 yoke_add_folder(data
   USES JPEG::JPEG LibArchive::LibArchive LibLZMA::LibLZMA OpenMP::OpenMP_CXX PNG::PNG yoke_fast_float yoke_isal)
 
 if(YOKE_BUILD_EXTRAS)
   enable_testing()
+  yoke_add_programs(examples)
+  yoke_add_programs(bench bench_)
   add_subdirectory(tests)
 endif()

@@ -13,36 +13,52 @@ struct ReluFunction {
   static constexpr auto forward_name = "relu_forward", backward_name = "relu_backward";
   static constexpr bool derives_from_output = true;
   template <class T>
-  YOKE_HOST_DEVICE static T value(T x, T) { return x < 0 ? 0 : x; }
+  YOKE_HOST_DEVICE static T value(T x, T) {
+    return x < 0 ? 0 : x;
+  }
   template <class T>
-  YOKE_HOST_DEVICE static T derivative(T y, T) { return y <= 0 ? 0 : 1; }
+  YOKE_HOST_DEVICE static T derivative(T y, T) {
+    return y <= 0 ? 0 : 1;
+  }
 };
 
 struct LeakyReluFunction {
   static constexpr auto forward_name = "leaky_relu_forward", backward_name = "leaky_relu_backward";
   static constexpr bool derives_from_output = false;
   template <class T>
-  YOKE_HOST_DEVICE static T value(T x, T slope) { return x > 0 ? x : slope * x; }
+  YOKE_HOST_DEVICE static T value(T x, T slope) {
+    return x > 0 ? x : slope * x;
+  }
   template <class T>
-  YOKE_HOST_DEVICE static T derivative(T x, T slope) { return x > 0 ? 1 : slope; }
+  YOKE_HOST_DEVICE static T derivative(T x, T slope) {
+    return x > 0 ? 1 : slope;
+  }
 };
 
 struct SigmoidFunction {
   static constexpr auto forward_name = "sigmoid_forward", backward_name = "sigmoid_backward";
   static constexpr bool derives_from_output = true;
   template <class T>
-  YOKE_HOST_DEVICE static T value(T x, T) { return sigmoid(x); }
+  YOKE_HOST_DEVICE static T value(T x, T) {
+    return sigmoid(x);
+  }
   template <class T>
-  YOKE_HOST_DEVICE static T derivative(T y, T) { return y * (1 - y); }
+  YOKE_HOST_DEVICE static T derivative(T y, T) {
+    return y * (1 - y);
+  }
 };
 
 struct TanhFunction {
   static constexpr auto forward_name = "tanh_forward", backward_name = "tanh_backward";
   static constexpr bool derives_from_output = true;
   template <class T>
-  YOKE_HOST_DEVICE static T value(T x, T) { return std::tanh(x); }
+  YOKE_HOST_DEVICE static T value(T x, T) {
+    return std::tanh(x);
+  }
   template <class T>
-  YOKE_HOST_DEVICE static T derivative(T y, T) { return 1 - y * y; }
+  YOKE_HOST_DEVICE static T derivative(T y, T) {
+    return 1 - y * y;
+  }
 };
 
 /// x times the normal distribution function of x, exactly rather than through tanh.
@@ -50,9 +66,13 @@ struct GeluFunction {
   static constexpr auto forward_name = "gelu_forward", backward_name = "gelu_backward";
   static constexpr bool derives_from_output = false;
   template <class T>
-  YOKE_HOST_DEVICE static T distribution(T x) { return (1 + std::erf(x * T(std::numbers::sqrt2 / 2))) / 2; }
+  YOKE_HOST_DEVICE static T distribution(T x) {
+    return (1 + std::erf(x * T(std::numbers::sqrt2 / 2))) / 2;
+  }
   template <class T>
-  YOKE_HOST_DEVICE static T value(T x, T) { return x * distribution(x); }
+  YOKE_HOST_DEVICE static T value(T x, T) {
+    return x * distribution(x);
+  }
   template <class T>
   YOKE_HOST_DEVICE static T derivative(T x, T) {
     return distribution(x) + x * std::exp(-x * x / 2) * T(std::numbers::inv_sqrtpi / std::numbers::sqrt2);

@@ -25,9 +25,13 @@ struct Serial {
   static constexpr int count = 1;
   YOKE_HOST_DEVICE static int lane() { return 0; }
   template <class T>
-  YOKE_HOST_DEVICE static T sum(T value) { return value; }
+  YOKE_HOST_DEVICE static T sum(T value) {
+    return value;
+  }
   template <class T>
-  YOKE_HOST_DEVICE static T max(T value) { return value; }
+  YOKE_HOST_DEVICE static T max(T value) {
+    return value;
+  }
 };
 
 }  // namespace yoke::detail

@@ -30,10 +30,11 @@ dnnl::primitive_attr attributes() {
 /// A primitive with its memory objects, which are pointed at new data for each run.
 class Primitive {
  public:
-  Primitive(CpuContext& context, const dnnl::primitive_desc_base& description, const std::vector<std::pair<int, Description>>& arguments)
+  Primitive(CpuContext& context, const dnnl::primitive_desc_base& description,
+            const std::vector<std::pair<int, Description>>& arguments)
       : primitive_(description.get()), scratch_bytes_(static_cast<Index>(description.scratchpad_desc().get_size())) {
     const auto add = [&](int name, const Description& layout) {
-      memories_.emplace_back(layout, OneDnn::of(context).engine, DNNL_MEMORY_NONE);
+      memories_.emplace_back(layout, OneDnn::of(context).engine, nullptr);
       arguments_.push_back({name, memories_.back().get()});
     };
     for (const auto& [name, layout] : arguments) add(name, layout);
@@ -73,7 +74,8 @@ struct Problem {
         strides{conv.window.y.stride, conv.window.x.stride},
         dilations{conv.window.y.dilation - 1, conv.window.x.dilation - 1},
         padding{conv.window.y.padding, conv.window.x.padding} {
-    dnnl::memory::dims w{conv.filters / conv.groups, conv.channels / conv.groups, conv.window.y.size, conv.window.x.size};
+    dnnl::memory::dims w{conv.filters / conv.groups, conv.channels / conv.groups, conv.window.y.size,
+                         conv.window.x.size};
     if (conv.groups > 1) w.insert(w.begin(), conv.groups);
     stored_w = {w, f32, conv.groups > 1 ? Tag::gohwi : Tag::ohwi};
     any_w = {w, f32, Tag::any};
@@ -81,11 +83,13 @@ struct Problem {
 
   /// The one place where oneDNN 2 and 3 differ. `head` and `tail` go before and after the geometry.
   template <class Operation, class... Head, class... Tail>
-  dnnl::primitive_desc describe(const dnnl::engine& engine, const std::tuple<Head...>& head, const Tail&... hint) const {
+  dnnl::primitive_desc describe(const dnnl::engine& engine, const std::tuple<Head...>& head,
+                                const Tail&... hint) const {
     return std::apply(
         [&](const auto&... first) {
 #if DNNL_VERSION_MAJOR >= 3
-          return typename Operation::primitive_desc(engine, first..., strides, dilations, padding, padding, hint..., attributes());
+          return typename Operation::primitive_desc(engine, first..., strides, dilations, padding, padding, hint...,
+                                                    attributes());
 #else
           const typename Operation::desc operation(first..., strides, dilations, padding, padding);
           return typename Operation::primitive_desc(operation, attributes(), engine, hint...);
@@ -98,7 +102,8 @@ struct Problem {
     constexpr auto direct = dnnl::algorithm::convolution_direct;
     if (direction == forward || direction == forward_with_bias) {
       const Description b = direction == forward ? Description() : bias;
-      return describe<dnnl::convolution_forward>(engine, std::tuple(dnnl::prop_kind::forward_training, direct, x, any_w, b, y));
+      return describe<dnnl::convolution_forward>(engine,
+                                                 std::tuple(dnnl::prop_kind::forward_training, direct, x, any_w, b, y));
     }
     const dnnl::convolution_forward::primitive_desc hint(describe(engine, forward).get());
     return direction == backward_data
@@ -122,7 +127,8 @@ std::optional<Plan> make_plan(CpuContext& context, const Convolution& conv, Dire
   } catch (const dnnl::error&) {
     return std::nullopt;
   }
-  if (std::string_view(description.impl_info_str()).starts_with("ref")) return std::nullopt;  // a matrix product is faster
+  if (std::string_view(description.impl_info_str()).starts_with("ref"))
+    return std::nullopt;  // a matrix product is faster
 
   const bool gives_weights = direction == backward_weights;
   const Description w = gives_weights ? description.diff_weights_desc(0) : description.weights_desc(0);
@@ -138,8 +144,8 @@ std::optional<Plan> make_plan(CpuContext& context, const Convolution& conv, Dire
               static_cast<Index>(w.get_size() / sizeof(float))};
 }
 
-bool run(CpuContext& context, const Convolution& conv, Direction direction, const float* x, const float* w, const float* y,
-         const float* b = nullptr) {
+bool run(CpuContext& context, const Convolution& conv, Direction direction, const float* x, const float* w,
+         const float* y, const float* b = nullptr) {
   struct Key {
     Convolution conv;
     Direction direction;
@@ -156,7 +162,8 @@ bool run(CpuContext& context, const Convolution& conv, Direction direction, cons
 
 }  // namespace
 
-bool library_forward(CpuContext& context, const Convolution& conv, const float* x, const float* w, const float* b, float* y) {
+bool library_forward(CpuContext& context, const Convolution& conv, const float* x, const float* w, const float* b,
+                     float* y) {
   return run(context, conv, b ? forward_with_bias : forward, x, w, y, b);
 }
 

@@ -15,7 +15,8 @@ enum Direction { forward, backward_data, backward_weights };
 /// One direction of one convolution in cuDNN, with the fastest algorithm that a search found.
 class Plan {
  public:
-  Plan(CudaContext& context, const Convolution& conv, Direction direction) : direction_(direction), precision_(conv.precision) {
+  Plan(CudaContext& context, const Convolution& conv, Direction direction)
+      : direction_(direction), precision_(conv.precision) {
     const cudnnDataType_t type = precision_ == Precision::bf16 ? CUDNN_DATA_BFLOAT16 : CUDNN_DATA_FLOAT;
     const auto& [down, across] = conv.window;
     check(cudnnCreateTensorDescriptor(x_.out()), "describing a tensor");
@@ -24,8 +25,10 @@ class Plan {
     check(cudnnCreateConvolutionDescriptor(conv_.out()), "describing a convolution");
     const std::array statuses{
         cudnnSetTensor4dDescriptor(x_, CUDNN_TENSOR_NHWC, type, conv.samples, conv.channels, conv.rows, conv.columns),
-        cudnnSetTensor4dDescriptor(y_, CUDNN_TENSOR_NHWC, type, conv.samples, conv.filters, conv.out_rows, conv.out_columns),
-        cudnnSetFilter4dDescriptor(w_, type, CUDNN_TENSOR_NHWC, conv.filters, conv.channels / conv.groups, down.size, across.size),
+        cudnnSetTensor4dDescriptor(y_, CUDNN_TENSOR_NHWC, type, conv.samples, conv.filters, conv.out_rows,
+                                   conv.out_columns),
+        cudnnSetFilter4dDescriptor(w_, type, CUDNN_TENSOR_NHWC, conv.filters, conv.channels / conv.groups, down.size,
+                                   across.size),
         cudnnSetConvolution2dDescriptor(conv_, down.padding, across.padding, down.stride, across.stride, down.dilation,
                                         across.dilation, CUDNN_CROSS_CORRELATION, CUDNN_DATA_FLOAT),
         cudnnSetConvolutionGroupCount(conv_, conv.groups),
@@ -46,13 +49,15 @@ class Plan {
     void* workspace = context.workspace<std::byte>(static_cast<Index>(workspace_bytes_));
     const float one = 1, zero = 0;
     cudnnHandle_t cudnn = context.cudnn();
-    check(direction_ == forward ? cudnnConvolutionForward(cudnn, &one, x_, x, w_, w, conv_, cudnnConvolutionFwdAlgo_t(algorithm_),
-                                                          workspace, workspace_bytes_, &zero, y_, y)
-          : direction_ == backward_data
-              ? cudnnConvolutionBackwardData(cudnn, &one, w_, w, y_, y, conv_, cudnnConvolutionBwdDataAlgo_t(algorithm_),
-                                             workspace, workspace_bytes_, &zero, x_, x)
-              : cudnnConvolutionBackwardFilter(cudnn, &one, x_, x, y_, y, conv_, cudnnConvolutionBwdFilterAlgo_t(algorithm_),
-                                               workspace, workspace_bytes_, &zero, w_, w),
+    check(direction_ == forward
+              ? cudnnConvolutionForward(cudnn, &one, x_, x, w_, w, conv_, cudnnConvolutionFwdAlgo_t(algorithm_),
+                                        workspace, workspace_bytes_, &zero, y_, y)
+          : direction_ == backward_data ? cudnnConvolutionBackwardData(cudnn, &one, w_, w, y_, y, conv_,
+                                                                       cudnnConvolutionBwdDataAlgo_t(algorithm_),
+                                                                       workspace, workspace_bytes_, &zero, x_, x)
+                                        : cudnnConvolutionBackwardFilter(cudnn, &one, x_, x, y_, y, conv_,
+                                                                         cudnnConvolutionBwdFilterAlgo_t(algorithm_),
+                                                                         workspace, workspace_bytes_, &zero, w_, w),
           "a convolution");
   }
 
@@ -94,12 +99,15 @@ class Plan {
 
   cudnnStatus_t query_workspace(cudnnHandle_t cudnn) {
     if (direction_ == forward) {
-      return cudnnGetConvolutionForwardWorkspaceSize(cudnn, x_, w_, conv_, y_, cudnnConvolutionFwdAlgo_t(algorithm_), &workspace_bytes_);
+      return cudnnGetConvolutionForwardWorkspaceSize(cudnn, x_, w_, conv_, y_, cudnnConvolutionFwdAlgo_t(algorithm_),
+                                                     &workspace_bytes_);
     }
     if (direction_ == backward_data) {
-      return cudnnGetConvolutionBackwardDataWorkspaceSize(cudnn, w_, y_, conv_, x_, cudnnConvolutionBwdDataAlgo_t(algorithm_), &workspace_bytes_);
+      return cudnnGetConvolutionBackwardDataWorkspaceSize(cudnn, w_, y_, conv_, x_,
+                                                          cudnnConvolutionBwdDataAlgo_t(algorithm_), &workspace_bytes_);
     }
-    return cudnnGetConvolutionBackwardFilterWorkspaceSize(cudnn, x_, y_, conv_, w_, cudnnConvolutionBwdFilterAlgo_t(algorithm_), &workspace_bytes_);
+    return cudnnGetConvolutionBackwardFilterWorkspaceSize(
+        cudnn, x_, y_, conv_, w_, cudnnConvolutionBwdFilterAlgo_t(algorithm_), &workspace_bytes_);
   }
 
   Direction direction_;
@@ -146,13 +154,16 @@ struct Counts {
   Index x, w, y;
 
   explicit Counts(const Convolution& conv)
-      : x(conv.samples * conv.in_image()), w(Index{conv.filters} * conv.patch()), y(conv.samples * conv.out_pixels() * conv.filters) {}
+      : x(conv.samples * conv.in_image()),
+        w(Index{conv.filters} * conv.patch()),
+        y(conv.samples * conv.out_pixels() * conv.filters) {}
   bool fit_cudnn() const { return std::max({x, w, y}) < Index{1} << 31; }
 };
 
 }  // namespace
 
-bool library_forward(CudaContext& context, const Convolution& conv, const float* x, const float* w, const float* b, float* y) {
+bool library_forward(CudaContext& context, const Convolution& conv, const float* x, const float* w, const float* b,
+                     float* y) {
   const Counts count(conv);
   if (!count.fit_cudnn() || !plan_for(context, conv, forward).is_usable()) return false;
   const Operands operands{context, conv.precision == Precision::bf16};

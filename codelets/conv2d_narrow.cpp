@@ -60,7 +60,8 @@ struct Planes {
     for (int r = 0; r < down.size * down.dilation; r += down.dilation) {
       for (int s = 0; s < across.size * across.dilation; s += across.dilation) {
         for (int c = 0; c < shape.conv.channels; ++c) {
-          for (int q = 0; q < quad; ++q) *next++ = shape.pool == 2 ? offset(c, r + q / 2, s + q % 2) : offset(c, r, s) + q * lanes;
+          for (int q = 0; q < quad; ++q)
+            *next++ = shape.pool == 2 ? offset(c, r + q / 2, s + q % 2) : offset(c, r, s) + q * lanes;
         }
       }
     }
@@ -95,7 +96,8 @@ struct Planes {
 
   void fill(const Band& band, const T* x, T* planes) const {
     const auto with_channels = [&]<int Channels> {
-      vectorized([&] { shape.pool == 2 ? fill_for<2, Channels>(band, x, planes) : fill_for<1, Channels>(band, x, planes); });
+      vectorized(
+          [&] { shape.pool == 2 ? fill_for<2, Channels>(band, x, planes) : fill_for<1, Channels>(band, x, planes); });
     };
     if (shape.conv.channels == 1) with_channels.template operator()<1>();
     if (shape.conv.channels == 2) with_channels.template operator()<2>();
@@ -161,7 +163,8 @@ void convolve(const Planes<T>& layout, Index length, const T* planes, const Inde
 /// Adds, to one vector per filter and weight, the products of a band's gradients with its inputs.
 /// `gradients` holds the quad's four vectors side by side.
 template <class S, int Filters, class T>
-void correlate(const Planes<T>& layout, Index length, const T* planes, const Index* offsets, const T* gradients, T* sums) {
+void correlate(const Planes<T>& layout, Index length, const T* planes, const Index* offsets, const T* gradients,
+               T* sums) {
   constexpr int taps = 5;
   const int patch = layout.shape.conv.patch(), step = layout.shape.pool == 2 ? S::lanes : quad * S::lanes;
   for (int first = 0; first < patch; first += taps) {
@@ -194,8 +197,9 @@ void spread(bool pooled, Index length, const T* values, const T* choices, T* gra
   typename S::Vector sum{};
   for (Index at = 0; at < length; at += pooled ? S::lanes : quad * S::lanes) {
     for (int q = 0; q < quad; ++q, gradients += S::lanes) {
-      const auto gradient = !pooled ? S::load(values + at + q * S::lanes)
-                                    : S::load(choices + at) == static_cast<T>(q) ? S::load(values + at) : typename S::Vector{};
+      const auto gradient = !pooled                                      ? S::load(values + at + q * S::lanes)
+                            : S::load(choices + at) == static_cast<T>(q) ? S::load(values + at)
+                                                                         : typename S::Vector{};
       S::store(gradients, gradient);
       sum += gradient;
     }
@@ -230,12 +234,14 @@ void narrow_forward(CpuContext& context, const NarrowConvolution& shape, const T
             weights[f] = w + std::min(k + f, filters - 1) * layout.shape.conv.patch();
             bias[f] = b ? b[std::min(k + f, filters - 1)] : 0;
           }
-          convolve<S, at_once>(layout, Index{band.rows} * layout.pitch, planes, offsets, weights, bias, values, choices);
+          convolve<S, at_once>(layout, Index{band.rows} * layout.pitch, planes, offsets, weights, bias, values,
+                               choices);
           for (int f = 0; f < std::min(at_once, filters - k); ++f) {
             const T *value = values + f * layout.band_length, *chosen = choices + f * layout.band_length;
             layout.for_each_output(band, k + f, [=](Index from, Index to) { y[to] = value[from]; });
             if (layout.shape.pool == 1) continue;
-            layout.for_each_output(band, k + f, [=](Index from, Index to) { choice[to] = static_cast<int>(chosen[from]); });
+            layout.for_each_output(band, k + f,
+                                   [=](Index from, Index to) { choice[to] = static_cast<int>(chosen[from]); });
           }
         }
       });
@@ -252,7 +258,8 @@ void narrow_backward(CpuContext& context, const NarrowConvolution& shape, const 
   const Index sums_length = round_up(filters, most_filters_at_once) * (patch + 1) * (64 / sizeof(T));
   const Index per_thread = sums_length + layout.length() + (2 + most_filters_at_once * quad) * layout.band_length;
   T* workspace = context.workspace<T>(per_thread * context.threads());
-  for (int thread = 0; thread < context.threads(); ++thread) std::fill_n(workspace + thread * per_thread, sums_length, T{});
+  for (int thread = 0; thread < context.threads(); ++thread)
+    std::fill_n(workspace + thread * per_thread, sums_length, T{});
 
   context.parallel_for(layout.bands(), layout.grain(), [&](Index first, Index last, int thread) {
     T *sums = workspace + thread * per_thread, *planes = sums + sums_length, *values = planes + layout.length();
@@ -285,7 +292,8 @@ void narrow_backward(CpuContext& context, const NarrowConvolution& shape, const 
     for (int k = 0; k < filters; ++k) {
       for (int tap = 0; tap < (db ? patch + 1 : patch); ++tap) {
         typename S::Vector sum{};
-        for (int thread = 0; thread < threads; ++thread) sum += S::load(workspace + thread * per_thread + (k * (patch + 1) + tap) * lanes);
+        for (int thread = 0; thread < threads; ++thread)
+          sum += S::load(workspace + thread * per_thread + (k * (patch + 1) + tap) * lanes);
         (tap < patch ? dw[k * patch + tap] : db[k]) = S::sum(sum);
       }
     }

@@ -11,7 +11,7 @@ struct NarrowConvolution {
   static constexpr std::uint8_t no_choice = 4;
 
   Convolution conv;
-  int pool = 1;  ///< 2 for a ReLU and a 2x2 max pool
+  int pool = 1;         ///< 2 for a ReLU and a 2x2 max pool
   bool planar = false;  ///< the output is [samples, filters, rows, columns]
 
   YOKE_HOST_DEVICE int rows() const { return conv.out_rows / pool; }
@@ -25,16 +25,22 @@ struct NarrowConvolution {
 
 /// `b` and `db` may be null. `choice` is used only with a pool.
 template <class T>
-void narrow_forward(CpuContext&, const NarrowConvolution&, const T* x, const T* w, const T* b, T* y, std::uint8_t* choice);
+void narrow_forward(CpuContext&, const NarrowConvolution&, const T* x, const T* w, const T* b, T* y,
+                    std::uint8_t* choice);
 template <class T>
-void narrow_forward(CudaContext&, const NarrowConvolution&, const T* x, const T* w, const T* b, T* y, std::uint8_t* choice);
+void narrow_forward(CudaContext&, const NarrowConvolution&, const T* x, const T* w, const T* b, T* y,
+                    std::uint8_t* choice);
 template <class T>
-void narrow_backward(CpuContext&, const NarrowConvolution&, const T* x, const T* dy, const std::uint8_t* choice, T* dw, T* db);
+void narrow_backward(CpuContext&, const NarrowConvolution&, const T* x, const T* dy, const std::uint8_t* choice, T* dw,
+                     T* db);
 template <class T>
-void narrow_backward(CudaContext&, const NarrowConvolution&, const T* x, const T* dy, const std::uint8_t* choice, T* dw, T* db);
+void narrow_backward(CudaContext&, const NarrowConvolution&, const T* x, const T* dy, const std::uint8_t* choice, T* dw,
+                     T* db);
 
 #define YOKE_INSTANTIATE_NARROW(WorkerContext, T)                                                                      \
-  template void narrow_forward(WorkerContext&, const NarrowConvolution&, const T*, const T*, const T*, T*, std::uint8_t*); \
-  template void narrow_backward(WorkerContext&, const NarrowConvolution&, const T*, const T*, const std::uint8_t*, T*, T*)
+  template void narrow_forward(WorkerContext&, const NarrowConvolution&, const T*, const T*, const T*, T*,             \
+                               std::uint8_t*);                                                                         \
+  template void narrow_backward(WorkerContext&, const NarrowConvolution&, const T*, const T*, const std::uint8_t*, T*, \
+                                T*)
 
 }  // namespace yoke::detail

@@ -19,7 +19,8 @@ struct Unroll {
     const int row = conv.window.y.input(out.row, tap / conv.window.x.size);
     const int column = conv.window.x.input(out.column, tap % conv.window.x.size);
     const bool inside = is_within(row, conv.rows) && is_within(column, conv.columns);
-    patches[position] = inside ? x[((out.sample * conv.rows + row) * conv.columns + column) * conv.channels + channel] : 0;
+    patches[position] =
+        inside ? x[((out.sample * conv.rows + row) * conv.columns + column) * conv.channels + channel] : 0;
   }
 };
 
@@ -43,7 +44,8 @@ struct Fold {
         if (j >= 0) sum += patches[pixel * conv.patch() + (r * conv.window.x.size + s) * depth + in.channel];
       }
     }
-    dx[((in.sample * conv.rows + in.row) * conv.columns + in.column) * conv.channels + group * depth + in.channel] = sum;
+    dx[((in.sample * conv.rows + in.row) * conv.columns + in.column) * conv.channels + group * depth + in.channel] =
+        sum;
   }
 };
 

@@ -47,7 +47,8 @@ Matrix<T> filters_of(const Convolution& conv, int group, T* w) {
 template <class T>
 Matrix<T> outputs_of(const Convolution& part, int first, int group, T* y) {
   const Index count = part.filters / part.groups;
-  return {y + first * part.out_pixels() * part.filters + group * count, part.samples * part.out_pixels(), count, part.filters};
+  return {y + first * part.out_pixels() * part.filters + group * count, part.samples * part.out_pixels(), count,
+          part.filters};
 }
 
 template <class T, class WorkerContext>
@@ -65,7 +66,8 @@ void unrolled_backward(WorkerContext& context, const Convolution& conv, const Co
     const Matrix<const T> dy = outputs_of(part, first, group, g.dy);
     if (g.dw) {
       unroll(context, part, group, g.x + first * conv.in_image(), patches.data);
-      multiply<T>(context, {dy.transposed(), patches, filters_of(conv, group, g.dw), conv.precision, nullptr, first > 0});
+      multiply<T>(context,
+                  {dy.transposed(), patches, filters_of(conv, group, g.dw), conv.precision, nullptr, first > 0});
     }
     if (g.dx) {
       multiply<T>(context, {dy, filters_of(conv, group, g.w), patches, conv.precision});

@@ -24,8 +24,16 @@ struct Convolution {
   static Convolution of(const Conv2dSettings& settings, const Index (&x)[4], Index filters) {
     const auto& [window, groups, precision] = settings;
     const auto narrow = [](Index extent) { return static_cast<int>(extent); };
-    return {window, groups, precision, narrow(x[0]), narrow(x[1]), narrow(x[2]), narrow(x[3]), narrow(filters),
-            narrow(window.y.outputs(x[1])), narrow(window.x.outputs(x[2]))};
+    return {window,
+            groups,
+            precision,
+            narrow(x[0]),
+            narrow(x[1]),
+            narrow(x[2]),
+            narrow(x[3]),
+            narrow(filters),
+            narrow(window.y.outputs(x[1])),
+            narrow(window.x.outputs(x[2]))};
   }
 
   /// The number of weights in one filter.

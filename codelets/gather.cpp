@@ -14,7 +14,8 @@ void convert(const Stored* from, Index pixels, int channels, T scale, T shift, T
   if constexpr (Channels > 0) channels = Channels;
 #pragma omp simd
   for (Index pixel = 0; pixel < pixels; ++pixel) {
-    for (int c = 0; c < channels; ++c) to[pixel * channels + c] = static_cast<T>(from[c * pixels + pixel]) * scale + shift;
+    for (int c = 0; c < channels; ++c)
+      to[pixel * channels + c] = static_cast<T>(from[c * pixels + pixel]) * scale + shift;
   }
 }
 

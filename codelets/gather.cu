@@ -7,8 +7,8 @@ namespace {
 
 /// blockIdx.x is the sample, and blockIdx.y a part of its pixels.
 template <class Stored, class T>
-__global__ void gather_kernel(const Stored* __restrict__ features, In<T> scale, In<T> shift, In<Index> step, Out<T, 2> x,
-                              int channels, BatchOrder order) {
+__global__ void gather_kernel(const Stored* __restrict__ features, In<T> scale, In<T> shift, In<Index> step,
+                              Out<T, 2> x, int channels, BatchOrder order) {
   __shared__ Index sample;
   if (threadIdx.x == 0) sample = order.sample(step[0], blockIdx.x);
   __syncthreads();
@@ -37,7 +37,8 @@ void GatherFeatures<T>::cuda(CudaContext& context, Untimed<In<void>> features, I
 }
 
 template <class T>
-void GatherRows<T>::cuda(CudaContext& context, Untimed<In<T>> table, In<Index> step, Out<T, 2> y, Untimed<BatchOrder> order) {
+void GatherRows<T>::cuda(CudaContext& context, Untimed<In<T>> table, In<Index> step, Out<T, 2> y,
+                         Untimed<BatchOrder> order) {
   for_each_row(context, y.extent(0), [=] __device__(Index n) {
     const T* from = &table.value[order.value.sample(step[0], n) * y.extent(1)];
     for (Index i = Warp::lane(); i < y.extent(1); i += Warp::count) y(n, i) = from[i];

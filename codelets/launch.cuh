@@ -106,14 +106,16 @@ template <class T, class Load, class Store>
 void sum_rows(CudaContext& context, Index rows, Index columns, const Load& load, const Store& store) {
   const dim3 block(Warp::count, sum_depth);
   const auto tiles = static_cast<unsigned>(divide_up(columns, Warp::count));
-  const auto parts = static_cast<unsigned>(std::min(rows / (sum_depth * 16), divide_up(context.multiprocessors() * 4, tiles)));
+  const auto parts =
+      static_cast<unsigned>(std::min(rows / (sum_depth * 16), divide_up(context.multiprocessors() * 4, tiles)));
   if (parts <= 1) {
     sum_rows_kernel<T><<<tiles, block, 0, context.stream()>>>(rows, columns, load, store, nullptr);
     return;
   }
   T* partial = context.workspace<T>(parts * columns);
   sum_rows_kernel<T><<<dim3(tiles, parts), block, 0, context.stream()>>>(rows, columns, load, store, partial);
-  sum_rows_kernel<T><<<tiles, block, 0, context.stream()>>>(parts, columns, LoadMatrix<T>{partial, columns}, store, nullptr);
+  sum_rows_kernel<T>
+      <<<tiles, block, 0, context.stream()>>>(parts, columns, LoadMatrix<T>{partial, columns}, store, nullptr);
 }
 
 }  // namespace yoke::detail

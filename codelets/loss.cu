@@ -29,11 +29,12 @@ __global__ void __launch_bounds__(samples_per_block* Warp::count)
 }  // namespace
 
 template <class T, class F>
-void LossPass<T, F>::cuda(CudaContext& context, In<T, 2> y, In<std::int32_t> labels, In<T, 2> targets, Out<double> score,
-                          Out<T, 2> dy, double batch) {
+void LossPass<T, F>::cuda(CudaContext& context, In<T, 2> y, In<std::int32_t> labels, In<T, 2> targets,
+                          Out<double> score, Out<T, 2> dy, double batch) {
   const Index blocks = divide_up(y.extent(0), samples_per_block);
   double* block_scores = score && blocks > 1 ? context.workspace<double>(2 * blocks) : score.data;
-  loss_kernel<T, F><<<blocks, samples_per_block * Warp::count, 0, context.stream()>>>(y, labels, targets, block_scores, dy, T(1 / batch));
+  loss_kernel<T, F><<<blocks, samples_per_block * Warp::count, 0, context.stream()>>>(y, labels, targets, block_scores,
+                                                                                      dy, T(1 / batch));
   if (block_scores != score.data) sum_columns(context, block_scores, blocks, 2, score.data);
 }
 

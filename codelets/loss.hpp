@@ -34,7 +34,8 @@ struct LossRow {
   template <class Lanes>
   YOKE_HOST_DEVICE bool is_classified_right() const {
     int rivals = 0;
-    for (Index i = Lanes::lane(); i < outputs; i += Lanes::count) rivals += i < label ? !(y[i] < y[label]) : !(y[i] <= y[label]);
+    for (Index i = Lanes::lane(); i < outputs; i += Lanes::count)
+      rivals += i < label ? !(y[i] < y[label]) : !(y[i] <= y[label]);
     return Lanes::sum(rivals) == 0;
   }
 };
@@ -70,7 +71,8 @@ struct MseLoss {
       sum += error * error;
       if (row.dy) row.dy[i] = 2 * error * scale / row.outputs;
     }
-    return {Lanes::sum(sum) / row.outputs, static_cast<double>(!row.targets && row.template is_classified_right<Lanes>())};
+    return {Lanes::sum(sum) / row.outputs,
+            static_cast<double>(!row.targets && row.template is_classified_right<Lanes>())};
   }
 };
 
@@ -89,7 +91,8 @@ struct BceLoss {
       right += (y > 0) == (target > T(0.5));
       if (row.dy) row.dy[i] = (sigmoid(y) - target) * scale / row.outputs;
     }
-    const double correct = row.targets ? static_cast<double>(Lanes::sum(right)) / row.outputs : row.template is_classified_right<Lanes>();
+    const double correct =
+        row.targets ? static_cast<double>(Lanes::sum(right)) / row.outputs : row.template is_classified_right<Lanes>();
     return {Lanes::sum(sum) / row.outputs, correct};
   }
 };
@@ -99,11 +102,14 @@ struct BceLoss {
 template <class T, class F>
 struct LossPass {
   static constexpr auto name = F::name;
-  static void cpu(CpuContext&, In<T, 2> y, In<std::int32_t> labels, In<T, 2> targets, Out<double> score, Out<T, 2> dy, double batch);
-  static void cuda(CudaContext&, In<T, 2> y, In<std::int32_t> labels, In<T, 2> targets, Out<double> score, Out<T, 2> dy, double batch);
+  static void cpu(CpuContext&, In<T, 2> y, In<std::int32_t> labels, In<T, 2> targets, Out<double> score, Out<T, 2> dy,
+                  double batch);
+  static void cuda(CudaContext&, In<T, 2> y, In<std::int32_t> labels, In<T, 2> targets, Out<double> score, Out<T, 2> dy,
+                   double batch);
 
   YOKE_HOST_DEVICE static LossRow<T> row(Index n, In<T, 2> y, In<std::int32_t> labels, In<T, 2> targets, Out<T, 2> dy) {
-    return {&y(n, 0), y.extent(1), labels ? labels[n] : 0, targets ? &targets(n, 0) : nullptr, dy ? &dy(n, 0) : nullptr};
+    return {&y(n, 0), y.extent(1), labels ? labels[n] : 0, targets ? &targets(n, 0) : nullptr,
+            dy ? &dy(n, 0) : nullptr};
   }
 };
 

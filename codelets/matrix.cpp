@@ -109,15 +109,15 @@ void multiply_thin(CpuContext& context, const Product<T>& p) {
 
 void multiply_in_library(const Product<float>& p, float beta) {
   const dnnl_status_t status =
-      dnnl_sgemm(p.a.is_transposed() ? 'T' : 'N', p.b.is_transposed() ? 'T' : 'N', p.c.rows, p.c.columns, p.a.columns, 1,
-                 p.a.data, p.a.leading_stride(), p.b.data, p.b.leading_stride(), beta, p.c.data, p.c.row_stride);
+      dnnl_sgemm(p.a.is_transposed() ? 'T' : 'N', p.b.is_transposed() ? 'T' : 'N', p.c.rows, p.c.columns, p.a.columns,
+                 1, p.a.data, p.a.leading_stride(), p.b.data, p.b.leading_stride(), beta, p.c.data, p.c.row_stride);
   if (status != dnnl_success) throw Error("a matrix product failed in oneDNN with status " + std::to_string(status));
 }
 
 void multiply_in_library(const Product<double>& p, double beta) {
   const auto form = [](const auto& m) { return m.is_transposed() ? CblasTrans : CblasNoTrans; };
-  cblas_dgemm(CblasRowMajor, form(p.a), form(p.b), p.c.rows, p.c.columns, p.a.columns, 1, p.a.data, p.a.leading_stride(),
-              p.b.data, p.b.leading_stride(), beta, p.c.data, p.c.row_stride);
+  cblas_dgemm(CblasRowMajor, form(p.a), form(p.b), p.c.rows, p.c.columns, p.a.columns, 1, p.a.data,
+              p.a.leading_stride(), p.b.data, p.b.leading_stride(), beta, p.c.data, p.c.row_stride);
 }
 
 }  // namespace

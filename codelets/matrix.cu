@@ -52,23 +52,26 @@ template <class T>
 void multiply(CudaContext& context, const Product<T>& p) {
   if (p.c.rows * p.c.columns * p.a.columns <= 1 << 21 && p.a.columns <= 8192) return multiply_small(context, p);
   if (p.bias) {
-    for_each(context, p.c.rows * p.c.columns, [=] __device__(Index i) { finish(p, i / p.c.columns, i % p.c.columns, T{}); });
+    for_each(context, p.c.rows * p.c.columns,
+             [=] __device__(Index i) { finish(p, i / p.c.columns, i % p.c.columns, T{}); });
   }
   constexpr bool is_double = std::is_same_v<T, double>;
   constexpr cudaDataType type = is_double ? CUDA_R_64F : CUDA_R_32F;
   const auto form = [](const Matrix<const T>& m) { return m.is_transposed() ? CUBLAS_OP_T : CUBLAS_OP_N; };
   const T alpha = 1, beta = p.bias || p.accumulate ? 1 : 0;
   // cuBLAS is column-major, so it is asked for the transpose: c' = b' a'.
-  check(cublasGemmEx_64(context.cublas(), form(p.b), form(p.a), p.c.columns, p.c.rows, p.a.columns, &alpha, p.b.data, type,
-                        p.b.leading_stride(), p.a.data, type, p.a.leading_stride(), &beta, p.c.data, type, p.c.row_stride,
-                        is_double ? CUBLAS_COMPUTE_64F : compute_type(p.precision), CUBLAS_GEMM_DEFAULT),
-        "a matrix product");
+  check(
+      cublasGemmEx_64(context.cublas(), form(p.b), form(p.a), p.c.columns, p.c.rows, p.a.columns, &alpha, p.b.data,
+                      type, p.b.leading_stride(), p.a.data, type, p.a.leading_stride(), &beta, p.c.data, type,
+                      p.c.row_stride, is_double ? CUBLAS_COMPUTE_64F : compute_type(p.precision), CUBLAS_GEMM_DEFAULT),
+      "a matrix product");
 }
 
 template <class T>
 void sum_columns(CudaContext& context, const T* x, Index rows, Index columns, T* sums) {
   const Context::Scope scope(context);
-  sum_rows<T>(context, rows, columns, LoadMatrix<T>{x, columns}, [=] __device__(Index column, T sum) { sums[column] = sum; });
+  sum_rows<T>(context, rows, columns, LoadMatrix<T>{x, columns},
+              [=] __device__(Index column, T sum) { sums[column] = sum; });
 }
 
 template void multiply(CudaContext&, const Product<float>&);

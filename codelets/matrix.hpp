@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <concepts>
 
 #include "yoke/runtime/context.hpp"
 #include "yoke/runtime/view.hpp"
@@ -14,9 +15,14 @@ struct Matrix {
   T* data;
   Index rows, columns, row_stride, column_stride = 1;
 
-  YOKE_HOST_DEVICE T& operator()(Index row, Index column) const { return data[row * row_stride + column * column_stride]; }
+  YOKE_HOST_DEVICE T& operator()(Index row, Index column) const {
+    return data[row * row_stride + column * column_stride];
+  }
   Matrix transposed() const { return {data, columns, rows, column_stride, row_stride}; }
-  operator Matrix<const T>() const { return {data, rows, columns, row_stride, column_stride}; }
+  template <std::same_as<const T> U>
+  operator Matrix<U>() const {
+    return {data, rows, columns, row_stride, column_stride};
+  }
 
   /// BLAS's view of it, in row-major terms. With a single row or column both views hold, and the valid stride decides.
   bool is_transposed() const { return column_stride != 1 || row_stride < columns; }

@@ -57,7 +57,8 @@ void MaxPool2dForward<T>::cpu(CpuContext& context, In<T, 4> x, Out<T, 4> y, Out<
 }
 
 template <class T>
-void MaxPool2dBackward<T>::cpu(CpuContext& context, In<T, 4> dy, In<std::int32_t, 4> choice, Out<T, 4> dx, Window window) {
+void MaxPool2dBackward<T>::cpu(CpuContext& context, In<T, 4> dy, In<std::int32_t, 4> choice, Out<T, 4> dx,
+                               Window window) {
   const Index channels = dy.extent(3), image = dx.size() / dx.extent(0);
   for_each_row(context, dy.extent(0), image, [=](Index n) {
     std::fill_n(&dx(n, 0, 0, 0), image, T{});

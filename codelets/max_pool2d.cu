@@ -63,8 +63,8 @@ struct Collect {
 }  // namespace
 
 template <class T>
-void MaxPool2dForward<T>::cuda(CudaContext& context, In<T, 4> x, Out<T, 4> y, Out<std::int32_t, 4> choice, Window window,
-                               bool relu) {
+void MaxPool2dForward<T>::cuda(CudaContext& context, In<T, 4> x, Out<T, 4> y, Out<std::int32_t, 4> choice,
+                               Window window, bool relu) {
   for_each_position(context, y.size(), Choose<T>{x, y, choice, window, relu});
 }
 

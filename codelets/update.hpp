@@ -36,7 +36,9 @@ struct SgdRule {
   static constexpr auto name = "sgd_update";
   static constexpr int state_rows = 0;
   template <class T>
-  YOKE_HOST_DEVICE static T direction(const UpdateFactors<T>&, T gradient, InOut<T, 2>, Index) { return gradient; }
+  YOKE_HOST_DEVICE static T direction(const UpdateFactors<T>&, T gradient, InOut<T, 2>, Index) {
+    return gradient;
+  }
 };
 
 struct MomentumRule {

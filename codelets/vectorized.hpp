@@ -9,7 +9,7 @@
 // glibc has vector versions of these, but announces them only under -ffast-math.
 #if defined(__x86_64__) && defined(__GLIBC__) && !defined(__clang__)
 #if __GLIBC_PREREQ(2, 35)
-#define YOKE_HAS_VECTOR_VERSION(function)                                 \
+#define YOKE_HAS_VECTOR_VERSION(function)                                   \
   extern "C" [[gnu::simd("notinbranch")]] double function(double) noexcept; \
   extern "C" [[gnu::simd("notinbranch")]] float function##f(float) noexcept
 YOKE_HAS_VECTOR_VERSION(exp);

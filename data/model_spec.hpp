@@ -3,12 +3,10 @@
 #include <string>
 #include <vector>
 
+#include "yoke/codelets/target_kind.hpp"
 #include "yoke/runtime/shape.hpp"
 
 namespace yoke {
-
-/// What a model learns to give for a sample.
-enum class TargetKind { classify, regress, multilabel };
 
 /// What a model expects of its data.
 struct ModelSpec {

@@ -13,8 +13,12 @@ namespace yoke::detail::io {
 
 /// What the text of one cell stands for.
 struct ParsedCell {
-  enum Kind { number, word, missing };  ///< missing: blank, NaN or infinite
-                                        /// The marks of 1.234 and 1,234 are doubtful, as they may group thousands.
+  enum Kind {
+    number,
+    word,
+    missing
+  };  ///< missing: blank, NaN or infinite
+      /// The marks of 1.234 and 1,234 are doubtful, as they may group thousands.
   enum Mark { none, point, comma, doubtful_point, doubtful_comma, mark_count };
 
   Kind kind;

@@ -25,7 +25,8 @@ fs::path file_in(const fs::path& folder, const char* extension) {
 
 std::string make_private_folder() {
   constexpr std::size_t longest_path = 150;  // StarPU keeps paths in 256 bytes
-  for (const std::string& parent : {std::string("/dev/shm"), environment("TMPDIR").value_or("/tmp"), std::string("/tmp")}) {
+  for (const std::string& parent :
+       {std::string("/dev/shm"), environment("TMPDIR").value_or("/tmp"), std::string("/tmp")}) {
     std::string folder = parent + "/yoke-XXXXXX";
     if (folder.size() < longest_path && mkdtemp(folder.data())) return folder;
   }

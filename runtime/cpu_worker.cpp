@@ -36,7 +36,8 @@ class CpuRunner final : public RunnerFor<CpuContext> {
     return {memory, std::free};
   }
 
-  /// Sleeps, so that emulated workers can outnumber cores, and spins through the last part, which a sleep would overrun.
+  /// Sleeps, so that emulated workers can outnumber cores, and spins through the last part, which a sleep would
+  /// overrun.
   static void idle_until(double end) {
     constexpr double spin = 300;
     if (end - now() > spin) std::this_thread::sleep_for(std::chrono::duration<double, std::micro>(end - now() - spin));

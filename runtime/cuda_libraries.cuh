@@ -10,11 +10,13 @@
 namespace yoke {
 
 inline void check(cublasStatus_t status, std::string_view what) {
-  if (status != CUBLAS_STATUS_SUCCESS) throw Error(std::string(what) + " failed in cuBLAS: " + cublasGetStatusString(status));
+  if (status != CUBLAS_STATUS_SUCCESS)
+    throw Error(std::string(what) + " failed in cuBLAS: " + cublasGetStatusString(status));
 }
 
 inline void check(cudnnStatus_t status, std::string_view what) {
-  if (status != CUDNN_STATUS_SUCCESS) throw Error(std::string(what) + " failed in cuDNN: " + cudnnGetErrorString(status));
+  if (status != CUDNN_STATUS_SUCCESS)
+    throw Error(std::string(what) + " failed in cuDNN: " + cudnnGetErrorString(status));
 }
 
 /// Owns a handle of CUDA or one of its libraries, such as `Owned<cudaEvent_t, cudaEventDestroy>`.

@@ -128,7 +128,8 @@ std::size_t Engine::memory_of(int worker) const {
 
 double Engine::transfer_time(unsigned from_node, unsigned to_node, std::size_t bytes) {
   if (from_node == to_node) return 0;
-  const double time = starpu_transfer_latency(from_node, to_node) + bytes / starpu_transfer_bandwidth(from_node, to_node);
+  const double time =
+      starpu_transfer_latency(from_node, to_node) + bytes / starpu_transfer_bandwidth(from_node, to_node);
   return std::isfinite(time) ? time : 0;
 }
 
@@ -184,7 +185,7 @@ void Engine::print_stats() {
   if (!std::exchange(settings_.print_stats, false)) return;
   std::fflush(stdout);
   const double search = profile_->search_seconds;
-  fmt::print(stderr, "{}{} moved in {} transfers under {}{}\n", to_string(profile_->placement()),
+  fmt::print(stderr, "{}{}{} moved in {} transfers under {}{}\n", to_string(profile_->placement()), profile_->notes(),
              format_bytes(profile_->bytes_moved), profile_->transfers.load(), settings_.scheduler,
              search > 0 ? fmt::format("; {:.2f} s in cuDNN's algorithm search, which is now cached", search) : "");
 }

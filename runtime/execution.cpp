@@ -23,7 +23,8 @@ bool holds(const std::vector<std::uint32_t>& mask, int worker) { return (mask[wo
 std::vector<std::string> describe_calls(const Run& run) {
   std::vector<std::string> lines;
   for (const Call& call : run.calls) {
-    std::string line = call.label == call.bodies->name ? call.label : fmt::format("{} {}", call.label, call.bodies->name);
+    std::string line =
+        call.label == call.bodies->name ? call.label : fmt::format("{} {}", call.label, call.bodies->name);
     if (lines.empty() || lines.back() != line) lines.push_back(std::move(line));
   }
   return lines;
@@ -35,26 +36,26 @@ void refuse_on_worker_thread() {
 
 }  // namespace
 
-Execution::Execution(std::shared_ptr<Engine> engine, Devices devices)
-    : engine_(std::move(engine)), devices_(devices), profile_(engine_->workers(), !engine_->settings().slowdowns.empty()) {
-  if (std::ranges::none_of(engine_->workers(), [&](const Worker& worker) { return may_use(worker.device); })) {
-    throw InputError(fmt::format("{0} was asked for, but there is no {0} worker", devices == Devices::cpu ? "CPU" : "CUDA"));
+Execution::Execution(std::shared_ptr<Engine> engine, Devices devices, std::string purpose)
+    : engine_(std::move(engine)),
+      devices_(devices),
+      purpose_(std::move(purpose)),
+      profile_(engine_->workers(), !engine_->settings().slowdowns.empty()) {
+  if (std::ranges::none_of(engine_->workers(), [&](const Worker& worker) { return allows(devices_, worker.device); })) {
+    throw InputError(
+        fmt::format("{0} was asked for, but there is no {0} worker", devices == Devices::cpu ? "CPU" : "CUDA"));
   }
 }
 
 Execution::~Execution() { wait_until_load(0); }
 
-bool Execution::may_use(Device device) const {
-  return devices_ == Devices::all || (devices_ == Devices::cpu) == (device == Device::cpu);
-}
-
-std::vector<std::uint32_t> Execution::worker_mask(const Run& run, const Layout& layout) const {
+std::vector<std::uint32_t> Execution::worker_mask(const Run& run, const TaskLayout& layout) const {
   const auto cpu_only = std::ranges::find_if(run.calls, [](const Call& call) { return !call.bodies->cuda; });
   std::vector<std::uint32_t> mask(engine_->workers().size() / 32 + 1);
   std::size_t most_memory = 0;
   for (int id = 0; id < std::ssize(engine_->workers()); ++id) {
     const Device device = engine_->workers()[id].device;
-    if (!may_use(device) || (!run.workers.empty() && !std::ranges::count(run.workers, id))) continue;
+    if (!allows(devices_, device) || (!run.workers.empty() && !std::ranges::count(run.workers, id))) continue;
     if (device == Device::cuda && cpu_only != run.calls.end()) continue;
     most_memory = std::max(most_memory, engine_->memory_of(id));
     // StarPU would retry a task that is too large for ever.
@@ -66,29 +67,31 @@ std::vector<std::uint32_t> Execution::worker_mask(const Run& run, const Layout& 
                          : fmt::format("{} has no CUDA body, and no CPU worker may run it", cpu_only->bodies->name));
   }
   if (layout.bytes() > most_memory) {
-    throw Error(fmt::format("out of memory: the task {} needs {}, and no device has more than {}; use a smaller batch or model",
-                            run.name, format_bytes(layout.bytes()), format_bytes(most_memory)));
+    throw Error(
+        fmt::format("out of memory: the task {} needs {}, and no device has more than {}; use a smaller batch or model",
+                    run.name, format_bytes(layout.bytes()), format_bytes(most_memory)));
   }
   return mask;
 }
 
 Program Execution::compile(std::vector<Run> runs, bool in_team) {
   static std::atomic<std::uint64_t> next_identity = 0;
-  std::vector<Layout> layouts = lay_out(runs);
+  std::vector<TaskLayout> layouts = lay_out(runs);
   Program program;
   for (std::size_t i = 0; i < runs.size(); ++i) {
     Run& run = runs[i];
     Hash footprint;
     for (const Call& call : run.calls) footprint.add(call.footprint);
     const std::string name(run.calls.size() == 1 ? run.calls[0].bodies->name : "fused");
-    const std::vector<std::string> calls = describe_calls(run);
+    const std::string& title = purpose_.empty() ? run.name : purpose_;
+    const auto calls = purpose_.empty() ? describe_calls(run) : std::vector<std::string>();
 
     Task task{.identity = next_identity++,
               .in_team = in_team,
               .codelet = engine_->codelets().named(name),
               .worker_mask = worker_mask(run, layouts[i]),
               .workspace_bytes = &engine_->history().at(hash_of(footprint.value(), in_team), name + " workspace bytes"),
-              .usage = {profile_.usage(run.name, calls), engine_->profile().usage(run.name, calls)}};
+              .usage = {profile_.usage(title, calls), engine_->profile().usage(title, calls)}};
     for (const WorkerKind& kind : engine_->kinds()) {
       const std::uint64_t key = hash_of("task", footprint.value(), kind.hardware);
       task.estimates.push_back(&engine_->history().at(key, fmt::format("task {} on {}", name, kind.name)));

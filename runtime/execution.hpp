@@ -18,14 +18,14 @@ struct Program {
 class Execution {
  public:
   /// Throws InputError if there is no worker of the wanted device.
-  Execution(std::shared_ptr<Engine> engine, Devices devices);
+  /// With a `purpose`, all its tasks are reported together under that name.
+  Execution(std::shared_ptr<Engine> engine, Devices devices, std::string purpose = {});
   Execution(const Execution&) = delete;
   Execution& operator=(const Execution&) = delete;
   /// Waits, and drops any error.
   ~Execution();
 
   Engine& engine() const { return *engine_; }
-  bool may_use(Device device) const;
 
   /// Throws Error if a run fits in the memory of none of its workers.
   Program compile(std::vector<Run> runs, bool in_team = false);
@@ -48,13 +48,14 @@ class Execution {
   void finish(Submission& submission);
 
  private:
-  std::vector<std::uint32_t> worker_mask(const Run& run, const Layout& layout) const;
+  std::vector<std::uint32_t> worker_mask(const Run& run, const TaskLayout& layout) const;
   void fit_scratch(Task& task);
   void enqueue(const Program& program, Submission::Options options);
   void wait_until_load(double load);
 
   std::shared_ptr<Engine> engine_;
   Devices devices_;
+  std::string purpose_;
   Profile profile_;
 
   std::mutex submitter_mutex_;  // held by the one thread that is submitting or waiting

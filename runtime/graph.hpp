@@ -55,6 +55,12 @@ class Graph {
     add(detail::make_call<K>(arguments...));
   }
 
+  /// Records `K<float>` or `K<double>`, as `dtype` says. `Extra` follows that template argument.
+  template <template <class...> class K, class... Extra, class... Arguments>
+  void call(DType dtype, const Arguments&... arguments) {
+    dtype == DType::f64 ? call<K<double, Extra...>>(arguments...) : call<K<float, Extra...>>(arguments...);
+  }
+
   const Runtime& runtime() const { return runtime_; }
   const std::vector<Node>& nodes() const { return nodes_; }
   const std::vector<Sum>& sums() const { return sums_; }

@@ -47,7 +47,8 @@ void History::load() {
   lines.imbue(std::locale::classic());
   std::uint64_t key = 0;
   double value = 0;
-  for (std::string description; lines >> std::hex >> key >> value && lines.ignore() && std::getline(lines, description);) {
+  for (std::string description;
+       lines >> std::hex >> key >> value && lines.ignore() && std::getline(lines, description);) {
     Entry& entry = entries_[key];
     if (entry.estimate.changed_) continue;
     entry.description = description;
@@ -63,7 +64,8 @@ void History::save() {
   load();
   std::string text;
   for (const auto& [key, entry] : entries_) {
-    if (!std::isfinite(entry.estimate.value()) || (entries_.size() > most_entries && !entry.estimate.changed_)) continue;
+    if (!std::isfinite(entry.estimate.value()) || (entries_.size() > most_entries && !entry.estimate.changed_))
+      continue;
     text += fmt::format("{:016x} {} {}\n", key, entry.estimate.value(), entry.description);
   }
   cache_.write(file_, text);

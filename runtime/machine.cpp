@@ -33,7 +33,8 @@ std::vector<unsigned> usable_cores() {
   hwloc_topology_set_cache_types_filter(topology, HWLOC_TYPE_FILTER_KEEP_NONE);
   cpu_set_t allowed;
   const bool loaded = hwloc_topology_load(topology) == 0;
-  const bool restricted = loaded && hwloc_topology_is_thissystem(topology) && !sched_getaffinity(0, sizeof allowed, &allowed);
+  const bool restricted =
+      loaded && hwloc_topology_is_thissystem(topology) && !sched_getaffinity(0, sizeof allowed, &allowed);
 
   std::vector<unsigned> cores;
   hwloc_obj_t thread = nullptr, last_core = nullptr;

@@ -53,8 +53,9 @@ std::string to_string(const Placement& placement) {
                                   "total ms", "us per task", "moved", placement.emulated ? "  (emulated)" : "");
   for (std::size_t i = 0; i < lines.size(); ++i) {
     const Placement::Row& row = lines[i].row;
-    table += fmt::format("{:<{}}  {:<8} {:>9} {:>11.2f} {:>11.1f} {:>10}\n", title_of(row), width, row.worker, row.tasks,
-                         row.seconds * 1e3, row.seconds * 1e6 / row.tasks, detail::format_bytes(row.bytes_moved));
+    table +=
+        fmt::format("{:<{}}  {:<8} {:>9} {:>11.2f} {:>11.1f} {:>10}\n", title_of(row), width, row.worker, row.tasks,
+                    row.seconds * 1e3, row.seconds * 1e6 / row.tasks, detail::format_bytes(row.bytes_moved));
     const bool last_of_task = i + 1 == lines.size() || lines[i + 1].row.calls != row.calls;
     if (!last_of_task || title_of(row) != row.task) continue;
     for (const std::string& call : row.calls) table += call == row.task ? "" : fmt::format("    {}\n", call);

@@ -24,4 +24,14 @@ Placement Profile::placement() const {
   return placement;
 }
 
+void Profile::note(const std::string& line) {
+  const std::scoped_lock lock(mutex_);
+  if (notes_.find(line + '\n') == std::string::npos) notes_ += line + '\n';
+}
+
+std::string Profile::notes() const {
+  const std::scoped_lock lock(mutex_);
+  return notes_;
+}
+
 }  // namespace yoke::detail

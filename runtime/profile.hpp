@@ -22,6 +22,9 @@ class Profile {
   /// One Usage per worker for the tasks with this name and these calls. The address is stable.
   Usage* usage(const std::string& task, const std::vector<std::string>& calls);
   Placement placement() const;
+  /// Adds a line to what YOKE_STATS prints, unless it is there already.
+  void note(const std::string& line);
+  std::string notes() const;
 
   std::atomic<Index> allocations = 0, transfers = 0, bytes_moved = 0;
   std::atomic<double> search_seconds = 0;
@@ -35,6 +38,7 @@ class Profile {
   mutable std::mutex mutex_;
   std::map<Key, std::vector<Usage>> entries_;
   std::vector<const Entry*> in_order_;
+  std::string notes_;
 };
 
 }  // namespace yoke::detail

@@ -19,6 +19,11 @@ enum class Device { cpu, cuda };
 /// Which workers a piece of work may use.
 enum class Devices { all, cpu, cuda };
 
+/// Whether `devices` includes `device`.
+constexpr bool allows(Devices devices, Device device) {
+  return devices == Devices::all || (devices == Devices::cpu) == (device == Device::cpu);
+}
+
 /// One of StarPU's workers: a core, or a stream of a GPU.
 struct Worker {
   std::string name;  ///< "cpu3", "cuda0"

@@ -61,7 +61,8 @@ bool place_workers(starpu_conf& conf, StartingConditions& conditions) {
   }
   const std::vector<unsigned> cores = usable_cores();
   const int count = static_cast<int>(cores.size()), allowed = std::min(count, cpu_quota().value_or(count));
-  if (conf.ncpus < 0) conf.ncpus = std::clamp(allowed - conf.ncuda - std::max(conf.reserve_ncpus, 0), 0, STARPU_MAXCPUS);
+  if (conf.ncpus < 0)
+    conf.ncpus = std::clamp(allowed - conf.ncuda - std::max(conf.reserve_ncpus, 0), 0, STARPU_MAXCPUS);
   conf.reserve_ncpus = 0;
   conf.use_explicit_workers_bindid = 1;
   for (int worker = 0; worker < STARPU_NMAXWORKERS; ++worker) conf.workers_bindid[worker] = cores[worker % count];

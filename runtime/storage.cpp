@@ -23,7 +23,9 @@ struct StorageInterface {
   }
 
   std::size_t allocation() const { return aligned(std::max<std::size_t>(storage->bytes_, 1)); }
-  int flags() const { return STARPU_MALLOC_COUNT | (storage->role_ == Storage::Role::scratch ? 0 : STARPU_MALLOC_PINNED); }
+  int flags() const {
+    return STARPU_MALLOC_COUNT | (storage->role_ == Storage::Role::scratch ? 0 : STARPU_MALLOC_PINNED);
+  }
 
   static void register_handle(starpu_data_handle_t handle, int home, void* interface) {
     for (int node = 0; node < STARPU_MAXNODES; ++node) {
@@ -106,7 +108,8 @@ starpu_data_handle_t Storage::handle() {
 
 template <class Use>
 void Storage::on_host(int mode, const Use& use) {
-  if (starpu_worker_get_id() >= 0) throw InputError("a codelet's body must use its arguments, not read or write a Tensor");
+  if (starpu_worker_get_id() >= 0)
+    throw InputError("a codelet's body must use its arguments, not read or write a Tensor");
   const Engine::Awake awake(*engine_);
   starpu_data_acquire_on_node(handle(), STARPU_MAIN_RAM, static_cast<starpu_data_access_mode>(mode));
   use(pointer_in(&StorageInterface::of(handle_)));
@@ -122,7 +125,9 @@ starpu_data_handle_t Storage::handle_for(bool reads) {
   return handle();
 }
 
-std::byte* Storage::pointer_in(void* buffer) { return reinterpret_cast<std::byte*>(StorageInterface::of(buffer).pointer); }
+std::byte* Storage::pointer_in(void* buffer) {
+  return reinterpret_cast<std::byte*>(StorageInterface::of(buffer).pointer);
+}
 
 void Storage::read(std::size_t offset, std::span<std::byte> into) {
   handle_for(true);
@@ -137,6 +142,12 @@ void Storage::write(std::size_t offset, std::span<const std::byte> from) {
   on_host(whole ? STARPU_W : STARPU_RW,
           [&](std::byte* memory) { std::memcpy(memory + offset, from.data(), from.size()); });
   set_failure(nullptr);
+}
+
+std::shared_ptr<Storage> Storage::copy() {
+  auto result = std::make_shared<Storage>(engine_, bytes_, role_);
+  if (written_) on_host(STARPU_R, [&](const std::byte* memory) { result->write(0, {memory, bytes_}); });
+  return result;
 }
 
 void Storage::prefetch(unsigned node) {

@@ -40,6 +40,7 @@ class Storage {
 
   void read(std::size_t offset, std::span<std::byte> into);
   void write(std::size_t offset, std::span<const std::byte> from);
+  std::shared_ptr<Storage> copy();
   /// Makes the value present on a memory node, unless it has none yet.
   void prefetch(unsigned node);
 

@@ -72,7 +72,8 @@ double Submission::predicted_time(Device device, int number) const {
   const Engine& engine = execution_.engine();
   // StarPU numbers CPU cores apart only under emulation, where there are no other workers.
   int worker = device == Device::cuda ? starpu_worker_get_by_devid(STARPU_CUDA_WORKER, number) : number;
-  if (device == Device::cpu && engine.settings().slowdowns.empty()) worker = static_cast<int>(engine.workers().size()) - 1;
+  if (device == Device::cpu && engine.settings().slowdowns.empty())
+    worker = static_cast<int>(engine.workers().size()) - 1;
   const double time = task_->estimates[engine.kind_of(worker, task_->in_team)]->value() * options_.repeats;
   return std::isnan(time) ? time : std::max(time, shortest);
 }
@@ -95,17 +96,18 @@ void Submission::run(void** buffers) noexcept {
 }
 
 void Submission::run_calls(void** buffers) {
-  const Layout& layout = task_->layout;
+  const TaskLayout& layout = task_->layout;
   std::span<std::byte> scratch;
   if (scratch_) scratch = {Storage::pointer_in(buffers[layout.buffers.size()]), scratch_->bytes()};
 
   thread_local std::vector<void*> operands;
   operands.clear();
   for (const auto& [buffer, offset] : layout.places) {
-    if (buffer == Layout::Place::none) {
+    if (buffer == TaskLayout::Place::none) {
       operands.push_back(nullptr);
     } else {
-      operands.push_back((buffer == Layout::Place::arena ? scratch.data() : Storage::pointer_in(buffers[buffer])) + offset);
+      operands.push_back((buffer == TaskLayout::Place::arena ? scratch.data() : Storage::pointer_in(buffers[buffer])) +
+                         offset);
     }
   }
 
@@ -121,7 +123,8 @@ void Submission::run_calls(void** buffers) {
 void Submission::account() noexcept {
   if (worker_ < 0) return;  // STARPU_DISABLE_KERNELS
   const double end = now(), time = end - std::max(started_, std::exchange(last_finish(worker_), end));
-  if (typical_) task_->estimates[execution_.engine().kind_of(worker_, task_->in_team)]->observe(time / options_.repeats);
+  if (typical_)
+    task_->estimates[execution_.engine().kind_of(worker_, task_->in_team)]->observe(time / options_.repeats);
 
   Index bytes = 0;
   for (const Buffer& buffer : task_->layout.buffers) bytes += static_cast<Index>(buffer.storage->claim_moved_bytes());

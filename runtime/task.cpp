@@ -16,7 +16,7 @@ struct Use {
   int first_call, last_call;
   std::set<std::pair<std::size_t, std::size_t>> written;  // byte ranges
   bool reads_old_value = false;
-  Layout::Place place;
+  TaskLayout::Place place;
 
   bool has_written(std::size_t begin, std::size_t end) const {
     for (const auto& [from, to] : written) begin = from <= begin ? std::max(begin, to) : begin;
@@ -60,22 +60,22 @@ class Uses {
 
 }  // namespace
 
-std::size_t Layout::bytes() const {
+std::size_t TaskLayout::bytes() const {
   std::size_t total = arena_bytes;
   for (const Buffer& buffer : buffers) total += buffer.storage->bytes();
   return total;
 }
 
-std::vector<Layout> lay_out(std::span<const Run> runs) {
+std::vector<TaskLayout> lay_out(std::span<const Run> runs) {
   std::vector<Uses> uses(runs.begin(), runs.end());
   std::unordered_map<const Storage*, int> users;
   for (const Uses& of_run : uses) {
     for (const Use& use : of_run.all) ++users[use.storage.get()];
   }
 
-  std::vector<Layout> layouts(runs.size());
+  std::vector<TaskLayout> layouts(runs.size());
   for (std::size_t i = 0; i < runs.size(); ++i) {
-    Layout& layout = layouts[i];
+    TaskLayout& layout = layouts[i];
     std::vector<Use*> locals;
     std::vector<Lifetime> lifetimes;
     for (Use& use : uses[i].all) {
@@ -88,11 +88,11 @@ std::vector<Layout> lay_out(std::span<const Run> runs) {
       }
     }
     layout.arena_bytes = lay_out(lifetimes);
-    for (std::size_t j = 0; j < locals.size(); ++j) locals[j]->place = {Layout::Place::arena, lifetimes[j].offset};
+    for (std::size_t j = 0; j < locals.size(); ++j) locals[j]->place = {TaskLayout::Place::arena, lifetimes[j].offset};
 
     for (const Call& call : runs[i].calls) {
       for (const auto& [tensor, access] : call.operands) {
-        layout.places.push_back(tensor ? uses[i].of(tensor).place : Layout::Place{});
+        layout.places.push_back(tensor ? uses[i].of(tensor).place : TaskLayout::Place{});
         layout.places.back().offset += tensor.offset();
       }
     }

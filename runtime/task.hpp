@@ -25,7 +25,7 @@ struct Buffer {
 };
 
 /// Where the operands of a run live.
-struct Layout {
+struct TaskLayout {
   struct Place {
     static constexpr int none = -2, arena = -1;
     int buffer = none;
@@ -33,7 +33,7 @@ struct Layout {
   };
 
   std::vector<Buffer> buffers;
-  std::vector<Place> places;  ///< for each operand of each call
+  std::vector<Place> places;    ///< for each operand of each call
   std::size_t arena_bytes = 0;  ///< for the temporaries that never leave the run, at the start of scratch memory
 
   /// The memory that a worker needs for the run, without library workspaces.
@@ -41,18 +41,18 @@ struct Layout {
 };
 
 /// Lays out the runs of one step together, since a temporary that two of them use needs a handle.
-std::vector<Layout> lay_out(std::span<const Run> runs);
+std::vector<TaskLayout> lay_out(std::span<const Run> runs);
 
 /// A run that is ready to be submitted any number of times.
 struct Task {
   Run run;
-  Layout layout;
+  TaskLayout layout;
   std::uint64_t identity;  ///< unique in the process
   bool in_team;
   starpu_codelet* codelet;
   std::vector<std::uint32_t> worker_mask;
-  std::vector<Estimate*> estimates;     ///< per kind of worker, for one repeat
-  Estimate* workspace_bytes;            ///< the most that its bodies have asked for
+  std::vector<Estimate*> estimates;      ///< per kind of worker, for one repeat
+  Estimate* workspace_bytes;             ///< the most that its bodies have asked for
   std::array<Profile::Usage*, 2> usage;  ///< in the execution's profile and in the process's
   std::shared_ptr<Storage> scratch;
 };

@@ -51,8 +51,8 @@ std::string format_bytes(std::size_t bytes) {
 std::string suggestion(std::string_view word, std::span<const std::string> choices) {
   if (choices.empty()) return "there are none to choose from";
   const auto distance = [&](const std::string& choice) {
-    const bool abbreviates = word.size() >= 3 && choice.size() >= 3 &&
-                             (choice.starts_with(word) || word.starts_with(choice));
+    const bool abbreviates =
+        word.size() >= 3 && choice.size() >= 3 && (choice.starts_with(word) || word.starts_with(choice));
     return std::min(edit_distance(word, choice), abbreviates ? std::size_t{2} : SIZE_MAX);
   };
   const std::string& nearest = *std::ranges::min_element(choices, {}, distance);

@@ -17,4 +17,7 @@ function(yoke_add_tests folder)
   set_tests_properties(${folder} PROPERTIES TIMEOUT 900 RUN_SERIAL ON)
 endfunction()
 
+yoke_add_tests(codelets)
+yoke_add_tests(layers)
+yoke_add_tests(training)
 yoke_add_tests(data JPEG::JPEG LibArchive::LibArchive LibLZMA::LibLZMA PNG::PNG ZLIB::ZLIB)

@@ -38,3 +38,11 @@ cuda_home() {
     return
   done
 }
+
+# Prints the checkout's files, committed or new, that match any of the patterns.
+project_files() {
+  local file
+  git -C "$YOKE_ROOT" ls-files --cached --others --exclude-standard -- "$@" | while read -r file; do
+    [[ ! -f $YOKE_ROOT/$file ]] || echo "$file"
+  done
+}

@@ -1,0 +1,12 @@
+#pragma once
+
+// Everything that a program built on Yoke needs.
+
+#include "yoke/data/idx.hpp"
+#include "yoke/data/synthetic.hpp"
+#include "yoke/layers/all.hpp"
+#include "yoke/layers/model.hpp"
+#include "yoke/runtime/error.hpp"
+#include "yoke/runtime/runtime.hpp"
+#include "yoke/training/evaluator.hpp"
+#include "yoke/training/trainer.hpp"

@@ -1,0 +1,61 @@
+#include "yoke/layers/fusion.hpp"
+
+#include "yoke/codelets/conv2d.hpp"
+#include "yoke/layers/activation.hpp"
+#include "yoke/layers/conv2d.hpp"
+#include "yoke/layers/max_pool2d.hpp"
+#include "yoke/layers/reshape.hpp"
+#include "yoke/layers/windows.hpp"
+
+namespace yoke::detail {
+namespace {
+
+template <class L>
+const L* layer_at(std::span<const LayerNode> nodes, std::size_t position) {
+  return position < nodes.size() ? nodes[position].layer.as<L>() : nullptr;
+}
+
+/// conv2d on few channels, relu, 2x2 max_pool2d and, if it follows, flatten.
+std::optional<Fusion> conv_relu_pool(std::span<const LayerNode> nodes, bool needs_input_gradient) {
+  const auto* conv = layer_at<Conv2d>(nodes, 0);
+  const auto* pool = layer_at<MaxPool2d>(nodes, 2);
+  if (needs_input_gradient || !conv || !layer_at<Relu>(nodes, 1) || !pool) return std::nullopt;
+  const Shape& input = nodes[0].input;
+  const Conv2dSettings shape{window_of(*conv), conv->groups};
+  if (window_of(*pool) != Window{{2, 2}, {2, 2}} ||
+      !Convolution::of(shape, {1, input[1], input[2], input[0]}, conv->filters).is_narrow()) {
+    return std::nullopt;
+  }
+
+  const bool flatten = layer_at<Flatten>(nodes, 3) != nullptr;
+  const int layers = flatten ? 4 : 3;
+  return Fusion{layers, [=, output = nodes[layers - 1].output](Pass& pass, const Tensor& x) -> Recorded {
+                  const Conv2dSettings settings{shape.window, shape.groups, pass.precision()};
+                  const Tensor y = pass.temporary(inner_shape(output, x.shape()[0]));
+                  const Tensor choice = pass.temporary(y.shape(), DType::u8);
+                  pass.call<ConvReluPoolForward>(x, pass.parameter("weight"), pass.parameter("bias"), y, choice,
+                                                 settings, flatten);
+                  return {y, [=](Pass& back, const Tensor& dy) {
+                            back.call<ConvReluPoolBackward>(x, dy, choice, back.gradient("weight"),
+                                                            back.gradient("bias"), settings, flatten);
+                            return Tensor();
+                          }};
+                }};
+}
+
+std::optional<Fusion> relu_pool(std::span<const LayerNode> nodes, bool /*needs_input_gradient*/) {
+  const auto* pool = layer_at<MaxPool2d>(nodes, 1);
+  if (!layer_at<Relu>(nodes, 0) || !pool) return std::nullopt;
+  return Fusion{2, [pool](Pass& pass, const Tensor& x) { return record_max_pool(pass, x, window_of(*pool), true); }};
+}
+
+}  // namespace
+
+std::optional<Fusion> find_fusion(std::span<const LayerNode> nodes, bool needs_input_gradient) {
+  for (const auto rule : {conv_relu_pool, relu_pool}) {
+    if (auto fusion = rule(nodes, needs_input_gradient)) return fusion;
+  }
+  return std::nullopt;
+}
+
+}  // namespace yoke::detail

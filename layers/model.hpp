@@ -1,0 +1,43 @@
+#pragma once
+
+#include <map>
+
+#include "yoke/layers/architecture.hpp"
+
+namespace yoke {
+
+/// Tensors under the names, and in the shapes and order, of the matching torch.nn.Sequential's state dict.
+using StateDict = std::map<std::string, Array>;
+
+struct ModelOptions {
+  Precision precision = Precision::f32;
+  std::uint64_t seed = 0;  ///< for the first weights, which follow PyTorch's distributions
+};
+
+/// A network with its weights. Copies share them.
+class Model {
+ public:
+  /// Throws InputError, naming the layer, the shapes and a remedy, if the architecture does not fit together.
+  Model(const Runtime& runtime, Architecture architecture, const ModelOptions& options = {});
+
+  const Runtime& runtime() const;
+  const Architecture& architecture() const;
+  Precision precision() const;
+  /// The shape of one sample's output.
+  const Shape& output() const;
+  Index parameter_count() const;
+
+  /// Draws every parameter anew, uniformly from [-bound, bound).
+  void initialize_uniform(double bound, std::uint64_t seed = 0);
+  StateDict state_dict() const;
+  /// Changes nothing, and throws InputError listing them, if tensors are missing, unexpected or of the wrong shape.
+  void load_state_dict(const StateDict& tensors);
+
+  const std::vector<detail::LayerNode>& nodes() const;
+
+ private:
+  struct State;
+  std::shared_ptr<State> state_;
+};
+
+}  // namespace yoke

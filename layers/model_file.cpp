@@ -1,0 +1,250 @@
+#include <algorithm>
+#include <cstring>
+#include <fstream>
+#include <set>
+
+#include <fmt/core.h>
+#include <nlohmann/json.hpp>
+
+#include "yoke/layers/architecture.hpp"
+#include "yoke/layers/registry.hpp"
+#include "yoke/runtime/error.hpp"
+#include "yoke/runtime/text.hpp"
+
+namespace yoke {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+constexpr std::size_t largest_file = 16 << 20;
+constexpr int deepest_nesting = 64;
+const std::vector<std::string> loss_names{"cross_entropy", "mse", "bce"},
+    task_names{"classify", "regress", "multilabel"};
+
+/// Reads one JSON object. `place` starts each of its errors.
+class Object {
+ public:
+  Object(const Json& json, std::string place) : json_(json), place_(std::move(place)) {
+    if (!json.is_object()) fail(fmt::format("it must be an object in braces, not {}", shown(json)));
+  }
+
+  [[noreturn]] void fail(const std::string& cause) const { throw InputError(place_ + cause); }
+
+  void allow_only(const std::vector<std::string>& keys) const {
+    for (const auto& [key, value] : json_.items()) {
+      if (!std::ranges::count(keys, key)) fail(fmt::format("unknown key '{}'; {}", key, detail::suggestion(key, keys)));
+    }
+  }
+
+  bool has(const char* key) const { return json_.contains(key); }
+
+  const Json& at(const char* key) const {
+    if (!has(key)) fail(fmt::format("the key '{}' is missing", key));
+    return json_[key];
+  }
+
+  void require(bool holds, const char* key, std::string_view what) const {
+    if (!holds) fail(fmt::format("'{}' must be {}, not {}", key, what, shown(at(key))));
+  }
+
+  void read(const char* key, bool& value) const {
+    require(at(key).is_boolean(), key, "true or false");
+    value = at(key);
+  }
+
+  void read(const char* key, double& value) const {
+    require(at(key).is_number(), key, "a number");
+    value = at(key);
+  }
+
+  void read(const char* key, int& value) const {
+    require(is_int(at(key)), key, "a whole number below 2^31");
+    value = at(key);
+  }
+
+  void read(const char* key, Size2& value) const {
+    const Json& json = at(key);
+    const bool is_pair = json.is_array() && json.size() == 2 && is_int(json[0]) && is_int(json[1]);
+    require(is_pair || is_int(json), key, "a whole number below 2^31, or [height, width]");
+    value = is_pair ? Size2(json[0], json[1]) : Size2(json.get<int>());
+  }
+
+  void read(const char* key, std::optional<Size2>& value) const { read(key, value.emplace()); }
+
+  void read(const char* key, Shape& value) const {
+    const Json& json = at(key);
+    require(json.is_array() && json.size() <= Shape::max_rank &&
+                std::ranges::all_of(json, [](const Json& extent) { return extent.is_null() || is_int(extent); }),
+            key, "a list of whole numbers below 2^31, such as [1, 28, 28]");
+    std::vector<Index> extents;
+    for (const Json& extent : json) extents.push_back(extent.is_null() ? any_steps : extent.get<Index>());
+    value = Shape(extents);
+  }
+
+  template <class Enum>
+  Enum choice(const char* key, const std::vector<std::string>& names) const {
+    require(at(key).is_string(), key, "a name in quotes");
+    const std::string name = at(key);
+    const auto found = std::ranges::find(names, name);
+    if (found == names.end()) fail(fmt::format("there is no {} '{}'; {}", key, name, detail::suggestion(name, names)));
+    return static_cast<Enum>(found - names.begin());
+  }
+
+ private:
+  static bool is_int(const Json& json) {
+    return json.is_number() && std::abs(json.get<double>()) < 0x1p31 &&
+           json.get<double>() == std::floor(json.get<double>());
+  }
+
+  static std::string shown(const Json& json) {
+    const std::string text = json.dump(-1, ' ', true);
+    return text.size() > 60 ? text.substr(0, 60) + "..." : text;
+  }
+
+  const Json& json_;
+  std::string place_;
+};
+
+std::vector<Layer> read_layers(const Object& parent, const char* key, const std::string& prefix);
+
+Layer read_layer(const Json& json, const std::string& path) {
+  const Object untyped(json, fmt::format("layer {}: ", path));
+  untyped.require(untyped.at("type").is_string(), "type", "a name in quotes");
+  std::optional<Layer> layer;
+  try {
+    layer = detail::default_layer(json["type"].get<std::string>());
+  } catch (const InputError& error) {
+    untyped.fail(error.what());
+  }
+
+  const Object object(json, fmt::format("layer {} ({}): ", path, layer->type()));
+  const std::vector<Key> keys = layer->keys();
+  std::vector<std::string> names{"type"};
+  for (const Key& key : keys) names.emplace_back(key.name);
+  object.allow_only(names);
+  for (const Key& key : keys) {
+    if (!key.is_required && !object.has(key.name)) continue;
+    std::visit(
+        [&]<class T>(T* member) {
+          if constexpr (std::is_same_v<T, std::vector<Layer>>) {
+            *member = read_layers(object, key.name, fmt::format("{}.{}.", path, key.name));
+          } else {
+            object.read(key.name, *member);
+          }
+        },
+        key.member);
+  }
+  return *layer;
+}
+
+std::vector<Layer> read_layers(const Object& parent, const char* key, const std::string& prefix) {
+  parent.require(parent.at(key).is_array(), key, "a list of layers");
+  std::vector<Layer> layers;
+  for (const Json& json : parent.at(key)) layers.push_back(read_layer(json, prefix + std::to_string(layers.size())));
+  return layers;
+}
+
+/// Refuses what a JSON parser would let pass: a repeated key, whose first value would be lost, and deep nesting.
+Json parse(std::string_view text) {
+  std::vector<std::set<std::string>> open_objects;
+  const auto check = [&](int depth, Json::parse_event_t event, Json& parsed) {
+    if (depth > deepest_nesting) throw InputError(fmt::format("it nests more than {} levels deep", deepest_nesting));
+    if (event == Json::parse_event_t::object_start) open_objects.emplace_back();
+    if (event == Json::parse_event_t::object_end) open_objects.pop_back();
+    if (event == Json::parse_event_t::key && !open_objects.back().insert(parsed).second) {
+      throw InputError(fmt::format("the key {} appears twice in one object", parsed.dump()));
+    }
+    return true;
+  };
+  if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff"))
+    throw InputError("it is UTF-16 text; save it as UTF-8");
+  try {
+    return Json::parse(text, check, true, true);
+  } catch (const Json::exception& error) {
+    throw InputError(fmt::format("it is not valid JSON:{}", std::strchr(error.what(), ']') + 1));
+  }
+}
+
+Json json_of(const Shape& shape) {
+  Json extents = Json::array();
+  for (const Index extent : shape) extents.push_back(extent == any_steps ? Json() : Json(extent));
+  return extents;
+}
+
+Json json_of(const Size2& size) {
+  return size.height == size.width ? Json(size.height) : Json{size.height, size.width};
+}
+
+Json json_of(const std::vector<Layer>& layers) {
+  Json list = Json::array();
+  for (Layer layer : layers) {
+    Json& object = list.emplace_back(Json{{"type", layer.type()}});
+    for (const Key& key : layer.keys()) {
+      std::visit(
+          [&]<class T>(const T* member) {
+            if constexpr (std::is_arithmetic_v<T>) {
+              object[key.name] = *member;
+            } else if constexpr (std::is_same_v<T, std::optional<Size2>>) {
+              if (*member) object[key.name] = json_of(**member);
+            } else {
+              object[key.name] = json_of(*member);
+            }
+          },
+          key.member);
+    }
+  }
+  return list;
+}
+
+}  // namespace
+
+Architecture parse_model(std::string_view json) {
+  const Json root = parse(json);
+  const Object object(root, "");
+  object.allow_only({"input", "layers", "loss", "task", "classes", "preprocess"});
+  Architecture architecture;
+  object.read("input", architecture.input);
+  architecture.layers = read_layers(object, "layers", "");
+  if (object.has("loss")) architecture.loss = object.choice<Loss>("loss", loss_names);
+  if (object.has("task")) architecture.task = object.choice<TargetKind>("task", task_names);
+  if (object.has("classes")) {
+    const Json& classes = root["classes"];
+    object.require(classes.is_array() && std::ranges::all_of(classes, &Json::is_string), "classes",
+                   "a list of names in quotes");
+    architecture.classes = classes;
+    object.require(std::set(architecture.classes.begin(), architecture.classes.end()).size() == classes.size(),
+                   "classes", "a list of different names");
+  }
+  if (object.has("preprocess")) {
+    Object(root["preprocess"], "preprocess: ").allow_only({"scale", "mean", "std", "invert", "resize"});
+    architecture.preprocess = root["preprocess"].dump();
+  }
+  architecture.output();
+  return architecture;
+}
+
+Architecture read_model_file(const std::filesystem::path& file) {
+  try {
+    std::ifstream in(file, std::ios::binary);
+    if (!in || std::filesystem::is_directory(file)) throw InputError(in ? "it is a folder" : std::strerror(errno));
+    std::string text;
+    for (char block[1 << 16]; text.size() <= largest_file && in.read(block, sizeof block).gcount() > 0;)
+      text.append(block, in.gcount());
+    if (text.size() > largest_file) throw InputError(fmt::format("it is larger than {} MiB", largest_file >> 20));
+    return parse_model(text);
+  } catch (const InputError& error) {
+    throw InputError(fmt::format("model file {}: {}", file.string(), error.what()));
+  }
+}
+
+std::string to_json(const Architecture& architecture) {
+  Json root{{"input", json_of(architecture.input)},
+            {"layers", json_of(architecture.layers)},
+            {"loss", loss_names[static_cast<int>(architecture.loss)]},
+            {"task", task_names[static_cast<int>(architecture.target_kind())]}};
+  if (!architecture.classes.empty()) root["classes"] = architecture.classes;
+  if (!architecture.preprocess.empty()) root["preprocess"] = parse(architecture.preprocess);
+  return root.dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
+}  // namespace yoke

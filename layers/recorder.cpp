@@ -1,0 +1,98 @@
+#include "yoke/layers/recorder.hpp"
+
+#include <ranges>
+
+#include <fmt/core.h>
+
+#include "yoke/codelets/transpose.hpp"
+#include "yoke/layers/fusion.hpp"
+#include "yoke/runtime/error.hpp"
+
+namespace yoke::detail {
+namespace {
+
+Tensor transposed(Graph& graph, const Tensor& x, Index rows, Index columns, const Shape& shape) {
+  if (rows == 1 || columns == 1) return x.reshaped(shape);
+  const Tensor from = x.reshaped({shape[0], rows, columns}), to = graph.temporary(x.dtype(), {shape[0], columns, rows});
+  graph.call<Transpose>(x.dtype(), from, to);
+  return to.reshaped(shape);
+}
+
+/// Records one layer, turning images round for it if it wants PyTorch's order.
+Recorded record_alone(Graph& graph, const Layer& layer, Pass& pass, const Tensor& x) {
+  if (!layer.on_last_axis()) return layer.record(pass, x);
+  Recorded inner = layer.record(pass, to_pytorch_order(graph, x));
+  return {to_inner_order(graph, inner.y), [&graph, backward = std::move(inner.backward)](Pass& back, const Tensor& dy) {
+            return to_inner_order(graph, backward(back, to_pytorch_order(graph, dy)));
+          }};
+}
+
+void require_shape(const LayerNode& node, std::string_view what, const Tensor& tensor, const Shape& expected) {
+  if (tensor && tensor.shape() == expected) return;
+  throw InputError(fmt::format("layer {} ({}): it recorded {} for its {}, which must have shape {}", node.path,
+                               node.layer.type(), tensor ? to_string(tensor.shape()) : "nothing", what,
+                               to_string(expected)));
+}
+
+}  // namespace
+
+Recording Recorder::record(std::span<const LayerNode> nodes, const Tensor& x, bool needs_input_gradient) {
+  struct Entry {
+    const LayerNode* node;
+    std::string name;
+    Shape x_shape;
+    bool needs_input_gradient;
+    decltype(Recorded::backward) backward;
+  };
+  std::vector<Entry> tape;
+
+  Tensor y = x;
+  while (!nodes.empty()) {
+    const LayerNode& node = nodes.front();
+    const std::optional<Fusion> fusion = graph_.fused() ? find_fusion(nodes, needs_input_gradient) : std::nullopt;
+    const LayerNode& last = nodes[fusion ? fusion->layers - 1 : 0];
+    const std::string name = fusion ? node.path + "-" + last.path.substr(last.path.rfind('.') + 1) : node.path;
+
+    graph_.label(name + ".forward");
+    Pass pass(*this, node, needs_input_gradient);
+    Recorded recorded = fusion ? fusion->record(pass, y) : record_alone(graph_, node.layer, pass, y);
+    require_shape(last, "output", recorded.y, inner_shape(resolved(last.output), x.shape()[0]));
+    if (needs_input_gradient || node.is_trained()) {
+      tape.push_back({&node, name, y.shape(), needs_input_gradient, std::move(recorded.backward)});
+      needs_input_gradient = true;
+    }
+    y = recorded.y;
+    nodes = nodes.subspan(&last - &node + 1);
+  }
+
+  return {y, [this, tape = std::move(tape)](Tensor gradient) {
+            for (const Entry& entry : tape | std::views::reverse) {
+              const Tensor& parameters = entry.node->parameters;
+              const Tensor partial = parameters ? graph_.temporary(parameters.dtype(), parameters.shape()) : Tensor();
+              graph_.label(entry.name + ".backward");
+              Pass pass(*this, *entry.node, entry.needs_input_gradient, partial);
+              gradient = entry.backward(pass, gradient);
+              if (entry.needs_input_gradient) require_shape(*entry.node, "input's gradient", gradient, entry.x_shape);
+              if (partial) gradients_[entry.node] = graph_.sum_over_batch(partial);
+            }
+            return gradient;
+          }};
+}
+
+Shape Recorder::resolved(Shape sample) const {
+  for (int axis = 0; axis < sample.rank(); ++axis)
+    sample[axis] = sample[axis] == any_steps ? options_.steps : sample[axis];
+  return sample;
+}
+
+Tensor to_pytorch_order(Graph& graph, const Tensor& x) {
+  const Shape& s = x.shape();
+  return s.rank() == 4 ? transposed(graph, x, s[1] * s[2], s[3], {s[0], s[3], s[1], s[2]}) : x;
+}
+
+Tensor to_inner_order(Graph& graph, const Tensor& x) {
+  const Shape& s = x.shape();
+  return s.rank() == 4 ? transposed(graph, x, s[1], s[2] * s[3], {s[0], s[2], s[3], s[1]}) : x;
+}
+
+}  // namespace yoke::detail

@@ -1,0 +1,53 @@
+#include "yoke/layers/registry.hpp"
+
+#include <mutex>
+
+#include <fmt/core.h>
+
+#include "yoke/layers/all.hpp"
+#include "yoke/layers/architecture.hpp"
+#include "yoke/runtime/error.hpp"
+#include "yoke/runtime/text.hpp"
+
+namespace yoke::detail {
+namespace {
+
+std::mutex mutex;
+
+std::vector<Layer>& prototypes() {
+  // clang-format off
+  static std::vector<Layer> layers{
+      Conv2d{},
+      Dense{},
+      Flatten{},
+      Gelu{},
+      LeakyRelu{},
+      MaxPool2d{},
+      Relu{},
+      Reshape{},
+      Sigmoid{},
+      Tanh{},
+  };
+  // clang-format on
+  return layers;
+}
+
+}  // namespace
+
+void register_layer(Layer prototype) {
+  const std::scoped_lock lock(mutex);
+  std::erase_if(prototypes(), [&](const Layer& layer) { return layer.type() == prototype.type(); });
+  prototypes().push_back(std::move(prototype));
+}
+
+Layer default_layer(std::string_view type) {
+  const std::scoped_lock lock(mutex);
+  std::vector<std::string> types;
+  for (const Layer& layer : prototypes()) {
+    if (layer.type() == type) return layer;
+    types.emplace_back(layer.type());
+  }
+  throw InputError(fmt::format("there is no layer type '{}'; {}", type, suggestion(type, types)));
+}
+
+}  // namespace yoke::detail

@@ -1,0 +1,131 @@
+#include "yoke/schedulers/candidates.hpp"
+
+#include <algorithm>
+#include <ranges>
+
+#include "yoke/codelets/arithmetic.hpp"
+
+namespace yoke::detail {
+namespace {
+
+/// Some workers of one kind.
+struct Crew {
+  int kind;
+  Index workers;
+};
+
+class Splitter {
+ public:
+  Splitter(const Workload& workload, Calibration& calibration, Index batch)
+      : kinds_(workload.engine().kinds()), calibration_(calibration), batch_(batch) {}
+
+  void add_equal(const Crew& crew) {
+    // Fewer workers make fewer gradients to sum, and more shards than workers make shards that fit the cache.
+    for (Index workers = 2; workers < crew.workers; workers *= 2) add_equal(crew, workers);
+    double best = add_equal(crew, crew.workers);
+    for (Index waves = 2; waves <= 32 && waves * crew.workers <= std::min<Index>(batch_, 64); waves *= 2) {
+      const double time = equal_time(crew, waves * crew.workers);
+      if (time < 0.97 * best || std::isinf(best)) best = add_equal(crew, waves * crew.workers);
+    }
+  }
+
+  /// Gives each worker as many samples as it can do in the least time that covers the batch.
+  void add_balanced(const std::vector<Crew>& crews) {
+    const auto samples_in = [&](double time, int kind) {
+      const auto sizes = std::views::iota(Index{1}, batch_ + 1);
+      return static_cast<Index>(
+          std::ranges::partition_point(sizes, [&](Index size) { return calibration_.shard_cost(size, kind) <= time; }) -
+          sizes.begin());
+    };
+    double too_little = 0, enough = calibration_.shard_cost(batch_, crews[0].kind);
+    if (std::isinf(enough)) return;
+    for (int round = 0; round < 24; ++round) {
+      const double time = (too_little + enough) / 2;
+      Index covered = 0;
+      for (const Crew& crew : crews) covered += crew.workers * samples_in(time, crew.kind);
+      (covered >= batch_ ? enough : too_little) = time;
+    }
+
+    Shards shards;
+    Index left = batch_;
+    for (const Crew& crew : crews) {
+      const Index each = samples_in(enough, crew.kind), taken = std::min(left, each * crew.workers);
+      if (taken == 0) continue;
+      std::ranges::copy(equal_shards(taken, divide_up(taken, each), kinds_[crew.kind].name),
+                        std::back_inserter(shards));
+      left -= taken;
+    }
+    if (left == 0 && shards.front().workers != shards.back().workers) add({shards, enough});
+  }
+
+  void add(Split split) {
+    if (!std::ranges::count(splits, split.shards, &Split::shards)) splits.push_back(std::move(split));
+  }
+
+  std::vector<Split> splits;
+
+ private:
+  double equal_time(const Crew& crew, Index count) {
+    return calibration_.shard_cost(divide_up(batch_, count), crew.kind) *
+           static_cast<double>(divide_up(count, crew.workers));
+  }
+
+  double add_equal(const Crew& crew, Index count) {
+    count = divide_up(batch_, divide_up(batch_, count));  // the fewest shards that are no larger
+    const double time = equal_time(crew, count);
+    if (count > 1) add({equal_shards(batch_, count, kinds_[crew.kind].name), time});
+    return time;
+  }
+
+  const std::vector<WorkerKind>& kinds_;
+  Calibration& calibration_;
+  Index batch_;
+};
+
+}  // namespace
+
+std::vector<Split> candidate_splits(const Workload& workload, Calibration& calibration, Index batch) {
+  const std::vector<WorkerKind>& kinds = workload.engine().kinds();
+  std::vector<Crew> crews;
+  for (const int kind : workload.kinds()) {
+    if (!kinds[kind].is_team) crews.push_back({kind, std::ssize(kinds[kind].workers)});
+  }
+  std::ranges::stable_sort(crews, {}, [&](const Crew& crew) { return calibration.shard_cost(batch, crew.kind); });
+
+  Splitter splitter(workload, calibration, batch);
+  splitter.add({{{batch}}, calibration.shard_cost(batch, crews[0].kind)});
+  for (const Crew& crew : crews) splitter.add_equal(crew);
+  // The slowest kind may cost more than it adds, and so may most of its workers.
+  for (std::vector<Crew> some = crews; some.size() > 1; some.pop_back()) {
+    for (; some.back().workers > 0; some.back().workers /= 4) splitter.add_balanced(some);
+  }
+  for (const int kind : workload.kinds()) {
+    // With a few samples for each core, shards keep them as busy and need no barriers.
+    const auto cores = static_cast<double>(kinds[kind].workers.size());
+    if (!kinds[kind].is_team || static_cast<double>(batch) >= 2 * cores) continue;
+    const int one_core = workload.engine().kind_of(kinds[kind].workers[0], false);
+    splitter.add({{{batch, kinds[kind].name}}, calibration.shard_cost(batch, one_core) / cores});
+  }
+  return splitter.splits;
+}
+
+Shards assign_by_speed(const Workload& workload, Calibration& calibration, Shards shards) {
+  const Engine& engine = workload.engine();
+  std::vector<Plan::Shard*> largest_first;
+  for (Plan::Shard& shard : shards) largest_first.push_back(&shard);
+  std::ranges::stable_sort(largest_first, std::greater{}, &Plan::Shard::samples);
+
+  const bool in_team = uses_team(shards);
+  std::vector<double> busy(engine.workers().size());
+  for (Plan::Shard* shard : largest_first) {
+    const auto end_on = [&](int worker) {
+      return busy[worker] + calibration.shard_cost(shard->samples, engine.kind_of(worker, in_team));
+    };
+    const int worker = std::ranges::min(workload.workers_named(shard->workers), {}, end_on);
+    busy[worker] = end_on(worker);
+    if (shard->workers.empty()) shard->workers = engine.kinds()[engine.kind_of(worker, in_team)].name;
+  }
+  return shards;
+}
+
+}  // namespace yoke::detail

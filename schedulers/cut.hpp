@@ -1,0 +1,32 @@
+#pragma once
+
+#include "yoke/runtime/graph.hpp"
+#include "yoke/runtime/task.hpp"
+#include "yoke/schedulers/plan.hpp"
+
+namespace yoke::detail {
+
+/// What a call does, apart from how the batch is sharded, so that its cost can be looked up.
+struct Work {
+  static constexpr std::uint64_t sum_of_shards = 0;
+
+  std::uint64_t operation;
+  Index amount;  ///< the shard's samples; zero for a whole-batch call; bytes touched for a sum of shards
+};
+
+/// A graph, cut into tasks in the order of submission.
+struct Cut {
+  struct Detail {
+    int shard;               ///< or Graph::whole_batch
+    std::vector<Work> work;  ///< one for each call
+  };
+
+  std::vector<Run> runs;
+  std::vector<Detail> details;  ///< one for each run
+};
+
+/// At step grain a shard's calls form one run, which ends only where the shard needs a sum over the whole batch.
+/// Sums are trees with a fixed shape, so the same shards give the same bits wherever the tasks run.
+Cut cut(const Graph& graph, Grain grain);
+
+}  // namespace yoke::detail

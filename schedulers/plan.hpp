@@ -1,0 +1,62 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "yoke/runtime/shape.hpp"
+
+namespace yoke {
+
+enum class Grain {
+  automatic,
+  layer,  ///< each pass of each layer is a task
+  step,   ///< a shard's whole step is a task, with neighbouring layers fused
+};
+
+/// Settings that override the planner. Those left unset come from YOKE_GRAIN and YOKE_SHARDS, and else are "auto".
+struct PlanOptions {
+  std::optional<Grain> grain;
+  /// "auto"; a count; or sizes such as "192,64", each of which may name its workers and repeat: "240@cuda,4x4@cpu".
+  std::optional<std::string> shards;
+  /// Pins tasks: given a name such as "0.forward", returns "cpu", "cuda", a worker's name, or "" to leave it free.
+  std::function<std::string(const std::string& task)> place;
+};
+
+/// How each step is cut into tasks. The StarPU scheduler still places them.
+struct Plan {
+  struct Shard {
+    Index samples;
+    std::string workers;  ///< the kind of worker that it was sized for, such as "cpu", "cuda" or "team"; empty for any
+
+    bool operator==(const Shard&) const = default;
+  };
+
+  Grain grain = Grain::step;
+  std::vector<Shard> shards;
+  int steps_per_task = 1;
+  double expected_step_us = 0;
+  bool was_measured = false;  ///< whether `expected_step_us` comes from running this plan, or is a prediction
+
+  /// The value of YOKE_SHARDS that gives these shards.
+  std::string shards_setting() const;
+  /// The variables that repeat this plan: "YOKE_GRAIN=step YOKE_SHARDS=1".
+  std::string settings() const;
+};
+
+std::string_view to_string(Grain grain);
+/// Throws InputError unless `name` is "auto", "layer" or "step".
+Grain parse_grain(std::string_view name);
+
+namespace detail {
+
+/// `count` shards whose sizes differ by at most one, the larger ones first.
+std::vector<Plan::Shard> equal_shards(Index batch, Index count, const std::string& workers = "");
+/// None for "auto". Throws InputError if the setting is malformed or does not cover the batch.
+std::optional<std::vector<Plan::Shard>> parse_shards(std::string_view setting, Index batch);
+/// The shards for a shorter batch, in the same proportions and without empty ones.
+std::vector<Plan::Shard> scaled_shards(const std::vector<Plan::Shard>& shards, Index batch);
+
+}  // namespace detail
+}  // namespace yoke

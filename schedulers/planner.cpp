@@ -1,0 +1,180 @@
+#include "yoke/schedulers/planner.hpp"
+
+#include <algorithm>
+
+#include "yoke/runtime/stopwatch.hpp"
+#include "yoke/schedulers/prediction.hpp"
+
+namespace yoke::detail {
+namespace {
+
+/// A candidate within this factor of the best may turn out to be the best.
+constexpr double contention = 1.25;
+/// A plan that mixes kinds of worker must win by this much, so that noise never makes an added device a loss.
+constexpr double mixing_margin = 1.04;
+/// Steps share a task until it lasts this long, which makes the gap between tasks less than one percent.
+constexpr double shortest_task = 4000;
+
+bool mixes_kinds(const Plan& plan) {
+  return std::ranges::any_of(plan.shards,
+                             [&](const Plan::Shard& shard) { return shard.workers != plan.shards[0].workers; });
+}
+
+double handicapped_time(const Plan& plan) { return plan.expected_step_us * (mixes_kinds(plan) ? mixing_margin : 1); }
+
+void set_expected_time(Plan& plan, double time, bool was_measured) {
+  plan.expected_step_us = time;
+  plan.was_measured = was_measured;
+  if (plan.grain == Grain::step && plan.shards.size() == 1) {
+    plan.steps_per_task = static_cast<int>(std::clamp(std::ceil(shortest_task / time), 1.0, 1000.0));
+  }
+}
+
+Index largest_shard(const std::optional<Shards>& shards, Index batch) {
+  return shards ? std::ranges::max(*shards, {}, &Plan::Shard::samples).samples : batch;
+}
+
+std::uint64_t identity_of(const Workload& workload, Index batch) {
+  Hash hash;
+  const Cut whole = workload.cut(Grain::step, {{batch}});
+  for (const Call& call : whole.runs.at(0).calls) hash.add(call.footprint);
+  for (const int index : workload.kinds()) {
+    const WorkerKind& kind = workload.engine().kinds()[index];
+    hash.add(kind.hardware).add(kind.workers.size());
+  }
+  return hash.add(workload.engine().settings().scheduler).value();
+}
+
+}  // namespace
+
+Planner::Planner(const Workload& workload, Index batch, const PlanOptions& options, double trial_budget)
+    : workload_(workload),
+      batch_(batch),
+      place_(options.place),
+      forced_shards_(parse_shards(options.shards.value_or(environment("YOKE_SHARDS").value_or("auto")), batch)),
+      sandbox_(workload.runtime),
+      calibration_(workload, sandbox_, largest_shard(forced_shards_, batch)),
+      identity_(identity_of(workload, batch)) {
+  const Grain grain = options.grain ? *options.grain : parse_grain(environment("YOKE_GRAIN").value_or("auto"));
+  const Engine::Awake awake(workload.engine());
+  const Stopwatch watch;
+  const double searched_before = workload.engine().profile().search_seconds;
+
+  std::vector<Split> splits;
+  if (!forced_shards_) {
+    splits = candidate_splits(workload, calibration_, batch);
+  } else if (*forced_shards_ == equal_shards(batch, std::ssize(*forced_shards_))) {
+    splits = {{*forced_shards_}};
+  } else {
+    splits = {{assign_by_speed(workload, calibration_, *forced_shards_)}};
+  }
+  if (place_ && !forced_shards_) splits.resize(1);  // pinned tasks leave nothing to balance
+  std::ranges::stable_sort(splits, {}, &Split::least_time);
+
+  if (grain != Grain::layer) add_candidates(Grain::step, splits);
+  if (grain == Grain::layer || (grain == Grain::automatic && layer_grain_could_win()))
+    add_candidates(Grain::layer, splits);
+
+  tried_ = &workload.engine().history().at(
+      hash_of(identity_, grain, forced_shards_ ? candidates_[0].shards_setting() : ""), "plans tried");
+  if (candidates_.size() > 1 && tried_->value() != 1 && !place_) {
+    const double searched = (workload.engine().profile().search_seconds - searched_before) * 1e6;
+    run_trials(std::max(trial_budget - (watch.microseconds() - searched) / 2, trial_budget / 4));
+    tried_->set(1);
+  }
+  std::ranges::stable_sort(candidates_, {}, handicapped_time);
+  // Predictions lean to the hopeful side, so one displaces a measured plan only by a wide margin.
+  const auto measured = std::ranges::find(candidates_, true, &Plan::was_measured);
+  const bool is_close = measured != candidates_.end() && handicapped_time(*measured) < 2 * best_time();
+  plan_ = is_close && measured->shards.size() > 1 ? *measured : candidates_.front();
+  workload.engine().history().save();  // a run that is killed later need not calibrate again
+}
+
+double Planner::best_time() const {
+  return candidates_.empty() ? INFINITY : handicapped_time(std::ranges::min(candidates_, {}, handicapped_time));
+}
+
+void Planner::add_candidates(Grain grain, const std::vector<Split>& splits) {
+  for (const Split& split : splits) {
+    if (split.least_time > contention * best_time()) continue;
+    Plan plan{grain, split.shards};
+    if (grain == Grain::layer && !forced_shards_) {  // the point of this grain is that the scheduler is free
+      if (mixes_kinds(plan) || uses_team(plan.shards)) continue;
+      plan.shards = equal_shards(batch_, std::ssize(plan.shards));
+      if (std::ranges::count(candidates_, plan.settings(), &Plan::settings)) continue;
+    }
+    const Estimate& measured = measurement_of(plan);
+    const auto predict = [&] {
+      return predict_step(workload_.cut(grain, plan.shards), grain, uses_team(plan.shards), workload_.engine(),
+                          calibration_);
+    };
+    set_expected_time(plan, measured.known() ? measured.value() : predict(), measured.known());
+    candidates_.push_back(std::move(plan));
+  }
+}
+
+/// Layer grain pays for a task per call and loses the fused kernels. It can only win if calls prefer different kinds of
+/// worker, so it is not even probed unless putting each call on its best kind gains more than that.
+bool Planner::layer_grain_could_win() {
+  if (std::isinf(best_time())) return true;
+  const Shards shards = forced_shards_.value_or(Shards{{batch_}});
+  const Cut cut = workload_.cut(Grain::step, {{largest_shard(shards, batch_), shards[0].workers}});
+  double total = 0;
+  for (const Work& work : cut.details[0].work) {
+    double least = INFINITY;
+    for (const int worker : cut.runs[0].workers) {
+      const int kind = workload_.engine().kind_of(worker, uses_team(shards));
+      least = std::min(least, calibration_.cost({&work, 1}, Grain::step, kind) + calibration_.overheads(kind).task);
+    }
+    total += least;
+  }
+  return shards.size() == 1 && total * 1.1 < best_time();
+}
+
+void Planner::run_trials(double budget) {
+  constexpr double trial_duration = 30'000, steps_in_trial = 4;
+  const Stopwatch watch;
+  std::ranges::stable_sort(candidates_, {}, handicapped_time);
+  if (candidates_[1].expected_step_us > 2 * contention * candidates_[0].expected_step_us) return;
+  double best = INFINITY;
+  for (Plan& plan : candidates_) {
+    if (!(plan.expected_step_us < contention * best)) break;
+    if (watch.microseconds() + steps_in_trial * plan.expected_step_us > budget) break;
+    const Cut cut = workload_.cut(plan.grain, plan.shards);
+    Program program = sandbox_.compile(cut.runs, uses_team(plan.shards));
+    calibration_.seed(program, cut, plan.grain);
+    sandbox_.warm_up(program);
+    set_expected_time(plan, sandbox_.time_steps(program, trial_duration), true);
+    measurement_of(plan).set(plan.expected_step_us);
+    best = std::min(best, plan.expected_step_us);
+  }
+}
+
+Estimate& Planner::measurement_of(const Plan& plan) {
+  return workload_.engine().history().at(hash_of(identity_, plan.settings(), place_ != nullptr),
+                                         "step with " + plan.settings());
+}
+
+Program Planner::compile(Execution& execution, Index batch) {
+  const Shards shards = scaled_shards(plan_.shards, batch);
+  Cut cut = workload_.cut(plan_.grain, shards);
+  for (Run& run : cut.runs) {
+    if (const std::string name = place_ ? place_(run.name) : ""; !name.empty())
+      run.workers = workload_.workers_named(name);
+  }
+  Program program = execution.compile(cut.runs, uses_team(plan_.shards));
+  program.step_time = std::isfinite(plan_.expected_step_us) ? plan_.expected_step_us : 0;
+  calibration_.seed(program, cut, plan_.grain);
+  execution.prefetch(program);
+  return program;
+}
+
+void Planner::Record::correct(double expected, double measured) const {
+  constexpr double far = 1.5;
+  const bool is_far = measured > far * expected || expected > far * measured;
+  if (is_far || !step_time->known()) step_time->set(measured);
+  // The cause may be a busy machine, which the rivals' figures know nothing of, so the next run tries them again.
+  if (is_far) tried->set(0);
+}
+
+}  // namespace yoke::detail

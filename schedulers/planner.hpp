@@ -1,0 +1,51 @@
+#pragma once
+
+#include "yoke/schedulers/candidates.hpp"
+
+namespace yoke::detail {
+
+/// Chooses how to cut a workload's steps.
+///
+/// Every candidate is predicted. The first time a workload is seen, those that are close are also run briefly in a
+/// sandbox, because no model knows how much the cores slow each other down. A stored measurement overrides a
+/// prediction.
+class Planner {
+ public:
+  /// `trial_budget` is in microseconds. Throws InputError if a forced setting cannot be honoured.
+  Planner(const Workload& workload, Index batch, const PlanOptions& options, double trial_budget);
+
+  const Plan& plan() const { return plan_; }
+  /// The plans that were compared, fastest first.
+  const std::vector<Plan>& candidates() const { return candidates_; }
+  /// Makes the plan's tasks for a full or a shorter batch, with predictions for the scheduler and their data in place.
+  Program compile(Execution& execution, Index batch);
+
+  /// Where this plan's measured step time is kept, and the mark that its rivals have been tried.
+  struct Record {
+    Estimate *step_time, *tried;
+
+    /// Corrects the stored models with what a run measured, if that was far from `expected`.
+    void correct(double expected, double measured) const;
+  };
+  Record record() { return {&measurement_of(plan_), tried_}; }
+
+ private:
+  void add_candidates(Grain grain, const std::vector<Split>& splits);
+  bool layer_grain_could_win();
+  void run_trials(double budget);
+  Estimate& measurement_of(const Plan& plan);
+  double best_time() const;
+
+  const Workload& workload_;
+  Index batch_;
+  decltype(PlanOptions::place) place_;
+  std::optional<Shards> forced_shards_;
+  Sandbox sandbox_;
+  Calibration calibration_;
+  std::uint64_t identity_;  // of the workload, the workers and the scheduler
+  Estimate* tried_ = nullptr;
+  std::vector<Plan> candidates_;
+  Plan plan_;
+};
+
+}  // namespace yoke::detail

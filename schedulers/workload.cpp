@@ -1,0 +1,69 @@
+#include "yoke/schedulers/workload.hpp"
+
+#include <algorithm>
+#include <set>
+
+#include <fmt/core.h>
+
+#include "yoke/runtime/error.hpp"
+
+namespace yoke::detail {
+
+std::vector<int> Workload::kinds() const {
+  std::vector<int> allowed;
+  for (int kind = 0; kind < std::ssize(engine().kinds()); ++kind) {
+    if (allows(runtime.devices(), engine().kinds()[kind].device)) allowed.push_back(kind);
+  }
+  return allowed;
+}
+
+std::vector<int> Workload::workers_named(const std::string& name) const {
+  std::set<int> found;
+  std::set<std::string> names;
+  for (const int index : kinds()) {
+    const WorkerKind& kind = engine().kinds()[index];
+    for (const int worker : kind.workers) {
+      const std::string device = kind.device == Device::cpu ? "cpu" : "cuda";
+      for (const std::string& alias : {kind.name, device, engine().workers()[worker].name}) {
+        names.insert(alias);
+        if (name.empty() || name == alias) found.insert(worker);
+      }
+    }
+  }
+  if (found.empty()) {
+    throw InputError(fmt::format("the plan asks for '{}', but the workers here are {}", name,
+                                 join(std::vector(names.begin(), names.end()), ", ")));
+  }
+  return {found.begin(), found.end()};
+}
+
+Cut Workload::cut(Grain grain, const std::vector<Plan::Shard>& shards) const {
+  std::vector<Index> sizes;
+  std::map<std::string, std::vector<int>> workers;
+  std::set<int> all_workers;
+  for (const Plan::Shard& shard : shards) {
+    sizes.push_back(shard.samples);
+    if (workers.contains(shard.workers)) continue;
+    for (const int worker : workers[shard.workers] = workers_named(shard.workers)) all_workers.insert(worker);
+  }
+  if (uses_team(shards) &&
+      std::ranges::any_of(workers, [](const auto& named) { return named.first.starts_with("cpu"); })) {
+    throw InputError("a plan cannot use both the team and single CPU workers, since the team is made of them");
+  }
+
+  Graph graph(runtime, sizes, grain == Grain::step);
+  record(graph);
+  Cut result = detail::cut(graph, grain);
+  for (std::size_t i = 0; i < result.runs.size(); ++i) {
+    const int shard = result.details[i].shard;
+    result.runs[i].workers = shard == Graph::whole_batch ? std::vector(all_workers.begin(), all_workers.end())
+                                                         : workers[shards[shard].workers];
+  }
+  return result;
+}
+
+bool uses_team(const std::vector<Plan::Shard>& shards) {
+  return std::ranges::count(shards, "team", &Plan::Shard::workers) > 0;
+}
+
+}  // namespace yoke::detail

@@ -1,0 +1,38 @@
+#pragma once
+
+#include "yoke/schedulers/planner.hpp"
+#include "yoke/training/feed.hpp"
+
+namespace yoke::detail {
+
+/// Plans a step once, and runs it over a feed's batches, the short last one included.
+class EpochRunner {
+ public:
+  /// `trial_budget` is the microseconds that the planner may spend on trying plans that it has not seen.
+  EpochRunner(const Workload& workload, const Feed& feed, const PlanOptions& options, double trial_budget);
+  EpochRunner(const EpochRunner&) = delete;
+  EpochRunner& operator=(const EpochRunner&) = delete;
+  /// Corrects the stored models if the steps were far from what was expected.
+  ~EpochRunner();
+
+  /// Runs the steps of an epoch from `first` up to `last`, and returns where it ended. `go_on(step)` is asked before
+  /// each submission, with the position that submitting has reached; once it says no, only what is in flight is
+  /// finished.
+  Index run(Index first, Index last, const std::function<bool(Index step)>& go_on = nullptr);
+
+  const Plan& plan() const { return plan_; }
+  const std::vector<Plan>& candidates() const { return candidates_; }
+  Placement placement() const { return execution_.placement(); }
+
+ private:
+  Execution execution_;
+  Index full_steps_;
+  Plan plan_;
+  std::vector<Plan> candidates_;
+  Planner::Record record_{};
+  Program full_, short_;
+  int cold_steps_ = 3;  // the first ones make primitives, size the scratch memory and capture graphs
+  double best_step_time_ = INFINITY;
+};
+
+}  // namespace yoke::detail

@@ -1,0 +1,48 @@
+#pragma once
+
+#include "yoke/codelets/gather.hpp"
+#include "yoke/data/dataset.hpp"
+#include "yoke/layers/model.hpp"
+#include "yoke/layers/recorder.hpp"
+
+namespace yoke::detail {
+
+/// A data set on StarPU handles, in its stored type, from which codelets gather each step's batch.
+class Feed {
+ public:
+  struct Options {
+    Index batch;
+    bool shuffle = false;
+    std::uint64_t seed = 0;
+    bool needs_targets = true;
+  };
+
+  /// One shard of a batch, as the model's codelets take it.
+  struct Batch {
+    Tensor x, targets, lengths;
+  };
+
+  /// Throws InputError if the data does not suit the model.
+  Feed(const Model& model, const Dataset& data, const Options& options);
+
+  Index samples() const { return order_.samples; }
+  /// The wanted batch, or all the samples if there are fewer.
+  Index batch() const { return order_.batch; }
+  Index steps_per_epoch() const { return divide_up(samples(), batch()); }
+  /// The size of an epoch's short last batch, or zero if it has none.
+  Index remainder() const { return samples() % batch(); }
+  /// The shape of one sample, in the model's terms.
+  const Shape& sample() const { return sample_; }
+  bool has_targets() const { return static_cast<bool>(targets_); }
+
+  /// Records the gathering of the graph's selected shard.
+  Batch record(Graph& graph, const Tensor& step) const;
+
+ private:
+  DType dtype_;
+  Shape sample_;
+  BatchOrder order_;
+  Tensor features_, scale_, shift_, targets_, lengths_;
+};
+
+}  // namespace yoke::detail

@@ -1,0 +1,123 @@
+#include "yoke/training/trainer.hpp"
+
+#include <fmt/core.h>
+
+#include "yoke/layers/loss.hpp"
+#include "yoke/runtime/error.hpp"
+#include "yoke/runtime/stopwatch.hpp"
+#include "yoke/training/epoch_runner.hpp"
+#include "yoke/training/updater.hpp"
+
+namespace yoke {
+
+using namespace detail;
+
+class Trainer::Training {
+ public:
+  Training(const Model& trained, const Dataset& data, const TrainOptions& chosen)
+      : model(trained),
+        options(chosen),
+        updater(model, options),
+        feed(model, data, {options.batch, options.shuffle, options.seed}),
+        step_counter(model.runtime(), DType::i64, {1}),
+        totals(model.runtime(), DType::f64, {2}),
+        runner({model.runtime(), [this](Graph& graph) { record_step(graph); }}, feed, options.plan, trial_budget) {}
+
+  Model model;
+  TrainOptions options;
+  Updater updater;
+  Feed feed;
+  Tensor step_counter, totals;
+  EpochRunner runner;
+  Index steps = 0;
+
+ private:
+  static constexpr double trial_budget = 900'000;
+
+  void record_step(Graph& graph) const {
+    const Loss loss = model.architecture().loss;
+    for (int shard = 0; shard < graph.shards(); ++shard) {
+      graph.select(shard);
+      const Feed::Batch batch = feed.record(graph, step_counter);
+      Recorder recorder(graph, {model.precision(), true, feed.sample()[0], options.seed, step_counter, batch.lengths});
+      const Recording network = recorder.record(layers_before_loss(model.nodes(), loss), batch.x, false);
+      const RecordedLoss scored = record_loss(graph, loss, network.y, batch.targets, true);
+      network.backward(scored.dy);
+      if (shard + 1 < graph.shards()) continue;
+
+      graph.select(Graph::whole_batch);
+      graph.label("tally");
+      const Tensor rates = graph.temporary(DType::f64, {rate_count});
+      graph.call<Tally>(scored.score, totals, step_counter, rates,
+                        Untimed<RateSchedule>{updater.schedule(feed.steps_per_epoch())});
+      updater.record(graph, recorder, rates);
+    }
+  }
+};
+
+Trainer::Trainer(const Model& model, const Dataset& data, const TrainOptions& options)
+    : training_(std::make_unique<Training>(model, data, options)) {}
+
+Trainer::Trainer(Trainer&&) noexcept = default;
+Trainer& Trainer::operator=(Trainer&&) noexcept = default;
+Trainer::~Trainer() = default;
+
+EpochResult Trainer::run_epoch(const std::function<bool(Index)>& go_on) {
+  Training& t = *training_;
+  const Stopwatch watch;
+  const Engine::Awake awake(*t.model.runtime().engine());
+  const auto epoch = static_cast<int>(t.steps / steps_per_epoch());
+  if (epoch >= t.options.epochs && t.options.schedule != Schedule::constant) {
+    throw InputError(
+        fmt::format("the learning-rate schedule ends after {} epochs; raise the option 'epochs'", t.options.epochs));
+  }
+  const Index reached = t.runner.run(t.steps % steps_per_epoch(), steps_per_epoch(), go_on);
+  t.steps = epoch * steps_per_epoch() + reached;
+
+  const std::vector<double> totals = t.totals.values<double>();
+  const bool finished = reached == steps_per_epoch();
+  if (finished) t.totals.write(Array(DType::f64, {2}));
+  if (!std::isfinite(totals[0])) {
+    throw Error(
+        fmt::format("the loss became {} in epoch {}; lower the learning rate (now {}), scale the inputs, or clip the "
+                    "gradient's norm",
+                    std::isnan(totals[0]) ? "NaN" : "infinite", epoch, t.options.lr));
+  }
+  const auto samples = static_cast<double>(std::min(reached * t.feed.batch(), t.feed.samples()));
+  const bool regresses = t.model.architecture().target_kind() == TargetKind::regress;
+  return {epoch, totals[0] / samples, regresses ? NAN : totals[1] / samples, watch.seconds(), finished};
+}
+
+std::vector<EpochResult> Trainer::run(const std::function<void(const EpochResult&)>& after_epoch) {
+  std::vector<EpochResult> results;
+  while (steps() < training_->options.epochs * steps_per_epoch()) {
+    results.push_back(run_epoch());
+    if (after_epoch) after_epoch(results.back());
+  }
+  return results;
+}
+
+Index Trainer::steps_per_epoch() const { return training_->feed.steps_per_epoch(); }
+
+Index Trainer::steps() const { return training_->steps; }
+
+const Plan& Trainer::plan() const { return training_->runner.plan(); }
+
+const std::vector<Plan>& Trainer::candidate_plans() const { return training_->runner.candidates(); }
+
+Placement Trainer::placement() const { return training_->runner.placement(); }
+
+TrainingState Trainer::state() const {
+  const std::vector<double> totals = training_->totals.values<double>();
+  return {steps(), totals[0], totals[1], training_->updater.state_dict()};
+}
+
+void Trainer::restore(const TrainingState& state) {
+  if (state.step < 0) throw InputError(fmt::format("a training cannot be at step {}", state.step));
+  training_->updater.load_state_dict(state.optimizer);
+  training_->step_counter.write(Array({1}, std::vector{state.step}));
+  training_->totals.write(Array({2}, std::vector{state.loss_sum, state.correct}));
+  training_->steps = state.step;
+}
+
+}  // namespace yoke

@@ -1,0 +1,57 @@
+#pragma once
+
+#include "yoke/data/dataset.hpp"
+#include "yoke/layers/model.hpp"
+#include "yoke/training/train_options.hpp"
+
+namespace yoke {
+
+/// The running figures of an epoch: each batch is scored with the weights that it met.
+struct EpochResult {
+  int epoch;  ///< from 0
+  double loss;
+  double accuracy;  ///< NaN for regression
+  double seconds;
+  bool finished;  ///< false if the epoch was stopped early; the next `run_epoch` continues it
+};
+
+/// Everything besides the model's weights that a training needs in order to go on.
+struct TrainingState {
+  Index step = 0;
+  double loss_sum = 0, correct = 0;  ///< over the unfinished epoch
+  StateDict optimizer;
+};
+
+/// Trains a model, in place, on a data set that stays resident. The data's arrays must not change meanwhile.
+class Trainer {
+ public:
+  /// Checks everything, calibrates if this model is new to this machine, and chooses a plan.
+  Trainer(const Model& model, const Dataset& data, const TrainOptions& options = {});
+  Trainer(Trainer&&) noexcept;
+  Trainer& operator=(Trainer&&) noexcept;
+  ~Trainer();
+
+  /// Runs what is left of the current epoch. Throws Error if the loss stops being finite.
+  /// `go_on` is called every few milliseconds or every step with the epoch's steps submitted so far; false stops.
+  EpochResult run_epoch(const std::function<bool(Index steps)>& go_on = nullptr);
+  /// Runs the epochs that are left of `options.epochs`.
+  std::vector<EpochResult> run(const std::function<void(const EpochResult&)>& after_epoch = nullptr);
+
+  Index steps_per_epoch() const;
+  /// The steps done, over all epochs.
+  Index steps() const;
+  const Plan& plan() const;
+  /// The plans that the planner compared, fastest first.
+  const std::vector<Plan>& candidate_plans() const;
+  /// Where this training's tasks ran.
+  Placement placement() const;
+
+  TrainingState state() const;
+  void restore(const TrainingState& state);
+
+ private:
+  class Training;
+  std::unique_ptr<Training> training_;
+};
+
+}  // namespace yoke
