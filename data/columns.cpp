@@ -54,7 +54,9 @@ bool is_bookkeeping(const Table& table, Index index) {
   const Column& column = table.columns[index];
   const bool is_pandas_index =
       (table.has_header && index == 0 && column.name.empty()) || column.name.starts_with("Unnamed: 0");
-  return is_pandas_index || lower_case(column.name) == "id" || (column.name.empty() && column.is_blank());
+  // In a single row, a blank is a missing value rather than an empty column.
+  const bool is_empty = column.name.empty() && column.is_blank() && table.rows() > 1;
+  return is_pandas_index || is_empty || lower_case(column.name) == "id";
 }
 
 /// The columns of a table, as far as the options and the conventional names settle them.
@@ -262,6 +264,11 @@ void apply_columns(const ColumnPlan& plan, const DataSource& source, bool labels
   if (table.has_header && !by_name && !sorted.labels_settled) {
     sorted.labels = named_as_label(table, sorted.rest);
     std::erase_if(sorted.rest, [&](Index column) { return std::ranges::count(sorted.labels, column) > 0; });
+  }
+  if (!table.has_header) {
+    // An empty column keeps its position, lest the label move up to take its place.
+    sorted.rest.insert(sorted.rest.end(), sorted.dropped.begin(), sorted.dropped.end());
+    std::ranges::sort(sorted.rest);
   }
   const Indices found = by_name ? match_by_name(plan, table, sorted, notes) : match_by_position(plan, table, sorted);
 

@@ -39,34 +39,85 @@ void add_record(Table& table, const Record& record) {
   table.lines.push_back(record.line);
 }
 
-/// Whether `add_plain_line` can read `line`: it has no quotes, is not blank and has one delimiter between cells.
+/// Whether PlainLines can read `line`: it has no quotes, is not blank and has one delimiter between cells.
 bool is_plain(std::string_view line, char delimiter) {
   const auto is_content = [&](char c) { return c > ' ' && c != delimiter; };
   return delimiter != ' ' && line.find('"') == std::string_view::npos && std::ranges::any_of(line, is_content);
 }
 
-/// As `add_record`, without copying cells. This is where a large file spends its time.
-void add_plain_line(Table& table, std::string_view line, Index line_number, char delimiter) {
-  const char* at = line.data();
-  const char* const end = at + line.size();
-  for (Column& column : table.columns) {
-    if (at > end) refuse_width(table, line_number, &column - table.columns.data());
-    const char* const start = at;
-    std::uint32_t whole = 0;
-    for (; at < end && *at >= '0' && *at <= '9'; ++at) whole = whole * 10 + (*at - '0');
-    if (at > start && at - start <= 9 && (at == end || *at == delimiter)) {
-      column.add_whole(whole);
-    } else {
-      at = static_cast<const char*>(std::memchr(at, delimiter, end - at));
-      if (!at) at = end;
-      column.add({start, at});
-    }
-    ++at;  // a line is followed by its ending, so this stays inside the buffer
+/// Adds lines as `add_record` would, without copying cells. This is where a large file spends its time.
+/// Lines are read a batch at a time and column by column, because writing one cell to each of hundreds of columns in
+/// turn misses the cache every time.
+class PlainLines {
+ public:
+  PlainLines(Table& table, char delimiter) : table_(table), delimiter_(delimiter) {}
+
+  void add(std::string_view line, Index line_number) {
+    // Every cell then ends with the delimiter, so no loop needs to watch for the line's end.
+    cursors_.push_back({text_.size(), text_.size() + line.size() + 1, line_number});
+    text_.append(line) += delimiter_;
+    if (cursors_.size() == 32 || text_.size() > limits::line_bytes) flush();
   }
-  if (at < end && is_plain({at, end}, delimiter))
-    refuse_width(table, line_number, std::ranges::count(line, delimiter) + 1);
-  table.lines.push_back(line_number);
-}
+
+  void flush() {
+    if (cursors_.empty()) return;
+    for (Column& column : table_.columns) {
+      for (Cursor& cursor : cursors_) {
+        if (cursor.at == cursor.end) refuse_width(table_, cursor.line, &column - table_.columns.data());
+        cursor.at += add_cell(column, &text_[cursor.at]) + 1;
+      }
+    }
+    for (const auto& [at, end, line] : cursors_) {
+      const std::string_view rest(&text_[at], end - at);
+      if (is_plain(rest, delimiter_)) refuse_width(table_, line, table_.width() + std::ranges::count(rest, delimiter_));
+      table_.lines.push_back(line);
+    }
+    cursors_.clear();
+    text_.clear();
+  }
+
+ private:
+  struct Cursor {
+    std::size_t at, end;
+    Index line;
+  };
+
+  /// Returns the length of the cell. Short decimals, the bulk of large files, are converted here: up to 15 digits and
+  /// a power of ten are both exact doubles, so their quotient is correctly rounded.
+  std::size_t add_cell(Column& column, const char* start) const {
+    static constexpr double powers[] = {1, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14};
+    const char* const first_digit = start + (*start == '-');
+    const char* at = first_digit;
+    std::uint64_t digits = 0;
+    const auto read_digits = [&] {
+      const char* const from = at;
+      for (; *at >= '0' && *at <= '9'; ++at) digits = digits * 10 + (*at - '0');
+      return at - from;
+    };
+    const Index whole = read_digits();
+    if (*at == delimiter_ && first_digit == start && whole >= 1 && whole <= 3 && digits < 256) {
+      column.add_byte(digits);
+      return whole;
+    }
+    const bool has_point = *at == '.';
+    at += has_point;
+    const Index decimals = has_point ? read_digits() : 0;
+    if (*at != delimiter_ || whole == 0 || whole + decimals > 15) {
+      at = static_cast<const char*>(std::memchr(at, delimiter_, text_.data() + text_.size() - at));
+      column.add({start, at});
+    } else if (const double value = (first_digit == start ? 1 : -1) * static_cast<double>(digits); has_point) {
+      column.add_number(value / powers[decimals], mark_of({start, at}, '.'));
+    } else {
+      column.add_number(value, ParsedCell::none);
+    }
+    return at - start;
+  }
+
+  Table& table_;
+  char delimiter_;
+  std::string text_;
+  std::vector<Cursor> cursors_;
+};
 
 }  // namespace
 
@@ -88,13 +139,16 @@ Table read_csv(const std::filesystem::path& file, std::optional<bool> header, No
   }
 
   for (const Record& record : std::span(head).subspan(heading.records)) add_record(table, record);
+  PlainLines plain(table, reader.delimiter());
   while (const auto line = reader.next_line()) {
     if (is_plain(*line, reader.delimiter())) {
-      add_plain_line(table, *line, reader.line_number(), reader.delimiter());
+      plain.add(*line, reader.line_number());
     } else {
+      plain.flush();
       add_record(table, reader.record_from(*line));
     }
   }
+  plain.flush();
 
   if (table.rows() == 0)
     refuse(table.name, "the table is empty: it has a header but no rows; pass --header no if that line is data");

@@ -94,7 +94,8 @@ RecordReader::RecordReader(Stream stream) : stream_(std::move(stream)) {
   const std::string_view head = stream_.peek(block_bytes);
   if (head.find('\n') == npos && head.substr(0, head.size() - 1).find('\r') != npos) line_end_ = '\r';
   // Excel's way to state the delimiter.
-  if (head.size() > 5 && head.starts_with("sep=") && (head[5] == '\r' || head[5] == '\n')) {
+  if (head.size() > 5 && head.starts_with("sep=") && std::string_view(",;|\t ").find(head[4]) != npos &&
+      (head[5] == '\r' || head[5] == '\n')) {
     delimiter_ = head[4];
     next_line();
   } else {

@@ -195,11 +195,14 @@ Samples read_data_files(const fs::path& folder, const std::vector<Part>& parts, 
 
 Samples read_folder(const fs::path& folder, const DataSource& source, Split preferred, Notes& notes) {
   const Listing listing(folder);
+  std::vector<Part> parts = data_files(listing, false);
+  // Arrays that are named as a data set outrank any pictures; class folders outrank other arrays.
+  const bool is_data_set =
+      std::ranges::any_of(parts, [](const Part& part) { return part.split && part.role == Part::features; });
+  if (is_data_set) return read_data_files(folder, parts, source, preferred, notes);
   Notes image_notes;
   Samples images = list_images(folder, source.split, preferred, image_notes);
-  // Class folders outrank a stray array, and arrays outrank a stray picture.
-  std::vector<Part> parts = images.labels ? std::vector<Part>{} : data_files(listing, false);
-  if (parts.empty() && !images.images.empty()) {
+  if (images.labels || (parts.empty() && !images.images.empty())) {
     std::ranges::move(image_notes.remarks, std::back_inserter(notes.remarks));
     std::ranges::move(image_notes.warnings, std::back_inserter(notes.warnings));
     return images;

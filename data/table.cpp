@@ -22,14 +22,16 @@ std::optional<double> parse_number(std::string_view text, char decimal_mark) {
   return value;
 }
 
-/// Whether a number has `mark` where its only thousands separator would be.
-bool may_group_thousands(std::string_view text, char mark) {
-  if (text.starts_with('-')) text.remove_prefix(1);
-  return text.size() >= 5 && text.size() <= 7 && text[0] != '0' && text[text.size() - 4] == mark &&
-         std::ranges::all_of(text.substr(text.size() - 3), is_digit);
-}
-
 }  // namespace
+
+ParsedCell::Mark mark_of(std::string_view number, char mark) {
+  if (number.starts_with('-')) number.remove_prefix(1);
+  const bool may_group = number.size() >= 5 && number.size() <= 7 && number[0] != '0' &&
+                         number[number.size() - 4] == mark &&
+                         std::ranges::all_of(number.substr(number.size() - 3), is_digit);
+  if (mark == '.') return may_group ? ParsedCell::doubtful_point : ParsedCell::point;
+  return may_group ? ParsedCell::doubtful_comma : ParsedCell::comma;
+}
 
 ParsedCell parse_cell(std::string_view text) {
   if (text.empty()) return {ParsedCell::missing};
@@ -37,37 +39,30 @@ ParsedCell parse_cell(std::string_view text) {
   ParsedCell::Mark mark = ParsedCell::none;
   std::optional<double> value = parse_number(text, '.');
   if (value) {
-    if (std::ranges::find(text, '.') != text.end()) {
-      mark = may_group_thousands(text, '.') ? ParsedCell::doubtful_point : ParsedCell::point;
-    }
+    if (std::ranges::find(text, '.') != text.end()) mark = mark_of(text, '.');
   } else if (constexpr std::string_view minus = "\u2212"; text.starts_with(minus)) {
     return parse_cell(fmt::format("-{}", text.substr(minus.size())));
   } else if (is_digit(text.back()) && (value = parse_number(text, ','))) {
-    mark = may_group_thousands(text, ',') ? ParsedCell::doubtful_comma : ParsedCell::comma;
+    mark = mark_of(text, ',');
   }
   if (!value) return {ParsedCell::word};
   if (!std::isfinite(*value)) return {ParsedCell::missing};
   return {ParsedCell::number, *value, mark};
 }
 
-void Column::add_number(double value) {
-  if (holds_bytes()) {
-    if (value >= 0 && value <= 255 && value == static_cast<int>(value)) return bytes_.push_back(value);
-    numbers_.reserve(bytes_.capacity());
-    numbers_.assign(bytes_.begin(), bytes_.end());
-    bytes_ = std::vector<std::uint8_t>();
-  }
-  numbers_.push_back(value);
+void Column::widen() {
+  numbers_.reserve(bytes_.capacity());
+  numbers_.assign(bytes_.begin(), bytes_.end());
+  bytes_ = std::vector<std::uint8_t>();
 }
 
 void Column::add(std::string_view text) {
-  text = trimmed(text);
+  if (text.empty() || !is_digit(text.front()) || !is_digit(text.back())) text = trimmed(text);
   const ParsedCell cell = parse_cell(text);
+  if (cell.kind == ParsedCell::number) return add_number(cell.value, cell.mark);
   const Index row = size();
-  add_number(cell.value);
-  if (cell.kind == ParsedCell::number) {
-    if (!first_with_[cell.mark]) first_with_[cell.mark] = row;
-  } else if (cell.kind == ParsedCell::missing) {
+  store(0);
+  if (cell.kind == ParsedCell::missing) {
     if (missing_count_++ == 0) first_missing_ = row;
   } else {
     if (word_count_++ == 0) first_word_ = row;

@@ -29,18 +29,23 @@ struct ParsedCell {
 /// `text` has no white space at its ends.
 ParsedCell parse_cell(std::string_view text);
 
+/// What to make of the point or comma `mark` in a number.
+ParsedCell::Mark mark_of(std::string_view number, char mark);
+
 /// The cells of one column: a byte each, until one is not a whole number from 0 to 255.
 class Column {
  public:
   std::string name;
 
   void reserve(Index rows) { bytes_.reserve(rows); }
-  void add_whole(std::uint32_t value) {
-    if (!first_with_[ParsedCell::none]) first_with_[ParsedCell::none] = size();
-    if (value < 256 && numbers_.empty()) return bytes_.push_back(value);
-    add_number(value);
+  void add_byte(std::uint8_t value) {
+    if (holds_bytes() && first_with_[ParsedCell::none]) return bytes_.push_back(value);
+    add_number(value, ParsedCell::none);
   }
-  void add_number(double value);
+  void add_number(double value, ParsedCell::Mark mark) {
+    if (!first_with_[mark]) first_with_[mark] = size();
+    store(value);
+  }
   void add(std::string_view text);
 
   Index size() const { return holds_bytes() ? bytes_.size() : numbers_.size(); }
@@ -60,6 +65,15 @@ class Column {
   std::optional<Index> first_with(ParsedCell::Mark mark) const { return first_with_[mark]; }
 
  private:
+  void store(double value) {
+    if (holds_bytes()) {
+      if (value >= 0 && value <= 255 && value == static_cast<int>(value)) return bytes_.push_back(value);
+      widen();
+    }
+    numbers_.push_back(value);
+  }
+  void widen();
+
   std::vector<std::uint8_t> bytes_;
   std::vector<double> numbers_;
   std::vector<std::int32_t> word_of_row_;  ///< -1 for a number; ends with the last word

@@ -26,7 +26,10 @@ Numbers pixels_of(const std::string& bytes, const Shape& input, const std::strin
 
 TEST(Formats, FoldersOfArrays) {
   const std::vector<Files> folders{
-      {{"train-images-idx3-ubyte", images}, {"train-labels-idx1-ubyte.gz", gzip(labels)}, {"README", "Digits, 3"}},
+      {{"train-images-idx3-ubyte", images},
+       {"train-labels-idx1-ubyte.gz", gzip(labels)},
+       {"README", "Digits, 3"},
+       {"doc/logo.png", png(1, 1, grey, {0})}},
       {{"t10k-images.idx3-ubyte", images}, {"t10k-labels.idx1-ubyte", labels}, {"._t10k-images.idx3-ubyte", "x"}},
       {{"test-images-idx3-ubyte.xz", xz(images)},
        {"test-images.idx3-ubyte", images},
@@ -181,7 +184,8 @@ TEST(Formats, ImageFolders) {
                        {".git/a.png", ""},
                        {"__MACOSX/b/a.png", ""},
                        {"b/notes.txt", "text"},
-                       {"index.csv", "a,b\n1,2\n"}});
+                       {"index.csv", "a,b\n1,2\n"},
+                       {"mean.npy", x}});
   const TrainingData data = load_training({folder.path()}, {.input = {1, 1, 1}, .outputs = 3});
   EXPECT_EQ(data.train.classes, (Names{"Z", "b", "train"}));
   EXPECT_EQ(values_of(data.train.targets), (Numbers{0, 1, 1, 2}));

@@ -58,6 +58,17 @@ TEST(Table, EveryFormGivesTheSameData) {
   }
 }
 
+TEST(Table, RoundsNumbersCorrectly) {
+  std::string text = lengthened("a,label\n", "0,0\n0,1\n");
+  Numbers expected(120);
+  for (const char* number : {"0.1", "-0.3", "5.", ".5", "007", "256", "255.5", "1.00000000000001", "999999999999999",
+                             "9007199254740993", "0.30000000000000004", "123456789012345678901234567890", "-1E-7"}) {
+    text += std::string(number) + ",0\n";
+    expected.push_back(std::stod(number));
+  }
+  EXPECT_EQ(values_of(train_on(text, {.input = {1}, .outputs = 2}).train.features), expected);
+}
+
 TEST(Table, FindsALabelInTheFirstColumn) {
   EXPECT_EQ(values_of(train_on("1,5,0\n0,6,0\n1,7,0\n").train.targets), (Numbers{1, 0, 1}));
 }
@@ -122,6 +133,14 @@ TEST(Table, WarnsOfMisspeltNames) {
   EXPECT_THAT(warnings("Red,dog"), mentions("'Red', 'red'"));
   EXPECT_THAT(warnings("red,dog."), mentions("'dog', 'dog.'"));
   EXPECT_THAT(warnings("red,dgo"), mentions("only one sample has the class 'dgo'"));
+}
+
+TEST(Table, ABlankNeverShiftsTheLabelIntoAFeature) {
+  const Preprocessing stored = train_on("1.5,2.5,0\n3.5,4.5,1\n3.5,4.5,1\n").preprocessing;
+  for (const char* text : {"1,,0\n", "1,,0\n2,,1\n"}) {
+    EXPECT_THAT([&] { load_inputs(File(text).source(), stored); }, throws("line 1, column 1", "blank"));
+  }
+  EXPECT_THAT([&] { stored.row({1.0, "", 0.0}); }, throws("column 1", "blank"));
 }
 
 TEST(Table, OptionsChooseTheColumns) {
