@@ -26,6 +26,7 @@ std::string titles(const Table& table, const Indices& columns) {
 
 std::vector<std::string> names_of(const Table& table) {
   std::vector<std::string> names;
+  names.reserve(table.width());
   for (const Column& column : table.columns) names.push_back(column.name);
   return names;
 }
@@ -96,7 +97,7 @@ Indices named_as_label(const Table& table, const Indices& columns) {
     return those(columns, [&](Index column) { return lower_case(table.columns[column].name) == name; });
   };
   const bool y_is_coordinate = !called("z").empty();
-  const Indices named = those(columns, [&](Index column) {
+  Indices named = those(columns, [&](Index column) {
     return is_label_name(table.columns[column].name) && lower_case(table.columns[column].name) != "y";
   });
   if (named.size() > 1) refuse(table.name, "choose the label with --label-column among " + titles(table, named));

@@ -1,7 +1,6 @@
 #include "yoke/data/csv.hpp"
 
 #include <algorithm>
-#include <cstring>
 
 #include <fmt/core.h>
 
@@ -103,7 +102,7 @@ class PlainLines {
     at += has_point;
     const Index decimals = has_point ? read_digits() : 0;
     if (*at != delimiter_ || whole == 0 || whole + decimals > 15) {
-      at = static_cast<const char*>(std::memchr(at, delimiter_, text_.data() + text_.size() - at));
+      at = &text_[text_.find(delimiter_, at - text_.data())];
       column.add({start, at});
     } else if (const double value = (first_digit == start ? 1 : -1) * static_cast<double>(digits); has_point) {
       column.add_number(value / powers[decimals], mark_of({start, at}, '.'));

@@ -33,7 +33,8 @@ std::vector<Stratum> strata_of(const Dataset& data) {
 /// Gives each stratum its share rounded down, then the rest by the largest remainders. None loses its last sample.
 void apportion(std::vector<Stratum>& strata, double fraction, Index total) {
   for (Stratum& stratum : strata) total -= stratum.held = fraction * stratum.rows.size();
-  std::ranges::stable_sort(strata, {}, [&](const Stratum& s) { return s.held - fraction * s.rows.size(); });
+  std::ranges::sort(strata, {},
+                    [&](const Stratum& s) { return std::pair(s.held - fraction * s.rows.size(), s.rows[0]); });
   for (Stratum& stratum : strata) {
     if (total > 0 && stratum.held + 1 < std::ssize(stratum.rows)) ++stratum.held, --total;
   }

@@ -25,9 +25,10 @@ std::vector<Taps> filter(Index size, double used, Index outputs) {
   for (Index i = 0; i < outputs; ++i) {
     const double centre = (size - used) / 2 + (i + 0.5) * step;
     auto& [first, weights] = all[i];
-    first = std::max<Index>(centre - radius + 0.5, 0);
+    first = std::max<Index>(std::lround(centre - radius), 0);
     double total = 0;
-    for (Index at = first; at < std::min<Index>(centre + radius + 0.5, size); ++at) {
+    const Index end = std::min<Index>(std::lround(centre + radius), size);
+    for (Index at = first; at < end; ++at) {
       total += weights.emplace_back(std::max(0.0, 1 - std::abs(at + 0.5 - centre) / radius));
     }
     while (weights.back() == 0) weights.pop_back();

@@ -16,8 +16,8 @@ Index width_of(const Labels& labels) { return labels.numbers ? labels.numbers.sh
 bool is_whole(double value) { return value >= 0 && value < 1e15 && value == std::floor(value); }
 
 std::vector<std::string> numerals(Index first, Index count) {
-  std::vector<std::string> names;
-  for (Index k = 0; k < count; ++k) names.push_back(std::to_string(first + k));
+  std::vector<std::string> names(count);
+  for (Index k = 0; k < count; ++k) names[k] = std::to_string(first + k);
   return names;
 }
 

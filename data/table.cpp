@@ -15,9 +15,10 @@ bool is_digit(char c) { return c >= '0' && c <= '9'; }
 
 std::optional<double> parse_number(std::string_view text, char decimal_mark) {
   double value = 0;
-  const char* const end = text.data() + text.size();
+  const char* const begin = std::to_address(text.begin());
+  const char* const end = begin + text.size();
   const fast_float::parse_options options(fast_float::chars_format::general, decimal_mark);
-  const auto result = fast_float::from_chars_advanced(text.data(), end, value, options);
+  const auto result = fast_float::from_chars_advanced(begin, end, value, options);
   if (result.ptr != end || result.ec == std::errc::invalid_argument) return {};
   return value;
 }
@@ -42,7 +43,8 @@ ParsedCell parse_cell(std::string_view text) {
     if (std::ranges::find(text, '.') != text.end()) mark = mark_of(text, '.');
   } else if (constexpr std::string_view minus = "\u2212"; text.starts_with(minus)) {
     return parse_cell(fmt::format("-{}", text.substr(minus.size())));
-  } else if (is_digit(text.back()) && (value = parse_number(text, ','))) {
+  } else if (is_digit(text.back())) {
+    value = parse_number(text, ',');
     mark = mark_of(text, ',');
   }
   if (!value) return {ParsedCell::word};
