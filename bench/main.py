@@ -1,0 +1,47 @@
+"""Times Yoke beside its peers and prints Markdown tables. Each time is the median of five interleaved timings."""
+
+import argparse
+
+import planner
+import process
+from timing import DEVICE_SETTINGS
+
+PEER_WORKLOADS = "basic_cnn:10 mlp:1 two_conv:20 two_conv:256 lstm:64 big_image:64 resnet9:256"
+PLANNER_WORKLOADS = "basic_cnn:10 basic_cnn:1024 two_conv:20 two_conv:256 big_image:64"
+SUITES = ["process", "devices", "cores", "peers"]
+
+
+def workloads(text: str) -> list[tuple[str, int]]:
+    return [(name, int(batch)) for name, batch in (item.split(":") for item in text.split())]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="bench/run", description=__doc__)
+    parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"any of {', '.join(SUITES)}; by default peers")
+    parser.add_argument("--workloads", type=workloads, help='such as "basic_cnn:10 two_conv:256"')
+    parser.add_argument(
+        "--compiled", action="store_true", help="add torch.compile to the GPU peers, which takes minutes"
+    )
+    parser.add_argument(
+        "--by-hand", nargs="*", choices=DEVICE_SETTINGS, help="the device settings on which to try plans by hand"
+    )
+    options = parser.parse_args()
+    suites = options.suites or ["peers"]
+    if unknown := set(suites) - set(SUITES):
+        parser.error(f"no suite is called {', '.join(unknown)}")
+
+    if "process" in suites:
+        process.run()
+    if "devices" in suites:
+        by_hand = list(DEVICE_SETTINGS)[-1:] if options.by_hand is None else options.by_hand
+        planner.run_devices(options.workloads or workloads(PLANNER_WORKLOADS), by_hand)
+    if "cores" in suites:
+        planner.run_cores()
+    if "peers" in suites:
+        import peers  # last, since a child's peak memory starts from its parent's
+
+        peers.run(options.workloads or workloads(PEER_WORKLOADS), options.compiled)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,81 @@
+"""Whether the planner keeps its promises: an added device never slows a step, and `auto` is near the best plan."""
+
+import os
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+
+from timing import CPU_ONLY, DEVICE_SETTINGS, HAS_GPU, SECONDS, Timer, Yoke, interleaved, print_table
+
+CORES = sorted(os.sched_getaffinity(0))
+
+
+def best_by_hand(name: str, batch: int, variables: Mapping[str, str]) -> Yoke:
+    """Tries each grain with a range of shard counts, once each."""
+    tried = []
+    for grain, counts in {
+        "step": {1, 2, len(CORES) // 2, len(CORES), 2 * len(CORES)},
+        "layer": {1, len(CORES)},
+    }.items():
+        for count in sorted({min(count, batch) for count in counts}):
+            yoke = Yoke(name, batch, {**variables, "YOKE_GRAIN": grain, "YOKE_SHARDS": str(count)}, stored="u8")
+            yoke(SECONDS / 2)
+            tried.append((yoke(SECONDS / 2), yoke))
+            tried = [min(tried, key=lambda entry: entry[0])]
+    return tried[0][1]
+
+
+def device_rows(workloads: Sequence[tuple[str, int]], by_hand: Sequence[str]) -> Iterator[list[str]]:
+    for name, batch in workloads:
+        autos, first_runs = {}, []
+        for devices, variables in DEVICE_SETTINGS.items():
+            with tempfile.TemporaryDirectory() as cache:
+                autos[devices] = Yoke(name, batch, variables | {"YOKE_CACHE": cache}, stored="u8")
+                first_runs.append(autos[devices].planning_seconds)
+        hands = {f"{devices} by hand": best_by_hand(name, batch, DEVICE_SETTINGS[devices]) for devices in by_hand}
+        times = interleaved(autos | hands)
+        yield [
+            f"{name} {batch}",
+            *(f"{times[key]:,.1f} ({yoke.plan})" for key, yoke in (autos | hands).items()),
+            *([f"{times['both'] / min(times['cpu'], times['gpu']):.2f}"] if HAS_GPU else []),
+            *(f"{times[devices] / times[f'{devices} by hand']:.2f}" for devices in by_hand),
+            f"{max(first_runs):.2f}",
+        ]
+
+
+def run_devices(workloads: Sequence[tuple[str, int]], by_hand: Sequence[str]) -> None:
+    header = ["Workload", *(f"{key} us" for key in DEVICE_SETTINGS), *(f"{key} by hand us" for key in by_hand)]
+    header += ["both / better alone"] if HAS_GPU else []
+    header += [*(f"{key}: auto / by hand" for key in by_hand), "Longest first planning, s"]
+    print_table(header, device_rows(workloads, by_hand))
+
+
+def together(processes: Sequence[Yoke]) -> Timer:
+    """Independent processes that run at once, as the time per step of their summed throughput."""
+
+    def run(seconds: float) -> float:
+        for process in processes:
+            process.ask(seconds)
+        return 1 / sum(1 / float(process.answer()) for process in processes)
+
+    return run
+
+
+def scaling_rows() -> Iterator[list[str]]:
+    singles = [Yoke("two_conv", 256, CPU_ONLY, stored="u8", cores=[core]) for core in CORES]
+    for count in sorted({2, len(CORES)}):
+        yoke = Yoke("two_conv", 256, CPU_ONLY, stored="u8", cores=CORES[:count])
+        times = interleaved({"one": yoke, "many": together(singles[:count])}, 4 * SECONDS)
+        share = times["many"] / times["one"]
+        yield [str(count), f"{times['one']:,.0f} ({yoke.plan})", f"{times['many']:,.0f}", f"{share:.0%}"]
+
+
+def emulation_rows() -> Iterator[list[str]]:
+    runs = {factors: Yoke("two_conv", 256, {"YOKE_EMULATE": factors}, stored="u8") for factors in ("1", "1,3", "1,50")}
+    times = interleaved(runs, 4 * SECONDS)
+    for factors, yoke in runs.items():
+        yield [factors, f"{times[factors]:,.0f} ({yoke.plan})", f"{times['1'] / times[factors]:.2f}x"]
+
+
+def run_cores() -> None:
+    print_table(["Cores", "two_conv 256 us", "As many one-core processes us", "Share of theirs"], scaling_rows())
+    print_table(["YOKE_EMULATE", "two_conv 256 us (emulated)", "Against the fast worker alone"], emulation_rows())

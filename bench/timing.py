@@ -1,0 +1,81 @@
+"""Interleaved timing, and Yoke as one of the things that are timed."""
+
+import os
+import shutil
+import statistics
+import subprocess
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+PROGRAMS = Path(os.environ.get("YOKE_PROGRAMS", ROOT / "build/bin"))
+HAS_GPU = shutil.which("nvidia-smi") is not None and subprocess.run(["nvidia-smi"], capture_output=True).returncode == 0
+CPU_ONLY, GPU_ONLY = {"STARPU_NCUDA": "0"}, {"STARPU_NCPU": "0"}
+DEVICE_SETTINGS = {"cpu": CPU_ONLY, "gpu": GPU_ONLY, "both": {}} if HAS_GPU else {"cpu": CPU_ONLY}
+SECONDS = 0.1
+
+# Runs for about the given seconds and returns the microseconds per step.
+Timer = Callable[[float], float]
+
+
+def model_path(name: str) -> Path:
+    return ROOT / "examples/models" / f"{name}.json"
+
+
+def interleaved(timers: Mapping[str, Timer], seconds: float = SECONDS) -> dict[str, float]:
+    """The median of five timings of each, taken in turn after one that is dropped."""
+    times: dict[str, list[float]] = {name: [] for name in timers}
+    for _ in range(6):
+        for name, timer in timers.items():
+            times[name].append(timer(seconds))
+            time.sleep(0.02)  # OpenMP threads spin for a while after their work
+    return {name: statistics.median(values[1:]) for name, values in times.items()}
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    print("\n| " + " | ".join(header) + " |\n|" + "---|" * len(header), flush=True)
+    for row in rows:
+        print("| " + " | ".join(row) + " |", flush=True)
+
+
+class Yoke:
+    """A training in a process of its own, which uses no CPU between timings."""
+
+    def __init__(
+        self,
+        model: str,
+        batch: int,
+        variables: Mapping[str, str],
+        dtype: str = "f32",
+        stored: str = "f32",
+        cores: Sequence[int] = (),
+    ) -> None:
+        pin = ["taskset", "-c", ",".join(map(str, cores))] if cores else []
+        self.process = subprocess.Popen(
+            [*pin, str(PROGRAMS / "bench_step"), str(model_path(model)), str(batch), dtype, stored],
+            env=os.environ | dict(variables),
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=None if os.environ.get("YOKE_BENCH_VERBOSE") else subprocess.PIPE,
+            text=True,
+        )
+        plan, seconds = self.answer().split("\t")
+        self.plan, self.planning_seconds = plan.replace("YOKE_GRAIN=", "").replace("YOKE_SHARDS=", ""), float(seconds)
+
+    def answer(self) -> str:
+        assert self.process.stdout
+        if line := self.process.stdout.readline():
+            return line
+        raise RuntimeError(f"bench_step failed: {self.process.communicate()[1]}")
+
+    def ask(self, seconds: float) -> None:
+        print(seconds, file=self.process.stdin, flush=True)
+
+    def __call__(self, seconds: float) -> float:
+        self.ask(seconds)
+        return float(self.answer())
+
+    def __del__(self) -> None:
+        if self.process.returncode is None:
+            self.process.communicate()
