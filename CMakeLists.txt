@@ -24,7 +24,6 @@ yoke_add_folder(data
   USES JPEG::JPEG LibArchive::LibArchive LibLZMA::LibLZMA OpenMP::OpenMP_CXX PNG::PNG yoke_fast_float yoke_isal)
 
 if(YOKE_BUILD_EXTRAS)
-  yoke_add_program(csv_load bench/csv_load)
   enable_testing()
   yoke_add_programs(examples)
   yoke_add_programs(bench bench_)

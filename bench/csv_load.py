@@ -42,7 +42,7 @@ def measure(command: list[str], rows: int) -> tuple[float, float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--program", default="build/bin/csv_load")
+    parser.add_argument("--program", default="build/bin/bench_csv_load")
     parser.add_argument("--rows", type=int, nargs="+", default=[60_000, 600_000], help="multiples of 1000")
     parser.add_argument("--kinds", nargs="+", choices=["uint8", "float64"], default=["uint8", "float64"])
     parser.add_argument("--repeats", type=int, default=3, help="the fastest run is reported")
