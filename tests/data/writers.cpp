@@ -18,12 +18,6 @@ Numbers counting(Index count, int period) {
   return values;
 }
 
-Numbers values_of(const Array& array) {
-  if (!array) return {};
-  const Array wide = array.converted(DType::f64);
-  return {wide.as<double>().begin(), wide.as<double>().end()};
-}
-
 std::string encoded(const std::string& type, const Numbers& values) {
   const int size = type[2] - '0';
   std::string bytes;

@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "support/values.hpp"
 #include "yoke/data/dataset.hpp"
 
 /// Writers of the formats under test, which share no code with the readers.
@@ -12,7 +13,6 @@ using Numbers = std::vector<double>;
 
 /// 0, 1, 2, ... modulo `period`.
 Numbers counting(Index count, int period = 251);
-Numbers values_of(const Array& array);
 
 /// `type` is as in NumPy, such as "<f4" or ">i2".
 std::string encoded(const std::string& type, const Numbers& values);
