@@ -16,6 +16,11 @@ void Estimate::set(double value) {
   changed_ = true;
 }
 
+void Estimate::forget() {
+  samples_ = 0;
+  changed_ = true;
+}
+
 void Estimate::observe(double value) {
   constexpr auto relaxed = std::memory_order_relaxed;
   const double old = value_.load(relaxed);

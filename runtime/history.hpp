@@ -17,6 +17,7 @@ class Estimate {
   /// NaN until known, which makes dmda try the work on this kind of worker.
   double value() const { return known() ? value_.load() : NAN; }
   void set(double value);
+  void forget();
   /// Follows the measurements slowly, so that one that was disturbed changes no placement.
   void observe(double value);
 

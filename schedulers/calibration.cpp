@@ -115,6 +115,7 @@ double Calibration::probe(Grain grain, int kind_index, Index samples, Curves& cu
   for (std::size_t i = 0; i < work.size(); ++i) {
     curves[work[i].operation].points[work[i].amount] = estimates[i]->value();
     total += estimates[i]->value();
+    probed_.push_back(estimates[i]);
   }
   return total;
 }

@@ -29,6 +29,8 @@ class Calibration {
   const Overheads& overheads(int kind);
   /// Gives the scheduler a prediction for each task that has not run yet, so that it need not try slow workers.
   void seed(const Program& program, const Cut& cut, Grain grain);
+  /// The stored figures of the calls that it has used.
+  const std::vector<Estimate*>& probed() const { return probed_; }
 
  private:
   /// One operation's time against its samples.
@@ -48,6 +50,7 @@ class Calibration {
   Index largest_shard_;
   std::map<std::pair<Grain, int>, Curves> curves_;
   std::map<int, Overheads> overheads_;
+  std::vector<Estimate*> probed_;
 };
 
 }  // namespace yoke::detail

@@ -135,7 +135,7 @@ void Planner::run_trials(double budget) {
   constexpr double trial_duration = 30'000, steps_in_trial = 4;
   const Stopwatch watch;
   std::ranges::stable_sort(candidates_, {}, handicapped_time);
-  if (candidates_[1].expected_step_us > 2 * contention * candidates_[0].expected_step_us) return;
+  if (candidates_[1].expected_step_us > 2 * contention * candidates_[0].expected_step_us) return;  // no contest
   double best = INFINITY;
   for (Plan& plan : candidates_) {
     if (!(plan.expected_step_us < contention * best)) break;
@@ -169,12 +169,18 @@ Program Planner::compile(Execution& execution, Index batch) {
   return program;
 }
 
+Planner::Record Planner::record() {
+  Record record{&measurement_of(plan_), calibration_.probed()};
+  record.grounds.push_back(tried_);
+  for (const Plan& plan : candidates_) record.grounds.push_back(&measurement_of(plan));
+  return record;
+}
+
 void Planner::Record::correct(double expected, double measured) const {
   constexpr double far = 1.5;
-  const bool is_far = measured > far * expected || expected > far * measured;
-  if (is_far || !step_time->known()) step_time->set(measured);
-  // The cause may be a busy machine, which the rivals' figures know nothing of, so the next run tries them again.
-  if (is_far) tried->set(0);
+  // The cause may be a busy machine. Changing only this plan's figure would then favour its rivals for good.
+  if (measured > far * expected || expected > far * measured) std::ranges::for_each(grounds, &Estimate::forget);
+  if (!step_time->known()) step_time->set(measured);
 }
 
 }  // namespace yoke::detail

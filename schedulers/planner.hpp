@@ -20,14 +20,15 @@ class Planner {
   /// Makes the plan's tasks for a full or a shorter batch, with predictions for the scheduler and their data in place.
   Program compile(Execution& execution, Index batch);
 
-  /// Where this plan's measured step time is kept, and the mark that its rivals have been tried.
+  /// The stored models that the choice rests on.
   struct Record {
-    Estimate *step_time, *tried;
+    Estimate* step_time;
+    std::vector<Estimate*> grounds;
 
-    /// Corrects the stored models with what a run measured, if that was far from `expected`.
+    /// Stores the step time that a run measured. If it was far from `expected`, the next run measures the grounds anew.
     void correct(double expected, double measured) const;
   };
-  Record record() { return {&measurement_of(plan_), tried_}; }
+  Record record();
 
  private:
   void add_candidates(Grain grain, const std::vector<Split>& splits);

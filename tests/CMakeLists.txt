@@ -1,4 +1,5 @@
 find_package(GTest REQUIRED)
+yoke_import(rapidcheck rapidcheck.h rapidcheck)
 
 # Tests spend their time in the library, so their own code is built for compile time.
 add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-O0>)
@@ -17,7 +18,10 @@ function(yoke_add_tests folder)
   set_tests_properties(${folder} PROPERTIES TIMEOUT 900 RUN_SERIAL ON)
 endfunction()
 
+yoke_add_tests(runtime)
 yoke_add_tests(codelets)
 yoke_add_tests(layers)
+yoke_add_tests(schedulers PkgConfig::starpu rapidcheck)
 yoke_add_tests(training)
+yoke_add_tests(examples)
 yoke_add_tests(data JPEG::JPEG LibArchive::LibArchive LibLZMA::LibLZMA PNG::PNG ZLIB::ZLIB)

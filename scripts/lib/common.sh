@@ -46,3 +46,11 @@ project_files() {
     [[ ! -f $YOKE_ROOT/$file ]] || echo "$file"
   done
 }
+
+# One compiler per core, but no more than the memory holds at a gigabyte each.
+build_jobs() {
+  local cores gigabytes
+  cores=$(nproc)
+  gigabytes=$(awk '/^MemAvailable/ { print int($2 / 1048576) + 1 }' /proc/meminfo)
+  echo $((cores < gigabytes ? cores : gigabytes))
+}

@@ -35,8 +35,7 @@ std::vector<Arrangement> arrangements() {
 
 void InEachArrangement::SetUp() {
   const Arrangement& arrangement = GetParam();
-  if (!arrangement.emulate.empty())
-    environment_.emplace(std::map<std::string, std::string>{{"YOKE_EMULATE", arrangement.emulate}});
+  if (!arrangement.emulate.empty()) environment_.emplace(Variables{{"YOKE_EMULATE", arrangement.emulate}});
   if (arrangement.devices == Devices::cuda || std::ranges::count(arrangement.pair, "cuda")) {
     YOKE_SKIP_WITHOUT_GPU();
   }

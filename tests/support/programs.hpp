@@ -1,16 +1,14 @@
 #pragma once
 
-#include <map>
 #include <string>
 #include <vector>
 
 #include <sys/types.h>
 
 #include "support/files.hpp"
+#include "support/runtimes.hpp"
 
 namespace yoke::test {
-
-using Variables = std::map<std::string, std::string>;
 
 struct Outcome {
   int status;  ///< the exit status, or minus the signal that ended it

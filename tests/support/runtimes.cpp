@@ -16,7 +16,7 @@ Runtime runtime(Devices devices) {
 
 void stop_starpu() { kept.reset(); }
 
-Environment::Environment(const std::map<std::string, std::string>& variables) {
+Environment::Environment(const Variables& variables) {
   if (!variables.empty()) stop_starpu();
   for (const auto& [name, value] : variables) {
     saved_[name] = detail::environment(name.c_str());

@@ -10,6 +10,8 @@
 
 namespace yoke::test {
 
+using Variables = std::map<std::string, std::string>;
+
 /// A Runtime on a StarPU that stays up between tests, since starting it takes longer than most of them.
 Runtime runtime(Devices devices = Devices::all);
 void stop_starpu();
@@ -17,7 +19,7 @@ void stop_starpu();
 /// Sets variables for its lifetime, and has StarPU start afresh before and after.
 class Environment {
  public:
-  explicit Environment(const std::map<std::string, std::string>& variables);
+  explicit Environment(const Variables& variables);
   Environment(const Environment&) = delete;
   Environment& operator=(const Environment&) = delete;
   ~Environment();

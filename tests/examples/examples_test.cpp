@@ -1,0 +1,72 @@
+#include <regex>
+
+#include <gmock/gmock.h>
+
+#include "support/programs.hpp"
+#include "yoke/runtime/text.hpp"
+
+namespace yoke::test {
+namespace {
+
+using testing::HasSubstr;
+
+std::string output_of(const std::vector<std::string>& command) {
+  const Outcome outcome = run_program(command);
+  EXPECT_EQ(outcome.status, 0) << outcome.err;
+  return outcome.out;
+}
+
+/// The number that each match of `pattern` captures.
+std::vector<double> numbers_in(const std::string& text, const char* pattern) {
+  const std::regex expression(pattern);
+  std::vector<double> numbers;
+  for (std::sregex_iterator match(text.begin(), text.end(), expression), end; match != end; ++match) {
+    numbers.push_back(std::stod(match->str(1)));
+  }
+  return numbers;
+}
+
+/// The program with MNIST's test digits as its arguments, if YOKE_TEST_DATA has them.
+std::vector<std::string> on_digits(const std::string& program) {
+  const auto folder = detail::environment("YOKE_TEST_DATA");
+  if (!folder) return {};
+  std::vector<std::string> command{program};
+  for (const auto& file : std::filesystem::directory_iterator(*folder + "/mnist")) command.push_back(file.path());
+  std::sort(command.begin() + 1, command.end());  // images, then labels
+  return command;
+}
+
+TEST(Examples, CustomCodeletComputesAndShowsItsPlacement) {
+  const std::string out = output_of({"custom_codelet"});
+  EXPECT_THAT(numbers_in(out, "y = (\\d+)"), testing::ElementsAre(100, 100));
+  EXPECT_THAT(out, HasSubstr("axpy"));
+}
+
+TEST(Examples, MlpLearnsFashionMnist) {
+  EXPECT_THAT(numbers_in(output_of({"mlp"}), "test accuracy: ([\\d.]+)"), testing::ElementsAre(testing::Gt(0.78)));
+}
+
+TEST(Examples, MlpReachesItsKnownAccuracyOnDigits) {
+  if (on_digits("mlp").empty()) GTEST_SKIP() << "YOKE_TEST_DATA is not set";
+  EXPECT_THAT(numbers_in(output_of(on_digits("mlp")), "test accuracy: ([\\d.]+)"),
+              testing::ElementsAre(testing::Ge(0.92)));
+}
+
+TEST(Examples, TwoBackendsAgree) {
+  const bool has_digits = !on_digits("two_backends").empty();
+  const std::string out = output_of(has_digits ? on_digits("two_backends") : std::vector<std::string>{"two_backends"});
+  const std::vector<double> right = numbers_in(out, "(\\d+) of 1000 right");
+  ASSERT_FALSE(right.empty());
+  EXPECT_GE(right[0], has_digits ? 960 : 800);
+  EXPECT_THAT(out, HasSubstr("3.backward conv2d_backward"));
+  if (has_gpu()) {
+    EXPECT_THAT(right, testing::ElementsAre(right[0], right[0]));
+    EXPECT_THAT(numbers_in(out, "differ by (\\S+)"),
+                testing::AllOf(testing::SizeIs(5), testing::Each(testing::Le(1e-9))));
+  } else {
+    EXPECT_THAT(out, HasSubstr("There is no GPU"));
+  }
+}
+
+}  // namespace
+}  // namespace yoke::test
