@@ -1,6 +1,6 @@
 #pragma once
 
-#include "yoke/codelets/arithmetic.hpp"
+#include "yoke/codelets/rows.hpp"
 #include "yoke/runtime/context.hpp"
 
 namespace yoke::detail {
@@ -23,13 +23,6 @@ struct LossRow {
 
   YOKE_HOST_DEVICE T target(Index i) const { return targets ? targets[i] : static_cast<T>(i == label); }
 
-  template <class Lanes>
-  YOKE_HOST_DEVICE T largest() const {
-    T most = -INFINITY;
-    for (Index i = Lanes::lane(); i < outputs; i += Lanes::count) most = y[i] > most ? y[i] : most;
-    return Lanes::max(most);
-  }
-
   /// Whether the first of the largest outputs is the label.
   template <class Lanes>
   YOKE_HOST_DEVICE bool is_classified_right() const {
@@ -48,7 +41,7 @@ struct CrossEntropyLoss {
 
   template <class Lanes, class T>
   YOKE_HOST_DEVICE static Score score(const LossRow<T>& row, T scale) {
-    const T most = row.template largest<Lanes>();
+    const T most = largest_along<Lanes>(row.outputs, row.y);
     T sum = 0;
     for (Index i = Lanes::lane(); i < row.outputs; i += Lanes::count) sum += std::exp(row.y[i] - most);
     sum = Lanes::sum(sum);

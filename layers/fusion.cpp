@@ -2,6 +2,7 @@
 
 #include "yoke/codelets/conv2d.hpp"
 #include "yoke/layers/activation.hpp"
+#include "yoke/layers/batch_norm.hpp"
 #include "yoke/layers/conv2d.hpp"
 #include "yoke/layers/max_pool2d.hpp"
 #include "yoke/layers/reshape.hpp"
@@ -49,10 +50,16 @@ std::optional<Fusion> relu_pool(std::span<const LayerNode> nodes, bool /*needs_i
   return Fusion{2, [pool](Pass& pass, const Tensor& x) { return record_max_pool(pass, x, window_of(*pool), true); }};
 }
 
+std::optional<Fusion> batch_norm_relu(std::span<const LayerNode> nodes, bool /*needs_input_gradient*/) {
+  const auto* norm = layer_at<BatchNorm>(nodes, 0);
+  if (!norm || !layer_at<Relu>(nodes, 1)) return std::nullopt;
+  return Fusion{2, [norm](Pass& pass, const Tensor& x) { return norm->record(pass, x, true); }};
+}
+
 }  // namespace
 
 std::optional<Fusion> find_fusion(std::span<const LayerNode> nodes, bool needs_input_gradient) {
-  for (const auto rule : {conv_relu_pool, relu_pool}) {
+  for (const auto rule : {conv_relu_pool, relu_pool, batch_norm_relu}) {
     if (auto fusion = rule(nodes, needs_input_gradient)) return fusion;
   }
   return std::nullopt;

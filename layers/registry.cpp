@@ -17,15 +17,22 @@ std::mutex mutex;
 std::vector<Layer>& prototypes() {
   // clang-format off
   static std::vector<Layer> layers{
+      AvgPool2d{},
+      BatchNorm{},
       Conv2d{},
       Dense{},
+      Dropout{},
       Flatten{},
       Gelu{},
+      GlobalAvgPool2d{},
+      LayerNorm{},
       LeakyRelu{},
       MaxPool2d{},
       Relu{},
       Reshape{},
+      Residual{},
       Sigmoid{},
+      Softmax{},
       Tanh{},
   };
   // clang-format on
