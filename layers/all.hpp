@@ -8,6 +8,7 @@
 #include "yoke/layers/dropout.hpp"
 #include "yoke/layers/layer_norm.hpp"
 #include "yoke/layers/max_pool2d.hpp"
+#include "yoke/layers/recurrent.hpp"
 #include "yoke/layers/reshape.hpp"
 #include "yoke/layers/residual.hpp"
 #include "yoke/layers/softmax.hpp"

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "yoke/runtime/view.hpp"
+
+namespace yoke::detail {
+
+/// The number of valid steps of each sample, from 1 to `steps`. Without `table` every sample is whole. The table counts
+/// the steps of the model's input, which a reshape may have made fewer.
+struct Lengths {
+  const std::int32_t* table;
+  Index steps;
+
+  YOKE_HOST_DEVICE Index operator[](Index sample) const {
+    return table && table[sample] < steps ? table[sample] : steps;
+  }
+};
+
+}  // namespace yoke::detail
