@@ -4,6 +4,7 @@
 
 #include <fmt/core.h>
 
+#include "yoke/codelets/augment.hpp"
 #include "yoke/runtime/error.hpp"
 #include "yoke/runtime/storage.hpp"
 
@@ -67,6 +68,10 @@ Array integers_within(std::string_view what, const Array& array, Index least, In
   return exact.converted(DType::i32).reshaped({array.size()});
 }
 
+Array checked_lengths(const Array& lengths, Index steps) {
+  return integers_within("length", lengths, 1, steps, fmt::format("a sequence has 1 to {} steps", steps));
+}
+
 Array checked_targets(const Model& model, const Array& targets) {
   const Architecture& architecture = model.architecture();
   const Shape& output = model.output();
@@ -93,13 +98,18 @@ Array checked_targets(const Model& model, const Array& targets) {
 
 Feed::Feed(const Model& model, const Dataset& data, const Options& options)
     : dtype_(stored_type(model.precision())),
-      order_{data.size(), std::min(options.batch, data.size()), 0, options.seed, options.shuffle} {
+      order_{data.size(), std::min(options.batch, data.size()), 0, options.seed, options.shuffle},
+      augment_(options.augment) {
   if (options.batch < 1) throw InputError(fmt::format("the batch must be at least 1, not {}", options.batch));
   if (data.size() == 0) throw InputError("the data has no samples");
   const Runtime& runtime = model.runtime();
   const Shape given = data.features.shape().sample();
   sample_ = fitted_sample(given, model.architecture().input);
   features_ = resident(runtime, data.features);
+  if ((augment_.flip || augment_.crop) && sample_.rank() != 3) {
+    throw InputError(fmt::format("augmentation needs images, but the model's input is {}, not [channels,height,width]",
+                                 to_string(sample_)));
+  }
 
   if (data.scaling.scale.size() != data.scaling.shift.size())
     throw InputError("the data's scale and shift differ in length");
@@ -116,9 +126,13 @@ Feed::Feed(const Model& model, const Dataset& data, const Options& options)
     require_entries("lengths", data.lengths, samples());
     if (sample_.rank() != 2)
       throw InputError("the data has sequence lengths, but the model's input is not [steps,features]");
-    lengths_ = resident(runtime, integers_within("length", data.lengths, 1, sample_[0],
-                                                 fmt::format("a sequence has 1 to {} steps", sample_[0])));
+    lengths_ = resident(runtime, checked_lengths(data.lengths, sample_[0]));
   }
+}
+
+void Feed::refill(const Dataset& data) const {
+  features_.write(data.features);
+  if (lengths_) lengths_.write(checked_lengths(data.lengths, sample_[0]));
 }
 
 Feed::Batch Feed::record(Graph& graph, const Tensor& step) const {
@@ -137,10 +151,16 @@ Feed::Batch Feed::record(Graph& graph, const Tensor& step) const {
     }
     return rows.reshaped(table.shape().sample().batched(count));
   };
-  const Tensor x = graph.temporary(dtype_, {count, sample_.size()});
-  const auto channels = static_cast<int>(sample_.rank() == 3 ? sample_[0] : 1);
-  graph.call<GatherFeatures>(dtype_, features_, scale_, shift_, step, x, channels, order);
-  return {x.reshaped(inner_shape(sample_, count)), gather_rows(targets_), gather_rows(lengths_)};
+  const Tensor x = graph.temporary(dtype_, inner_shape(sample_, count));
+  if (augment_.flip || augment_.crop) {
+    const Jitter jitter{.reach = augment_.crop ? 4 : 0, .flip = augment_.flip};
+    graph.call<GatherAugmented>(dtype_, features_, scale_, shift_, step, x, jitter, order);
+  } else {
+    const auto channels = static_cast<int>(sample_.rank() == 3 ? sample_[0] : 1);
+    graph.call<GatherFeatures>(dtype_, features_, scale_, shift_, step, x.reshaped({count, sample_.size()}), channels,
+                               order);
+  }
+  return {x, gather_rows(targets_), gather_rows(lengths_)};
 }
 
 }  // namespace yoke::detail

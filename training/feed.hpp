@@ -4,6 +4,7 @@
 #include "yoke/data/dataset.hpp"
 #include "yoke/layers/model.hpp"
 #include "yoke/layers/recorder.hpp"
+#include "yoke/training/train_options.hpp"
 
 namespace yoke::detail {
 
@@ -14,6 +15,7 @@ class Feed {
     Index batch;
     bool shuffle = false;
     std::uint64_t seed = 0;
+    Augmentation augment;
     bool needs_targets = true;
   };
 
@@ -35,6 +37,9 @@ class Feed {
   const Shape& sample() const { return sample_; }
   bool has_targets() const { return static_cast<bool>(targets_); }
 
+  /// Overwrites the arrays that this feed was made from with others of the same types and shapes.
+  void refill(const Dataset& data) const;
+
   /// Records the gathering of the graph's selected shard.
   Batch record(Graph& graph, const Tensor& step) const;
 
@@ -42,6 +47,7 @@ class Feed {
   DType dtype_;
   Shape sample_;
   BatchOrder order_;
+  Augmentation augment_;
   Tensor features_, scale_, shift_, targets_, lengths_;
 };
 

@@ -5,6 +5,12 @@
 
 namespace yoke {
 
+/// Random changes to each training image, drawn anew at every step.
+struct Augmentation {
+  bool flip = false;  ///< mirror it left to right, half the time
+  bool crop = false;  ///< pad each side with four zeros, and cut out a piece of the original size
+};
+
 /// Setting an option that the optimiser does not have is an error.
 struct TrainOptions {
   int epochs = 10;  ///< the span of the schedule
@@ -17,8 +23,12 @@ struct TrainOptions {
   std::optional<double> clip_norm;     ///< the largest norm of the whole gradient
   Schedule schedule = Schedule::constant;
   bool shuffle = true;
-  std::uint64_t seed = 0;  ///< for shuffling and dropout
+  Augmentation augment;
+  std::uint64_t seed = 0;  ///< for shuffling, augmentation and dropout
   PlanOptions plan;
+
+  double eps_or_default() const { return eps.value_or(optimizer == Optimizer::adagrad ? 1e-10 : 1e-8); }
+  double weight_decay_or_default() const { return weight_decay.value_or(optimizer == Optimizer::adamw ? 0.01 : 0); }
 };
 
 }  // namespace yoke

@@ -18,7 +18,7 @@ class Trainer::Training {
       : model(trained),
         options(chosen),
         updater(model, options),
-        feed(model, data, {options.batch, options.shuffle, options.seed}),
+        feed(model, data, {options.batch, options.shuffle, options.seed, options.augment}),
         step_counter(model.runtime(), DType::i64, {1}),
         totals(model.runtime(), DType::f64, {2}),
         runner({model.runtime(), [this](Graph& graph) { record_step(graph); }}, feed, options.plan, trial_budget) {}

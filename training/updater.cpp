@@ -40,8 +40,8 @@ void visit_rule(const TrainOptions& options, const Visit& visit) {
 Updater::Updater(const Model& model, const TrainOptions& options)
     : options_(options),
       settings_{.momentum = options.momentum,
-                .eps = options.eps.value_or(is_adam(options.optimizer) ? 1e-8 : 1e-10),
-                .weight_decay = options.weight_decay.value_or(options.optimizer == Optimizer::adamw ? 0.01 : 0),
+                .eps = options.eps_or_default(),
+                .weight_decay = options.weight_decay_or_default(),
                 .clip_norm = options.clip_norm.value_or(0),
                 .decouples_decay = options.optimizer == Optimizer::adamw} {
   check(options);
