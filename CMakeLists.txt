@@ -23,6 +23,13 @@ yoke_add_folder(training)
 yoke_add_folder(data
   USES JPEG::JPEG LibArchive::LibArchive LibLZMA::LibLZMA OpenMP::OpenMP_CXX PNG::PNG yoke_fast_float yoke_isal)
 
+yoke_add_program(yoke_command cli/*)
+target_link_libraries(yoke_command PRIVATE CLI11::CLI11)
+target_compile_definitions(yoke_command PRIVATE YOKE_VERSION="${PROJECT_VERSION}")
+set_target_properties(yoke_command PROPERTIES OUTPUT_NAME yoke)
+# It only parses and prints, and CLI11 takes several times as long to compile with optimisation.
+target_compile_options(yoke_command PRIVATE -O0)
+
 if(YOKE_BUILD_EXTRAS)
   enable_testing()
   yoke_add_programs(examples)

@@ -6,6 +6,7 @@
 
 #include "yoke/data/elements.hpp"
 #include "yoke/data/limits.hpp"
+#include "yoke/data/output_file.hpp"
 #include "yoke/data/shapes.hpp"
 #include "yoke/data/text.hpp"
 

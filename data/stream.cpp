@@ -143,25 +143,4 @@ void Stream::require_plausible(double bytes) const {
   }
 }
 
-void write_file(const fs::path& file, std::initializer_list<std::string_view> parts) {
-  // Renaming would replace a link or a device rather than write to it.
-  std::error_code ignored;
-  const fs::file_status status = fs::symlink_status(file, ignored);
-  const bool in_place = fs::exists(status) && !fs::is_regular_file(status);
-  const std::string target = in_place ? file.string() : fmt::format("{}.{}.part", file.string(), getpid());
-
-  std::FILE* out = std::fopen(target.c_str(), "wbe");
-  bool written = out != nullptr;
-  for (const std::string_view part : parts) {
-    written = written && std::fwrite(part.data(), 1, part.size(), out) == part.size();
-  }
-  written = written && std::fflush(out) == 0 && (in_place || fsync(fileno(out)) == 0);
-  if (out && std::fclose(out) != 0) written = false;
-  if (written && (in_place || std::rename(target.c_str(), file.c_str()) == 0)) return;
-
-  const std::string cause = last_error();
-  if (!in_place) fs::remove(target, ignored);
-  throw Error(fmt::format("{}: cannot write: {}", file.string(), cause));
-}
-
 }  // namespace yoke::detail::io

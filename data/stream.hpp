@@ -57,7 +57,4 @@ class Stream {
   Index position_ = 0;
 };
 
-/// Writes beside `file` and renames, so that a failure leaves an earlier file whole. Throws Error.
-void write_file(const std::filesystem::path& file, std::initializer_list<std::string_view> parts);
-
 }  // namespace yoke::detail::io

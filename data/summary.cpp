@@ -6,6 +6,7 @@
 #include <fmt/core.h>
 
 #include "yoke/data/holdout.hpp"
+#include "yoke/data/output_file.hpp"
 #include "yoke/data/preview.hpp"
 #include "yoke/data/recipe.hpp"
 #include "yoke/data/shapes.hpp"

@@ -4,7 +4,7 @@
 BUILD_PACKAGES=(
   ca-certificates ccache cmake curl g++ make ninja-build patch pkg-config xz-utils
   libdnnl-dev libfmt-dev libhwloc-dev libopenblas-openmp-dev nlohmann-json3-dev zlib1g-dev
-  libarchive-dev libfast-float-dev libisal-dev libjpeg-dev liblzma-dev libpng-dev
+  libarchive-dev libcli11-dev libfast-float-dev libisal-dev libjpeg-dev liblzma-dev libpng-dev
   libgmock-dev libgtest-dev librapidcheck-dev dataset-fashion-mnist
 )
 LINT_PACKAGES=(clang-format-19 clang-tidy-19 libomp-19-dev python3-venv shellcheck)

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <functional>
+
+#include "yoke/training/run_options.hpp"
+
+namespace yoke::cli {
+
+/// What the user typed after a subcommand's name. A switch has the value "yes".
+struct Arguments {
+  std::vector<std::string> operands;
+  Flags flags;
+  bool json = false;
+
+  /// Removes a flag and returns its value, so that the flags that are left can go to the library.
+  std::optional<std::string> take(const std::string& flag);
+};
+
+struct Option {
+  std::string name, value, help;  ///< `value` is empty for a switch
+};
+
+struct OptionGroup {
+  std::string title;
+  std::vector<Option> options;
+};
+
+/// A subcommand as plain data, which keeps the parser's slow header in one file.
+struct Command {
+  std::string name, summary;
+  std::vector<Option> operands;  ///< the last takes one or more if its `value` is "..."
+  std::vector<OptionGroup> groups;
+  std::string examples;
+  std::function<void(Arguments)> run;
+};
+
+/// The options that say how files are read.
+OptionGroup reading_options();
+/// --data and --labels, with `reading_options`.
+OptionGroup data_options();
+/// --grain and --shards, and what they ask for.
+OptionGroup plan_options();
+PlanOptions take_plan(Arguments& arguments);
+
+Command train_command();
+
+}  // namespace yoke::cli

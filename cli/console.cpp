@@ -1,0 +1,69 @@
+#include "console.hpp"
+
+#include <fmt/core.h>
+
+namespace yoke::cli {
+namespace {
+
+/// A failed write shows when the program ends; it must not end a training.
+void write_line(std::FILE* stream, std::string_view line) {
+  std::fwrite(line.data(), 1, line.size(), stream);
+  std::fputc('\n', stream);
+  std::fflush(stream);
+}
+
+}  // namespace
+
+void Console::say(std::string_view line) const { write_line(stream_, line); }
+
+void Console::say(const Notes& notes) const {
+  for (const std::string& remark : notes.remarks) say(remark);
+  for (const std::string& warning : notes.warnings) write_line(stderr, "warning: " + warning);
+}
+
+void print_json(const Json& object) { write_line(stdout, object.dump(-1, ' ', false, Json::error_handler_t::replace)); }
+
+Json json_of(const std::optional<Scores>& scores) {
+  if (!scores) return nullptr;
+  return {{"samples", scores->samples},   {"loss", scores->loss},
+          {"accuracy", scores->accuracy}, {"confusion", scores->confusion.empty() ? Json() : Json(scores->confusion)},
+          {"rmse", scores->rmse},         {"mae", scores->mae}};
+}
+
+Json json_of(const Plan& plan) {
+  Json sizes = Json::array();
+  for (const Plan::Shard& shard : plan.shards) sizes.push_back(shard.samples);
+  return {{"grain", to_string(plan.grain)}, {"shards", sizes}, {"settings", plan.settings()}};
+}
+
+std::string describe(const Scores& scores) {
+  std::string text = fmt::format("loss {:#.4g}", scores.loss);
+  if (!std::isnan(scores.accuracy)) text += fmt::format(", accuracy {:.2f}%", 100 * scores.accuracy);
+  if (!std::isnan(scores.rmse)) text += fmt::format(", rmse {:.5g}, mae {:.5g}", scores.rmse, scores.mae);
+  return text;
+}
+
+std::string format_seconds(double seconds) {
+  if (seconds < 60) return fmt::format("{:.{}f} s", seconds, seconds < 10 ? 2 : 1);
+  const long whole = std::lround(seconds);
+  return whole < 3600 ? fmt::format("{} min {:02} s", whole / 60, whole % 60)
+                      : fmt::format("{} h {:02} min", whole / 3600, whole / 60 % 60);
+}
+
+std::string format_table(const std::vector<std::vector<std::string>>& rows, std::size_t text_columns) {
+  std::vector<std::size_t> widths(rows.at(0).size());
+  for (const auto& row : rows) {
+    for (std::size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
+  }
+  std::string table;
+  for (const auto& row : rows) {
+    for (std::size_t i = 0; i < row.size(); ++i)
+      table +=
+          i < text_columns ? fmt::format("{:<{}}  ", row[i], widths[i]) : fmt::format("{:>{}}  ", row[i], widths[i]);
+    table.erase(table.find_last_not_of(' ') + 1);
+    if (&row != &rows.back()) table += '\n';
+  }
+  return table;
+}
+
+}  // namespace yoke::cli

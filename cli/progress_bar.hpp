@@ -1,0 +1,31 @@
+#pragma once
+
+#include "console.hpp"
+#include "yoke/runtime/stopwatch.hpp"
+#include "yoke/training/training_job.hpp"
+
+namespace yoke::cli {
+
+/// The position, rate and time left of a training: a line that is redrawn on a terminal, and elsewhere a plain line
+/// for every half minute that passes without other output.
+class ProgressBar {
+ public:
+  explicit ProgressBar(const Console& console);
+  ProgressBar(const ProgressBar&) = delete;
+  ProgressBar& operator=(const ProgressBar&) = delete;
+  ~ProgressBar() { clear(); }
+
+  void update(const Progress& progress);
+  /// Makes room for another line.
+  void clear();
+
+ private:
+  void draw(const std::string& position, double fraction, const std::string& pace);
+
+  const Console& console_;
+  bool on_terminal_, is_drawn_ = false;
+  std::optional<Index> first_step_;
+  detail::Stopwatch since_start_, since_shown_;
+};
+
+}  // namespace yoke::cli

@@ -1,0 +1,142 @@
+#include <fmt/core.h>
+
+#include "command.hpp"
+#include "progress_bar.hpp"
+#include "signals.hpp"
+#include "yoke/runtime/error.hpp"
+#include "yoke/runtime/text.hpp"
+
+namespace yoke::cli {
+namespace {
+
+TrainingJob job_of(Arguments arguments) {
+  using enum TrainingJob::IfExists;
+  const bool resumes = arguments.take("resume").has_value(), overwrites = arguments.take("overwrite").has_value();
+  if (resumes && overwrites) throw InputError("--resume and --overwrite exclude each other");
+  TrainingJob job{.model_file = arguments.operands[0],
+                  .plan = take_plan(arguments),
+                  .out = arguments.take("out").value_or(""),
+                  .if_exists = resumes      ? resume
+                               : overwrites ? overwrite
+                                            : refuse};
+  job.flags = arguments.flags;
+  return job;
+}
+
+std::string epoch_line(const EpochReport& epoch, const Progress& progress) {
+  const EpochResult& result = epoch.result;
+  return fmt::format("epoch {}/{}: {}{} ({})", result.epoch + 1, progress.epochs,
+                     describe({.loss = result.loss, .accuracy = result.accuracy}),
+                     epoch.validation ? "; validation " + describe(*epoch.validation) : "",
+                     format_seconds(result.seconds));
+}
+
+std::string placement_line(const TrainingReport& report) {
+  return fmt::format(
+      "ran {} steps in {} as {} CPU and {} CUDA tasks{}, moving {}; repeat the plan with --grain {} --shards {}",
+      report.steps, format_seconds(report.train_seconds), report.placement.tasks_on("cpu"),
+      report.placement.tasks_on("cuda"), report.placement.emulated ? " on emulated devices" : "",
+      detail::format_bytes(report.bytes_moved), to_string(report.plan.grain), report.plan.shards_setting());
+}
+
+void print_summary(const Console& console, const TrainingJob& job, const TrainingReport& report) {
+  const std::string out = job.out.string();
+  if (report.stopped) {
+    const auto [epoch, step] = std::div(report.reached.step, report.reached.steps_per_epoch);
+    console.say(fmt::format("stopped in epoch {}/{} after {} of {} steps; {}", epoch + 1, report.reached.epochs, step,
+                            report.reached.steps_per_epoch,
+                            out.empty() ? "nothing was saved" : "saved " + out + ", so --resume goes on from there"));
+  } else if (!out.empty() && report.steps > 0) {
+    console.say("saved " + out);
+  }
+  if (report.test) console.say(fmt::format("test: {} on {} samples", describe(*report.test), report.test->samples));
+  if (report.steps > 0) console.say(placement_line(report));
+}
+
+Json json_of(const TrainingJob& job, const TrainingReport& report) {
+  Json epochs = Json::array();
+  for (const auto& [result, validation] : report.epochs) {
+    epochs.push_back({{"epoch", result.epoch},
+                      {"loss", result.loss},
+                      {"accuracy", result.accuracy},
+                      {"seconds", result.seconds},
+                      {"validation", cli::json_of(validation)}});
+  }
+  return {{"epochs", epochs},
+          {"samples", report.reached.samples},
+          {"steps", report.steps},
+          {"total_steps", report.reached.step},
+          {"startup_seconds", report.startup_seconds},
+          {"train_seconds", report.train_seconds},
+          {"tasks", {{"cpu", report.placement.tasks_on("cpu")}, {"cuda", report.placement.tasks_on("cuda")}}},
+          {"bytes_moved", report.bytes_moved},
+          {"plan", cli::json_of(report.plan)},
+          {"test", cli::json_of(report.test)},
+          {"checkpoint", job.out.empty() ? Json() : Json(job.out.string())},
+          {"interrupted", report.stopped},
+          {"emulated", report.placement.emulated}};
+}
+
+void run(const Arguments& arguments) {
+  const TrainingJob job = job_of(arguments);
+  const Console console(arguments.json);
+  ProgressBar bar(console);
+  const TrainingReport report = train(job, {.notes = [&](const Notes& notes) { console.say(notes); },
+                                            .go_on =
+                                                [&](const Progress& progress) {
+                                                  defer_signals(true);
+                                                  bar.update(progress);
+                                                  return signal_status() == 0;
+                                                },
+                                            .after_epoch =
+                                                [&](const EpochReport& epoch, const Progress& progress) {
+                                                  bar.clear();
+                                                  console.say(epoch_line(epoch, progress));
+                                                },
+                                            .after_training = [] { defer_signals(signal_status() != 0); }});
+  bar.clear();
+  print_summary(console, job, report);
+  if (arguments.json) print_json(json_of(job, report));
+}
+
+}  // namespace
+
+Command train_command() {
+  OptionGroup data = data_options();
+  data.options.insert(data.options.end(),
+                      {{"test", "PATH", "samples to test on at the end [the test split of --data]"},
+                       {"test-labels", "PATH", "their labels, if they are in a file of their own"},
+                       {"limit", "N", "keep only the first N training samples"},
+                       {"validation", "FRACTION", "hold out this much of each class, and score it after each epoch"},
+                       {"scale", "auto|none|pixels|standard", "how values are scaled [auto]"},
+                       {"augment", "flip,crop", "mirror and move the training images at random"},
+                       {"no-shuffle", "", "visit the samples in their stored order"}});
+  const OptionGroup training{"Training",
+                             {{"epochs", "N", "passes over the data, in total [10]"},
+                              {"batch", "N", "samples in each step [32]"},
+                              {"seed", "N", "for the first weights and every random choice [0]"},
+                              {"dtype", "f32|tf32|bf16|f64", "the precision of products [f32]"},
+                              {"optimizer", "sgd|adagrad|adam|adamw", "as in torch.optim [adam]"},
+                              {"lr", "X", "the learning rate, or a schedule's peak [0.001]"},
+                              {"momentum", "X", "for sgd [0]"},
+                              {"eps", "X", "for adagrad [1e-10], adam and adamw [1e-8]"},
+                              {"weight-decay", "X", "[0.01 for adamw, otherwise 0]"},
+                              {"clip-norm", "X", "the largest norm of the whole gradient"},
+                              {"schedule", "constant|cosine|one-cycle", "how the rate moves [constant]"}}};
+  const OptionGroup saving{"Checkpoints",
+                           {{"init", "WEIGHTS", "start from a checkpoint's or PyTorch's safetensors weights"},
+                            {"out", "CHECKPOINT", "save here after every epoch, and on Ctrl-C"},
+                            {"resume", "", "go on from --out if it exists, with its options"},
+                            {"overwrite", "", "replace --out if it exists"}}};
+  return {"train",
+          "Train a model on your data",
+          {{"MODEL", "", "a model file, such as examples/models/basic_cnn.json"}},
+          {data, training, saving, plan_options()},
+          R"(  yoke train cnn.json --data photos/ --validation 0.1 --augment flip,crop --out cnn.safetensors
+  yoke train mlp.json --data table.csv --label-column species --epochs 50 --out mlp.safetensors
+  yoke train mlp.json --data table.csv --epochs 80 --out mlp.safetensors --resume
+  yoke train cnn.json --data synthetic:4096 --batch 256 --grain layer --json)",
+          run};
+}
+
+}  // namespace yoke::cli

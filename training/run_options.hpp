@@ -1,0 +1,35 @@
+#pragma once
+
+#include <map>
+
+#include "yoke/data/load.hpp"
+#include "yoke/training/train_options.hpp"
+
+namespace yoke {
+
+/// Options as the `yoke` command spells them, without the dashes: {{"lr", "0.01"}, {"no-shuffle", "yes"}}.
+using Flags = std::map<std::string, std::string>;
+
+namespace detail {
+
+/// Everything that decides a training's result, besides the model and the samples themselves.
+struct RunOptions {
+  DataSource source;
+  LoadOptions load;
+  Precision precision = Precision::f32;
+  TrainOptions train;
+  std::filesystem::path init;
+};
+
+/// The defaults, changed by `flags`. Throws InputError, naming the flag, for one that is unknown or malformed.
+RunOptions parse_flags(const Flags& flags);
+
+/// What a checkpoint records: every flag that has a value, defaults included, each in one spelling.
+Flags recorded_flags(const RunOptions& options);
+
+/// The options of a run that was `recorded` and goes on with the `given` flags. Throws InputError, naming them, for
+/// those that would make it another run.
+RunOptions resumed_options(const Flags& recorded, const Flags& given);
+
+}  // namespace detail
+}  // namespace yoke

@@ -1,0 +1,194 @@
+#include "yoke/training/training_job.hpp"
+
+#include <fmt/core.h>
+
+#include "yoke/data/output_file.hpp"
+#include "yoke/data/stream.hpp"
+#include "yoke/runtime/error.hpp"
+#include "yoke/runtime/stopwatch.hpp"
+#include "yoke/training/resume.hpp"
+
+namespace yoke {
+namespace {
+
+using namespace detail;
+namespace fs = std::filesystem;
+using IfExists = TrainingJob::IfExists;
+
+/// Runs `action`, putting `context` before the message of its InputError.
+template <class Action>
+auto explained(const std::string& context, const Action& action) {
+  try {
+    return action();
+  } catch (const InputError& error) {
+    io::refuse(context, error.what());
+  }
+}
+
+/// The checkpoint to go on from, if there is one.
+std::optional<Checkpoint> open_output(const TrainingJob& job) {
+  if (job.out.empty()) {
+    if (job.if_exists == IfExists::refuse) return std::nullopt;
+    throw InputError(fmt::format("--{} needs --out", job.if_exists == IfExists::resume ? "resume" : "overwrite"));
+  }
+  std::error_code ignored;
+  const fs::file_status status = fs::status(job.out, ignored);
+  if (fs::exists(status) && !fs::is_regular_file(status)) {
+    throw InputError(fmt::format("--out {} is {}; name a file, such as model.safetensors", job.out.string(),
+                                 fs::is_directory(status) ? "a folder" : "a device or a pipe"));
+  }
+  if (fs::exists(status) && job.if_exists == IfExists::refuse) {
+    throw InputError(
+        fmt::format("{} exists; add --resume to go on from it, or --overwrite to replace it", job.out.string()));
+  }
+  io::prepare_to_write(job.out);
+  if (!fs::exists(status) || job.if_exists == IfExists::overwrite) return std::nullopt;
+  return read_checkpoint(job.out);
+}
+
+/// Everything that is settled before StarPU starts.
+struct Inputs {
+  explicit Inputs(const TrainingJob& job)
+      : options(parse_flags(job.flags)), architecture(read_model_file(job.model_file)), earlier(open_output(job)) {
+    const std::string cannot_resume = "cannot resume " + job.out.string();
+    if (earlier) {
+      explained(cannot_resume, [&] {
+        if (!earlier->run) throw InputError("it holds no training state; train from its weights with --init");
+        require_same_model(*earlier, architecture);
+        options = resumed_options(earlier->run->flags, job.flags);
+      });
+    }
+    if (options.source.path.empty()) throw InputError("--data is required: a file, a folder or synthetic:N");
+    if (job.flags.contains("momentum") && options.train.optimizer != Optimizer::sgd)
+      throw InputError("--momentum applies only to --optimizer sgd");
+    options.train.plan = job.plan;
+
+    if (earlier) {
+      first_weights = earlier->weights;
+    } else if (!options.init.empty()) {
+      first_weights = read_weights(options.init);
+    }
+    data = load_training(options.source, spec_of(architecture), options.load);
+    if (earlier) explained(cannot_resume, [&] { require_same_data(*earlier, *data); });
+  }
+
+  RunOptions options;
+  Architecture architecture;
+  std::optional<Checkpoint> earlier;
+  std::optional<StateDict> first_weights;
+  std::optional<TrainingData> data;
+};
+
+Model first_model(const TrainingJob& job, const Inputs& inputs) {
+  Model model(Runtime(), inputs.architecture, {inputs.options.precision, inputs.options.train.seed});
+  if (inputs.first_weights) {
+    explained((inputs.earlier ? job.out : inputs.options.init).string(),
+              [&] { model.load_state_dict(*inputs.first_weights); });
+  }
+  return model;
+}
+
+class JobRun {
+ public:
+  JobRun(const TrainingJob& job, const TrainingListener& listener, const Inputs& inputs)
+      : job_(job),
+        listener_(listener),
+        options_(inputs.options),
+        data_(*inputs.data),
+        model_(first_model(job, inputs)),
+        trainer_(model_, data_.train, options_.train) {
+    if (inputs.earlier) explained(job.out.string(), [&] { trainer_.restore(inputs.earlier->run->state); });
+    if (data_.validation.size() > 0) validator_.emplace(model_, data_.validation, evaluate_options());
+    announce(inputs.earlier.has_value());
+  }
+
+  TrainingReport run() {
+    const Index first_step = trainer_.steps();
+    while (!is_finished() && !report_.stopped) run_epoch();
+    report_.reached = progress(trainer_.steps());
+    report_.steps = trainer_.steps() - first_step;
+    report_.placement = trainer_.placement();
+    report_.plan = trainer_.plan();
+    if (listener_.after_training) listener_.after_training();
+    if (!report_.stopped && data_.test.size() > 0)
+      report_.test = score(evaluate(model_, data_.test, evaluate_options()), data_.test, data_.preprocessing);
+    return report_;
+  }
+
+ private:
+  bool is_finished() const { return trainer_.steps() / trainer_.steps_per_epoch() >= options_.train.epochs; }
+
+  Progress progress(Index step) const {
+    return {step, trainer_.steps_per_epoch(), options_.train.epochs, data_.train.size()};
+  }
+
+  /// A batch that suits training needs less memory without the backward pass, so it suits evaluation too.
+  EvaluateOptions evaluate_options() const { return {.batch = options_.train.batch}; }
+
+  void announce(bool is_resumed) const {
+    Notes notes{{fmt::format("model: {} parameters, in {}", model_.parameter_count(), to_string(options_.precision))}};
+    const Index epoch = trainer_.steps() / trainer_.steps_per_epoch();
+    if (job_.out.empty()) {
+      notes.warnings.emplace_back("nothing will be saved; add --out model.safetensors to keep the model");
+    } else if (is_resumed && is_finished()) {
+      notes.remarks.push_back(fmt::format("{} has already finished its {} epochs", job_.out.string(), epoch));
+    } else if (is_resumed) {
+      notes.remarks.push_back(fmt::format("resuming {} after {} epochs and {} steps", job_.out.string(), epoch,
+                                          trainer_.steps() % trainer_.steps_per_epoch()));
+    } else if (job_.if_exists == IfExists::resume) {
+      notes.remarks.push_back(fmt::format("{} does not exist yet, so this run starts afresh", job_.out.string()));
+    }
+    if (listener_.notes) listener_.notes(notes);
+  }
+
+  void run_epoch() {
+    const Index epoch_start = trainer_.steps() - trainer_.steps() % trainer_.steps_per_epoch();
+    const Index moved_before = model_.runtime().counters().bytes_moved;
+    const EpochResult result = trainer_.run_epoch(
+        [&](Index step) { return !listener_.go_on || listener_.go_on(progress(epoch_start + step)); });
+    report_.bytes_moved += model_.runtime().counters().bytes_moved - moved_before;
+    report_.train_seconds += result.seconds;
+    report_.stopped = !result.finished;
+
+    // An epoch's last update is not scored by any loss, so only the weights can show that it went wrong.
+    if (!job_.out.empty() || is_finished()) keep(model_.state_dict());
+    if (report_.stopped) return;
+    EpochReport& epoch = report_.epochs.emplace_back(EpochReport{result});
+    if (validator_) epoch.validation = score(validator_->run(), data_.validation, data_.preprocessing);
+    if (listener_.after_epoch) listener_.after_epoch(epoch, progress(trainer_.steps()));
+  }
+
+  void keep(StateDict weights) const {
+    if (const auto name = find_not_finite(weights)) {
+      throw Error(fmt::format("training diverged: {} holds NaN or infinity; lower --lr, or add --clip-norm", *name));
+    }
+    if (job_.out.empty()) return;
+    write_checkpoint(
+        job_.out, {model_.architecture(), data_.preprocessing, std::move(weights), options_.precision,
+                   Checkpoint::Run{trainer_.state(), recorded_flags(options_), data_.train.size(), data_.fingerprint}});
+  }
+
+  const TrainingJob& job_;
+  const TrainingListener& listener_;
+  const RunOptions& options_;
+  const TrainingData& data_;
+  Model model_;
+  Trainer trainer_;
+  std::optional<Evaluator> validator_;
+  TrainingReport report_;
+};
+
+}  // namespace
+
+TrainingReport train(const TrainingJob& job, const TrainingListener& listener) {
+  const Stopwatch watch;
+  const Inputs inputs(job);
+  if (listener.notes) listener.notes(inputs.data->notes);
+  JobRun run(job, listener, inputs);
+  const double startup_seconds = watch.seconds();
+  TrainingReport report = run.run();
+  report.startup_seconds = startup_seconds;
+  return report;
+}
+
+}  // namespace yoke

@@ -1,0 +1,60 @@
+#pragma once
+
+#include "yoke/training/run_options.hpp"
+#include "yoke/training/scores.hpp"
+#include "yoke/training/trainer.hpp"
+
+namespace yoke {
+
+/// A training from files to a checkpoint: what `yoke train` does.
+struct TrainingJob {
+  enum class IfExists { refuse, resume, overwrite };
+
+  std::filesystem::path model_file;
+  Flags flags;  ///< for the data and the training, such as "data" and "lr"
+  PlanOptions plan;
+  std::filesystem::path out;  ///< written after every epoch; empty to save nothing
+  IfExists if_exists = IfExists::refuse;
+};
+
+struct EpochReport {
+  EpochResult result;
+  std::optional<Scores> validation;
+};
+
+/// Where a training stands.
+struct Progress {
+  Index step, steps_per_epoch;  ///< `step` counts over all epochs
+  int epochs;
+  Index samples;  ///< in an epoch
+};
+
+/// How a job tells its caller what happens. Each function is optional, and is called on the caller's thread.
+struct TrainingListener {
+  std::function<void(const Notes&)> notes;
+  /// Called before each step or every few milliseconds. False finishes the steps in flight, saves and returns.
+  std::function<bool(const Progress&)> go_on;
+  /// Called once the epoch is saved.
+  std::function<void(const EpochReport&, const Progress&)> after_epoch;
+  /// Called when nothing is left to save, before the test.
+  std::function<void()> after_training;
+};
+
+/// What one call of `train` did. A resumed run does not count the work of earlier ones.
+struct TrainingReport {
+  std::vector<EpochReport> epochs;  ///< those that it finished
+  Progress reached;
+  Index steps = 0;
+  bool stopped = false;
+  double startup_seconds = 0;  ///< loading, starting StarPU and planning
+  double train_seconds = 0;    ///< without saving, validation and the test
+  Placement placement;
+  Index bytes_moved = 0;  ///< between devices, during `train_seconds`
+  Plan plan;
+  std::optional<Scores> test;
+};
+
+/// Throws InputError before any training if the job cannot be done as given, and Error if it fails.
+TrainingReport train(const TrainingJob& job, const TrainingListener& listener = {});
+
+}  // namespace yoke
