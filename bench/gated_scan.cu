@@ -65,6 +65,11 @@ double time_launches(cudaStream_t stream, int count, const Launch& launch) {
 
 void TimeKernel::cuda(CudaContext& context, Kernel kernel, In<double, 3> x, Out<double, 3> y, Out<double> time) {
   const cudaStream_t stream = context.stream();
+  // A body that waits for events cannot be replayed. Given an empty capture, the worker goes on calling it directly.
+  cudaStreamCaptureStatus capture;
+  check(cudaStreamIsCapturing(stream, &capture), "asking about a capture");
+  if (capture != cudaStreamCaptureStatusNone) return;
+
   double* saved = kernel == Kernel::usual ? context.workspace<double>(4 * y.size()) : nullptr;
   const auto launch = [&] {
     const Context::Scope scope(context);

@@ -42,6 +42,12 @@ TEST(Examples, CustomCodeletComputesAndShowsItsPlacement) {
   EXPECT_THAT(out, HasSubstr("axpy"));
 }
 
+TEST(Examples, GatedRecurrenceMatchesItsDefinitionAndLearns) {
+  const std::string out = output_of({"gated_recurrence"});
+  EXPECT_THAT(numbers_in(out, "Largest difference: (\\S+)"), testing::ElementsAre(testing::Le(1e-12)));
+  EXPECT_THAT(numbers_in(out, "Held-out accuracy: (\\S+)"), testing::ElementsAre(testing::Gt(0.7)));
+}
+
 TEST(Examples, MlpLearnsFashionMnist) {
   EXPECT_THAT(numbers_in(output_of({"mlp"}), "test accuracy: ([\\d.]+)"), testing::ElementsAre(testing::Gt(0.78)));
 }
