@@ -126,12 +126,14 @@ void RecurrentBackward<T, Cell>::body(WorkerContext& context, In<T, 3> x, In<std
   }
 }
 
+// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are keywords and types
 #define YOKE_BODIES_OF_CELL(Prefix, WorkerContext, T, Cell)                                                          \
   Prefix void RecurrentForward<T, Cell>::body(WorkerContext&, In<T, 3>, In<std::int32_t>, In<T, 2>, In<T, 2>, In<T>, \
                                               In<T>, Out<T, 2>, Out<T, 2>, Out<T, 2>, Out<T, 2>, Precision);         \
   Prefix void RecurrentBackward<T, Cell>::body(WorkerContext&, In<T, 3>, In<std::int32_t>, In<T, 2>, In<T, 2>,       \
                                                In<T, 2>, In<T, 2>, In<T, 2>, In<T, 2>, Out<T, 2>, Out<T, 2>,         \
                                                Out<T, 2>, Out<T>, Out<T>, bool, Precision)
+// NOLINTEND(bugprone-macro-parentheses)
 
 /// Compiles one device's bodies if `Prefix` is `template`, and leaves them to another file if it is `extern template`.
 #define YOKE_RECURRENT_BODIES(Prefix, WorkerContext)            \

@@ -35,7 +35,8 @@ Shape set_up_cell(Setup& setup, int units, bool return_sequences) {
 template <class Cell>
 Recorded record_cell(Pass& pass, const Tensor& x, Index units, bool return_sequences) {
   const Index samples = x.shape()[0], steps = x.shape()[1];
-  const Tensor lengths = pass.lengths(), w_ih = pass.parameter("weight_ih_l0"), w_hh = pass.parameter("weight_hh_l0");
+  const Tensor& lengths = pass.lengths();
+  const Tensor w_ih = pass.parameter("weight_ih_l0"), w_hh = pass.parameter("weight_hh_l0");
   const Tensor gates = pass.temporary({samples, steps, Cell::gates * units});
   const Tensor h = pass.temporary({samples, steps, units}), kept = pass.like(h);
   const Tensor last = return_sequences ? Tensor() : pass.output();
@@ -77,7 +78,8 @@ Shape GatedScan::set_up(Setup& setup) const {
 }
 
 Recorded GatedScan::record(Pass& pass, const Tensor& x) const {
-  const Tensor lengths = pass.lengths(), y = pass.output();
+  const Tensor& lengths = pass.lengths();
+  const Tensor y = pass.output();
   pass.call<detail::GatedScanForward>(x, lengths, y, return_sequences);
   return {y, [x, lengths, every_step = return_sequences](Pass& back, const Tensor& dy) {
             Tensor dx = back.like(x);
