@@ -45,11 +45,12 @@ def rows(cache: str) -> Iterator[list[str]]:
         losses = [float(loss) for loss in re.findall(r"Loss: ([\d.]+)", later[-1].output)]
         reference = reference or losses
         tasks = re.findall(r"^(?!calibration)\S.*? +(cpu|cuda)\S*(?: x\d+)? +(\d+) ", later[-1].output, re.MULTILINE)
+        empty = run_program("bench_empty_runtime", variables)
         yield [
             *key,
             f"{statistics.median(run.seconds for run in later):.2f}",
             f"{first.seconds:.2f}",
-            f"{max(run.megabytes for run in [first, *later]) - run_program('bench_empty_runtime', variables).megabytes:.0f}",
+            f"{max(run.megabytes for run in [first, *later]) - empty.megabytes:.0f}",
             f"{losses[-1]:.6f}, {re.findall(r'Accuracy: ([0-9.]+)', later[-1].output)[-1]}",
             f"{max(abs(a - b) for a, b in zip(losses, reference, strict=True)):.0e}",
             " / ".join(str(sum(int(count) for on, count in tasks if on == device)) for device in ("cpu", "cuda")),

@@ -2,7 +2,6 @@
 
 #include <memory>
 #include <optional>
-#include <typeinfo>
 #include <variant>
 
 #include "yoke/layers/pass.hpp"
@@ -58,7 +57,8 @@ class Layer {
   /// The layer, if it is an `L`.
   template <LayerType L>
   const L* as() const {
-    return typeid(*self_) == typeid(Holder<L>) ? &static_cast<const Holder<L>&>(*self_).layer : nullptr;
+    const auto* holder = dynamic_cast<const Holder<L>*>(self_.get());
+    return holder ? &holder->layer : nullptr;
   }
 
  private:

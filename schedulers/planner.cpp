@@ -22,14 +22,6 @@ bool mixes_kinds(const Plan& plan) {
 
 double handicapped_time(const Plan& plan) { return plan.expected_step_us * (mixes_kinds(plan) ? mixing_margin : 1); }
 
-void set_expected_time(Plan& plan, double time, bool was_measured) {
-  plan.expected_step_us = time;
-  plan.was_measured = was_measured;
-  if (plan.grain == Grain::step && plan.shards.size() == 1) {
-    plan.steps_per_task = static_cast<int>(std::clamp(std::ceil(shortest_task / time), 1.0, 1000.0));
-  }
-}
-
 Index largest_shard(const std::optional<Shards>& shards, Index batch) {
   return shards ? std::ranges::max(*shards, {}, &Plan::Shard::samples).samples : batch;
 }
@@ -75,19 +67,33 @@ Planner::Planner(const Workload& workload, Index batch, const PlanOptions& optio
   if (grain == Grain::layer || (grain == Grain::automatic && layer_grain_could_win()))
     add_candidates(Grain::layer, splits);
 
-  tried_ = &workload.engine().history().at(
-      hash_of(identity_, grain, forced_shards_ ? candidates_[0].shards_setting() : ""), "plans tried");
-  if (candidates_.size() > 1 && tried_->value() != 1 && !place_) {
+  std::ranges::stable_sort(candidates_, {}, handicapped_time);
+
+  const std::string forced = forced_shards_ ? candidates_[0].shards_setting() : "";
+  tried_ = &workload.engine().history().at(hash_of(identity_, grain, forced), "plans tried");
+  if (!tried_->known() && !place_) {
     const double searched = (workload.engine().profile().search_seconds - searched_before) * 1e6;
     run_trials(std::max(trial_budget - (watch.microseconds() - searched) / 2, trial_budget / 4));
     tried_->set(1);
   }
-  std::ranges::stable_sort(candidates_, {}, handicapped_time);
-  // Predictions lean to the hopeful side, so one displaces a measured plan only by a wide margin.
-  const auto measured = std::ranges::find(candidates_, true, &Plan::was_measured);
-  const bool is_close = measured != candidates_.end() && handicapped_time(*measured) < 2 * best_time();
-  plan_ = is_close && measured->shards.size() > 1 ? *measured : candidates_.front();
+  rank_by_measurements();
+  plan_ = candidates_.front();
   workload.engine().history().save();  // a run that is killed later need not calibrate again
+}
+
+/// A measurement is compared only with other measurements: whatever made it slower than predicted would slow the
+/// unmeasured plans too.
+void Planner::rank_by_measurements() {
+  for (Plan& plan : candidates_) {
+    plan.was_measured = measurement_of(plan).known();
+    if (plan.was_measured) plan.expected_step_us = measurement_of(plan).value();
+    if (plan.grain == Grain::step && plan.shards.size() == 1) {
+      plan.steps_per_task = static_cast<int>(std::clamp(std::ceil(shortest_task / plan.expected_step_us), 1.0, 1000.0));
+    }
+  }
+  if (!candidates_[0].was_measured) return;
+  std::ranges::stable_sort(candidates_, {},
+                           [](const Plan& plan) { return std::pair(!plan.was_measured, handicapped_time(plan)); });
 }
 
 double Planner::best_time() const {
@@ -103,12 +109,8 @@ void Planner::add_candidates(Grain grain, const std::vector<Split>& splits) {
       plan.shards = equal_shards(batch_, std::ssize(plan.shards));
       if (std::ranges::count(candidates_, plan.settings(), &Plan::settings)) continue;
     }
-    const Estimate& measured = measurement_of(plan);
-    const auto predict = [&] {
-      return predict_step(workload_.cut(grain, plan.shards), grain, uses_team(plan.shards), workload_.engine(),
-                          calibration_);
-    };
-    set_expected_time(plan, measured.known() ? measured.value() : predict(), measured.known());
+    plan.expected_step_us = predict_step(workload_.cut(grain, plan.shards), grain, uses_team(plan.shards),
+                                         workload_.engine(), calibration_);
     candidates_.push_back(std::move(plan));
   }
 }
@@ -131,22 +133,24 @@ bool Planner::layer_grain_could_win() {
   return shards.size() == 1 && total * 1.1 < best_time();
 }
 
+/// Runs the candidates in the order of their predictions, while they could still win and the budget lasts.
 void Planner::run_trials(double budget) {
   constexpr double trial_duration = 30'000, steps_in_trial = 4;
+  if (candidates_.size() < 2) return;
+  const double first = candidates_[0].expected_step_us, second = candidates_[1].expected_step_us;
+  if (second > 2 * contention * first || steps_in_trial * (first + second) > budget) return;
+
   const Stopwatch watch;
-  std::ranges::stable_sort(candidates_, {}, handicapped_time);
-  if (candidates_[1].expected_step_us > 2 * contention * candidates_[0].expected_step_us) return;  // no contest
   double best = INFINITY;
-  for (Plan& plan : candidates_) {
-    if (!(plan.expected_step_us < contention * best)) break;
+  for (const Plan& plan : candidates_) {
+    if (!(handicapped_time(plan) < contention * best)) break;
     if (watch.microseconds() + steps_in_trial * plan.expected_step_us > budget) break;
     const Cut cut = workload_.cut(plan.grain, plan.shards);
     Program program = sandbox_.compile(cut.runs, uses_team(plan.shards));
     calibration_.seed(program, cut, plan.grain);
     sandbox_.warm_up(program);
-    set_expected_time(plan, sandbox_.time_steps(program, trial_duration), true);
-    measurement_of(plan).set(plan.expected_step_us);
-    best = std::min(best, plan.expected_step_us);
+    measurement_of(plan).set(sandbox_.time_steps(program, trial_duration));
+    best = std::min(best, measurement_of(plan).value());
   }
 }
 

@@ -15,7 +15,7 @@ class Planner {
   Planner(const Workload& workload, Index batch, const PlanOptions& options, double trial_budget);
 
   const Plan& plan() const { return plan_; }
-  /// The plans that were compared, fastest first.
+  /// The plans that were compared, best first.
   const std::vector<Plan>& candidates() const { return candidates_; }
   /// Makes the plan's tasks for a full or a shorter batch, with predictions for the scheduler and their data in place.
   Program compile(Execution& execution, Index batch);
@@ -34,6 +34,7 @@ class Planner {
   void add_candidates(Grain grain, const std::vector<Split>& splits);
   bool layer_grain_could_win();
   void run_trials(double budget);
+  void rank_by_measurements();
   Estimate& measurement_of(const Plan& plan);
   double best_time() const;
 

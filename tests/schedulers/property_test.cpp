@@ -13,10 +13,17 @@ int pick(int least, int most) { return *rc::gen::resize(100, rc::gen::inRange(le
 
 Layer random_layer(bool on_images) {
   const Size2 kernel{pick(1, 3), pick(1, 3)};
-  const std::vector<Layer> anywhere{Relu{}, Tanh{}, Gelu{}, Dense{.units = pick(2, 9), .bias = pick(0, 1) == 1}};
+  const std::vector<Layer> anywhere{Relu{},
+                                    Tanh{},
+                                    Gelu{},
+                                    Softmax{},
+                                    Dropout{.p = 0.3},
+                                    LayerNorm{},
+                                    Residual{{Sigmoid{}}},
+                                    Dense{.units = pick(2, 9), .bias = pick(0, 1) == 1}};
   const std::vector<Layer> for_images{
       Conv2d{.filters = pick(1, 7), .kernel = kernel, .stride = pick(1, 2), .padding = pick(0, 1)},
-      MaxPool2d{.kernel = kernel}};
+      MaxPool2d{.kernel = kernel}, AvgPool2d{.kernel = kernel}, BatchNorm{}};
   const std::vector<Layer>& choices = on_images && pick(0, 1) == 1 ? for_images : anywhere;
   return choices[pick(0, static_cast<int>(choices.size()) - 1)];
 }
