@@ -9,4 +9,5 @@
 #include "yoke/runtime/error.hpp"
 #include "yoke/runtime/runtime.hpp"
 #include "yoke/training/evaluator.hpp"
+#include "yoke/training/neuron_derivatives.hpp"
 #include "yoke/training/trainer.hpp"

@@ -48,6 +48,20 @@ TEST(Examples, GatedRecurrenceMatchesItsDefinitionAndLearns) {
   EXPECT_THAT(numbers_in(out, "Held-out accuracy: (\\S+)"), testing::ElementsAre(testing::Gt(0.7)));
 }
 
+TEST(Examples, CustomLayerLearnsItsParameter) {
+  const std::string out = output_of({"custom_layer"});
+  EXPECT_THAT(numbers_in(out, "epoch 4: .* accuracy ([\\d.]+)"), testing::ElementsAre(testing::Gt(0.8)));
+  EXPECT_THAT(numbers_in(out, "run from (\\S+)"), testing::ElementsAre(testing::Lt(0.09)));
+}
+
+TEST(Examples, NeuronDerivativesAllocateAndMoveNothing) {
+  const std::string out = output_of({"neuron_derivatives"});
+  EXPECT_THAT(out, HasSubstr(" 0 allocations, 0 transfers"));
+  const std::vector<double> tanh = numbers_in(out, "tanh .* ends with +(\\S+)");
+  ASSERT_EQ(tanh.size(), 2);
+  EXPECT_NEAR(tanh[1], 1 - tanh[0] * tanh[0], 1e-5);
+}
+
 TEST(Examples, MlpLearnsFashionMnist) {
   EXPECT_THAT(numbers_in(output_of({"mlp"}), "test accuracy: ([\\d.]+)"), testing::ElementsAre(testing::Gt(0.78)));
 }
