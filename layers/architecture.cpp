@@ -1,11 +1,15 @@
 #include "yoke/layers/architecture.hpp"
 
 #include <algorithm>
+#include <functional>
+#include <numeric>
 
 #include <fmt/core.h>
 
 #include "yoke/layers/node.hpp"
 #include "yoke/runtime/error.hpp"
+#include "yoke/runtime/machine.hpp"
+#include "yoke/runtime/text.hpp"
 
 namespace yoke {
 namespace {
@@ -16,12 +20,24 @@ void check_input(const Shape& input) {
   if (input.rank() < 1 || input.rank() > 3 || std::ranges::any_of(fixed, [](Index extent) { return extent < 1; })) {
     throw InputError(
         fmt::format("the input {} must be [features], [steps,features] or [channels,height,width], with "
-                    "positive sizes; only steps may be left open",
+                    "positive sizes; only steps may be left open, as null or -1",
                     to_string(input)));
   }
-  if (fixed.size() >= Index{1} << 31) {
+  if (std::accumulate(fixed.begin(), fixed.end(), 1.0, std::multiplies<double>{}) >= 0x1p31) {
     throw InputError(fmt::format("one input {} has 2^31 values or more; use a smaller input", to_string(input)));
   }
+}
+
+/// Each layer has checked its own size, but they must also fit together.
+void check_total_size(const std::vector<detail::LayerNode>& nodes) {
+  std::size_t bytes = 0;
+  for_each_node(nodes, [&](const detail::LayerNode& node) {
+    for (const detail::Slot& slot : node.slots) bytes += slot.shape.size() * sizeof(float);
+    if (bytes <= detail::physical_memory()) return;
+    throw InputError(fmt::format(
+        "layer {} ({}): the weights up to here take {}, and this machine has {} of memory; use fewer or smaller layers",
+        node.path, node.layer.type(), detail::format_bytes(bytes), detail::format_bytes(detail::physical_memory())));
+  });
 }
 
 }  // namespace
@@ -36,7 +52,9 @@ TargetKind Architecture::target_kind() const {
 Shape Architecture::output() const {
   check_input(input);
   if (layers.empty()) throw InputError("the model has no layers");
-  const Shape shape = detail::set_up(layers, input).back().output;
+  const std::vector<detail::LayerNode> nodes = detail::set_up(layers, input);
+  check_total_size(nodes);
+  const Shape shape = nodes.back().output;
   const TargetKind kind = target_kind();
   if (loss == Loss::cross_entropy && kind != TargetKind::classify) {
     throw InputError("cross_entropy only classifies; use mse to regress, or bce for several labels");

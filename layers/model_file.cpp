@@ -144,7 +144,8 @@ std::vector<Layer> read_layers(const Object& parent, const char* key, const std:
   return layers;
 }
 
-/// Refuses what a JSON parser would let pass: a repeated key, whose first value would be lost, and deep nesting.
+/// Refuses what a JSON parser would let pass: a repeated key, whose first value would be lost, a zero byte, at which
+/// it would stop, and deep nesting.
 Json parse(std::string_view text) {
   std::vector<std::set<std::string>> open_objects;
   const auto check = [&](int depth, Json::parse_event_t event, Json& parsed) {
@@ -158,6 +159,7 @@ Json parse(std::string_view text) {
   };
   if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff"))
     throw InputError("it is UTF-16 text; save it as UTF-8");
+  if (text.find('\0') != std::string_view::npos) throw InputError("it holds a zero byte; a model file is UTF-8 text");
   try {
     return Json::parse(text, check, true, true);
   } catch (const Json::exception& error) {
@@ -165,11 +167,7 @@ Json parse(std::string_view text) {
   }
 }
 
-Json json_of(const Shape& shape) {
-  Json extents = Json::array();
-  for (const Index extent : shape) extents.push_back(extent == any_steps ? Json() : Json(extent));
-  return extents;
-}
+Json json_of(const Shape& shape) { return std::vector(shape.begin(), shape.end()); }
 
 Json json_of(const Size2& size) {
   return size.height == size.width ? Json(size.height) : Json{size.height, size.width};
@@ -242,6 +240,7 @@ std::string to_json(const Architecture& architecture) {
             {"layers", json_of(architecture.layers)},
             {"loss", loss_names[static_cast<int>(architecture.loss)]},
             {"task", task_names[static_cast<int>(architecture.target_kind())]}};
+  if (architecture.input[0] == any_steps) root["input"][0] = nullptr;
   if (!architecture.classes.empty()) root["classes"] = architecture.classes;
   if (!architecture.preprocess.empty()) root["preprocess"] = parse(architecture.preprocess);
   return root.dump(-1, ' ', false, Json::error_handler_t::replace);
