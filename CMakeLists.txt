@@ -20,6 +20,7 @@ yoke_add_folder(codelets USES yoke_onednn yoke_blas CUDA_USES CUDA::cublas yoke_
 yoke_add_folder(layers)
 yoke_add_folder(schedulers)
 yoke_add_folder(training)
+yoke_add_folder(experiments)
 yoke_add_folder(data
   USES JPEG::JPEG LibArchive::LibArchive LibLZMA::LibLZMA OpenMP::OpenMP_CXX PNG::PNG yoke_fast_float yoke_isal)
 
