@@ -12,7 +12,9 @@ Shape LayerNorm::set_up(Setup& setup) const {
 }
 
 Recorded LayerNorm::record(Pass& pass, const Tensor& x) const {
-  const Tensor w = pass.parameter("weight"), y = pass.like(x), moments = pass.temporary({x.size() / w.size(), 2});
+  Shape two_per_row = x.shape();
+  two_per_row[two_per_row.rank() - 1] = 2;
+  const Tensor w = pass.parameter("weight"), y = pass.like(x), moments = pass.temporary(two_per_row);
   pass.call<detail::LayerNormForward>(x, w, pass.parameter("bias"), y, moments, eps);
   return {y, [=](Pass& back, const Tensor& dy) {
             Tensor dx = back.input_gradient(x);
