@@ -43,5 +43,6 @@ OptionGroup plan_options();
 PlanOptions take_plan(Arguments& arguments);
 
 Command train_command();
+Command sweep_command();
 
 }  // namespace yoke::cli

@@ -53,6 +53,19 @@ void print_summary(const Console& console, const TrainingJob& job, const Trainin
   if (report.steps > 0) console.say(placement_line(report));
 }
 
+Json json_of_workers(const TrainingReport& report) {
+  Json workers = Json::array();
+  for (const Worker& worker : report.workers) {
+    double busy = 0;
+    for (const Placement::Row& row : report.placement.rows) busy += row.worker == worker.name ? row.seconds : 0;
+    workers.push_back({{"name", worker.name},
+                       {"device", worker.device == Device::cuda ? "cuda" : "cpu"},
+                       {"hardware", worker.hardware},
+                       {"busy_seconds", busy}});
+  }
+  return workers;
+}
+
 Json json_of(const TrainingJob& job, const TrainingReport& report) {
   Json epochs = Json::array();
   for (const auto& [result, validation] : report.epochs) {
@@ -74,7 +87,9 @@ Json json_of(const TrainingJob& job, const TrainingReport& report) {
           {"test", cli::json_of(report.test)},
           {"checkpoint", job.out.empty() ? Json() : Json(job.out.string())},
           {"interrupted", report.stopped},
-          {"emulated", report.placement.emulated}};
+          {"emulated", report.placement.emulated},
+          {"workers", json_of_workers(report)},
+          {"version", YOKE_VERSION}};
 }
 
 void run(const Arguments& arguments) {

@@ -107,6 +107,7 @@ class JobRun {
     while (!is_finished() && !report_.stopped) run_epoch();
     report_.reached = progress(trainer_.steps());
     report_.steps = trainer_.steps() - first_step;
+    report_.workers = model_.runtime().workers();
     report_.placement = trainer_.placement();
     report_.plan = trainer_.plan();
     if (listener_.after_training) listener_.after_training();

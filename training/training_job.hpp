@@ -48,6 +48,7 @@ struct TrainingReport {
   bool stopped = false;
   double startup_seconds = 0;  ///< loading, starting StarPU and planning
   double train_seconds = 0;    ///< without saving, validation and the test
+  std::vector<Worker> workers;
   Placement placement;
   Index bytes_moved = 0;  ///< between devices, during `train_seconds`
   Plan plan;
