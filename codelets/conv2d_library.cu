@@ -69,14 +69,17 @@ class Plan {
   int fastest(int direct_algorithms_mask, const Find& find) const {
     constexpr std::size_t largest_workspace = 1 << 30;
     Result results[16];
-    int count = 0;
+    int count = 0, fallback = none;
     if (find(std::size(results), &count, results) != CUDNN_STATUS_SUCCESS) count = 0;
     cudaGetLastError();  // an algorithm that ran out of memory leaves its error behind
     for (const Result& result : std::span(results, count)) {
       const bool is_direct = (direct_algorithms_mask >> result.algo & 1) != 0;
-      if (result.status == CUDNN_STATUS_SUCCESS && is_direct && result.memory <= largest_workspace) return result.algo;
+      if (result.status != CUDNN_STATUS_SUCCESS || !is_direct || result.memory > largest_workspace) continue;
+      // The search times each algorithm with and without tensor cores, and only the wanted kind says how it will run.
+      if ((result.mathType == CUDNN_FMA_MATH) == (precision_ == Precision::f32)) return result.algo;
+      if (fallback == none) fallback = result.algo;
     }
-    return none;
+    return fallback;
   }
 
   int search(cudnnHandle_t cudnn) const {

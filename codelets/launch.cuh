@@ -72,7 +72,8 @@ inline constexpr int sum_depth = 16;
 
 /// blockIdx.y picks a part of the rows. With several parts the sums go to `partial`.
 template <class T, class Load, class Store>
-__global__ void sum_rows_kernel(Index rows, Index columns, Load load, Store store, T* partial) {
+__global__ void __launch_bounds__(sum_depth* Warp::count)
+    sum_rows_kernel(Index rows, Index columns, Load load, Store store, T* partial) {
   __shared__ T sums[sum_depth][Warp::count];
   const Index column = Index{blockIdx.x} * Warp::count + threadIdx.x;
   T sum{};

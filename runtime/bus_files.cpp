@@ -58,15 +58,16 @@ BusFiles::~BusFiles() {
   fs::remove_all(folder_, ignored);
 }
 
-void BusFiles::keep() const {
+bool BusFiles::keep() const {
   std::vector<std::string> texts;
   for (const char* extension : extensions) {
     std::ostringstream text;
-    if (!(text << std::ifstream(file_in(folder_, extension)).rdbuf())) return;
+    if (!(text << std::ifstream(file_in(folder_, extension)).rdbuf())) return false;
     texts.push_back(text.str());
   }
   const std::string packed = join(texts, {&separator, 1});
   if (packed != stored_) cache_.write(entry_, packed);
+  return packed != stored_;
 }
 
 }  // namespace yoke::detail

@@ -22,8 +22,8 @@ class BusFiles {
   ~BusFiles();
 
   const std::string& folder() const { return folder_; }
-  /// Stores the files, if StarPU has measured anew.
-  void keep() const;
+  /// Stores the files, if StarPU has measured anew, and says whether it has.
+  bool keep() const;
 
  private:
   Cache cache_;

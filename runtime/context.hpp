@@ -106,6 +106,7 @@ class CudaContext : public Context {
   virtual cudnnContext* cudnn() = 0;
   virtual int multiprocessors() const = 0;
   /// The result of an algorithm search, which runs once for each key and GPU model and is then kept on disk.
+  /// A negative result is a failure, perhaps for want of memory, and is not kept.
   virtual int remembered(std::uint64_t key, const std::function<int()>& search) = 0;
 };
 

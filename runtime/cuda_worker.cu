@@ -62,12 +62,12 @@ class CudaRunner final : public RunnerFor<CudaContext> {
 
   int remembered(std::uint64_t key, const std::function<int()>& search) override {
     Estimate& choice = engine_.history().at(hash_of(key, hardware_, cudnnGetVersion()), "algorithm");
-    if (!choice.known()) {
-      const Stopwatch watch;
-      choice.set(search());
-      engine_.profile().search_seconds += watch.seconds();
-    }
-    return static_cast<int>(choice.value());
+    if (choice.known()) return static_cast<int>(choice.value());
+    const Stopwatch watch;
+    const int found = search();
+    engine_.profile().search_seconds += watch.seconds();
+    if (found >= 0) choice.set(found);
+    return found;
   }
 
  private:

@@ -9,6 +9,7 @@
 
 #include "yoke/runtime/cpu_worker.hpp"
 #include "yoke/runtime/cuda_worker.hpp"
+#include "yoke/runtime/idle_workers.hpp"
 #include "yoke/runtime/machine.hpp"
 #include "yoke/runtime/starpu_codelets.hpp"
 #include "yoke/runtime/starpu_instance.hpp"
@@ -68,10 +69,13 @@ Engine::Engine()
   describe_workers();
   profile_.emplace(workers_, !settings_.slowdowns.empty());
   runners_.resize(workers_.size() + 1);
+  // Copies between two host memories are made by their own workers.
+  idle_workers_ = std::make_unique<IdleWorkers>(workers_.size(), starpu_memory_nodes_get_numa_count() == 1);
   starpu_pause();
 }
 
 Engine::~Engine() {
+  idle_workers_->stop();
   starpu_resume();
   starpu_task_wait_for_all();  // only the last instructions of finished tasks can be left
   team_.reset();
@@ -110,7 +114,7 @@ void Engine::describe_workers() {
     kind->workers.push_back(id);
     kind_of_worker_.push_back(static_cast<int>(kind - kinds_.begin()));
   }
-  if (cpus > 1 && starpu_->has_core_per_worker() && Team::is_possible()) {
+  if (cpus > 1 && starpu_->suits_a_team() && Team::is_possible()) {
     const WorkerKind cores = *std::ranges::find(kinds_, "cpu", &WorkerKind::name);
     kinds_.push_back({"team", Device::cpu, hash_of(cores.hardware, cpus), cores.workers, true});
   }
@@ -154,16 +158,18 @@ std::shared_ptr<Storage> Engine::scratch(const std::shared_ptr<Engine>& self, st
   return storage;
 }
 
-unsigned Engine::admit(int tasks, bool in_team) {
+unsigned Engine::admit(int tasks, std::span<const std::uint32_t> worker_mask, bool in_team) {
   const std::scoped_lock admission(admission_mutex_);
   change_demand(tasks);
   std::unique_lock lock(mutex_);
   if (in_team != (team_ != nullptr)) {
     drained_.wait(lock, [&] { return tasks_in_flight_ == 0; });
     lock.unlock();
+    idle_workers_->wake_all();
     team_ = in_team ? std::make_unique<Team>() : nullptr;
     lock.lock();
   }
+  if (!in_team) idle_workers_->want(worker_mask, tasks_in_flight_ == 0);
   tasks_in_flight_ += tasks;
   return team_ ? team_->context() : 0;
 }

@@ -14,6 +14,7 @@
 
 namespace yoke::detail {
 
+class IdleWorkers;
 class Runner;
 class StarpuCodelets;
 class StarpuInstance;
@@ -53,7 +54,7 @@ class Engine {
 
   /// Counts tasks that are about to be submitted, and returns the StarPU context for them. The CPU workers are either a
   /// team or separate, so a change between the two waits until nothing is in flight.
-  unsigned admit(int tasks, bool in_team);
+  unsigned admit(int tasks, std::span<const std::uint32_t> worker_mask, bool in_team);
   void retire();
 
   /// Keeps the workers running, which StarPU needs for copying data. They are paused when nothing needs them.
@@ -78,7 +79,8 @@ class Engine {
   Settings settings_;
   History history_;
   std::size_t host_memory_;
-  std::unique_ptr<StarpuCodelets> codelets_;  // StarPU reads them until it has stopped
+  std::unique_ptr<StarpuCodelets> codelets_;   // StarPU reads them until it has stopped
+  std::unique_ptr<IdleWorkers> idle_workers_;  // likewise
   std::unique_ptr<StarpuInstance> starpu_;
   std::vector<Worker> workers_;
   std::vector<WorkerKind> kinds_;

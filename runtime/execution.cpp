@@ -8,6 +8,7 @@
 
 #include "yoke/runtime/engine.hpp"
 #include "yoke/runtime/error.hpp"
+#include "yoke/runtime/idle_workers.hpp"
 #include "yoke/runtime/starpu_codelets.hpp"
 #include "yoke/runtime/storage.hpp"
 
@@ -17,8 +18,6 @@ namespace {
 // Either of these is a full load.
 constexpr double most_time_in_flight = 100'000;
 constexpr double most_tasks_in_flight = 512;
-
-bool holds(const std::vector<std::uint32_t>& mask, int worker) { return (mask[worker / 32] >> (worker % 32) & 1) != 0; }
 
 std::vector<std::string> describe_calls(const Run& run) {
   std::vector<std::string> lines;
@@ -96,6 +95,8 @@ Program Execution::compile(std::vector<Run> runs, bool in_team) {
       const std::uint64_t key = hash_of("task", footprint.value(), kind.hardware);
       task.estimates.push_back(&engine_->history().at(key, fmt::format("task {} on {}", name, kind.name)));
     }
+    program.worker_mask.resize(task.worker_mask.size());
+    std::ranges::transform(program.worker_mask, task.worker_mask, program.worker_mask.begin(), std::bit_or{});
     task.run = std::move(run);
     task.layout = std::move(layouts[i]);
     program.tasks.push_back(std::make_shared<Task>(std::move(task)));
@@ -109,7 +110,7 @@ void Execution::prefetch(const Program& program) {
     for (const auto& [storage, access] : task->layout.buffers) {
       if (access == Access::write || storage->role() != Storage::Role::persistent) continue;
       for (int id = 0; id < std::ssize(engine_->workers()); ++id) {
-        if (holds(task->worker_mask, id)) wanted.emplace(storage.get(), engine_->workers()[id].memory_node);
+        if (holds_worker(task->worker_mask, id)) wanted.emplace(storage.get(), engine_->workers()[id].memory_node);
       }
     }
   }
@@ -143,7 +144,7 @@ void Execution::enqueue(const Program& program, Submission::Options options) {
 
   options.load = load / tasks;
   for (const auto& task : program.tasks) fit_scratch(*task);
-  const unsigned context = engine_->admit(static_cast<int>(tasks), program.tasks[0]->in_team);
+  const unsigned context = engine_->admit(static_cast<int>(tasks), program.worker_mask, program.tasks[0]->in_team);
   {
     const std::scoped_lock lock(mutex_);
     in_flight_ += static_cast<int>(tasks);

@@ -11,7 +11,8 @@ namespace yoke::detail {
 /// The tasks of one step, in the order of submission.
 struct Program {
   std::vector<std::shared_ptr<Task>> tasks;
-  double step_time = 0;  ///< microseconds, if known; bounds how many steps are in flight
+  std::vector<std::uint32_t> worker_mask;  ///< where any of them may run
+  double step_time = 0;                    ///< microseconds, if known; bounds how many steps are in flight
 };
 
 /// One stream of work, such as a training, with its own devices, its own wait and its own error.

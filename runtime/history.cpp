@@ -25,7 +25,10 @@ void Estimate::observe(double value) {
   constexpr auto relaxed = std::memory_order_relaxed;
   const double old = value_.load(relaxed);
   if (known() && old > 0) {
-    value_.store(old + (std::clamp(value, old / 2, old * 2) - old) / 8, relaxed);
+    const double bounded = std::clamp(value, old / 2, old * 2);
+    const int surprises = bounded == value ? 0 : surprises_.load(relaxed) + 1;
+    value_.store(surprises < most_surprises ? old + (bounded - old) / 8 : value, relaxed);
+    surprises_.store(surprises % most_surprises, relaxed);
   } else {
     value_ = samples_ == 0 || old == 0 ? value : std::min(old, value);  // the first runs are cold, never too fast
     ++samples_;

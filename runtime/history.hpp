@@ -18,15 +18,16 @@ class Estimate {
   double value() const { return known() ? value_.load() : NAN; }
   void set(double value);
   void forget();
-  /// Follows the measurements slowly, so that one that was disturbed changes no placement.
+  /// Follows the measurements slowly, so that one that was disturbed changes no placement, but gives up its value
+  /// after a few in a row that are far from it.
   void observe(double value);
 
  private:
   friend class History;
-  static constexpr int needed_samples = 3;
+  static constexpr int needed_samples = 3, most_surprises = 4;
 
   std::atomic<double> value_ = NAN;
-  std::atomic<int> samples_ = 0;
+  std::atomic<int> samples_ = 0, surprises_ = 0;
   std::atomic<bool> changed_ = false;
 };
 

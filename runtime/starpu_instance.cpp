@@ -53,7 +53,7 @@ void emulate(int workers, starpu_conf& conf, StartingConditions& conditions) {
 }
 
 /// Chooses the cores, since StarPU sees neither a CPU quota nor an affinity mask with gaps.
-/// Returns whether each worker has a core to itself.
+/// Returns whether there is a core for each worker, and each may use any of them.
 bool place_workers(starpu_conf& conf, StartingConditions& conditions) {
   for (const char* variable : {"STARPU_WORKERS_CPUID", "STARPU_WORKERS_COREID", "STARPU_NTHREADS_PER_CORE",
                                "STARPU_MAIN_THREAD_BIND", "STARPU_WORKERS_GETBIND", "STARPU_HWLOC_INPUT"}) {
@@ -67,9 +67,9 @@ bool place_workers(starpu_conf& conf, StartingConditions& conditions) {
   conf.use_explicit_workers_bindid = 1;
   for (int worker = 0; worker < STARPU_NMAXWORKERS; ++worker) conf.workers_bindid[worker] = cores[worker % count];
   conditions.set("STARPU_WORKERS_GETBIND", "0");
-  // Processes that use part of a machine would all bind to its first cores; the kernel spreads them better.
-  if (conf.ncpus + conf.ncuda != count) conditions.set_default("STARPU_WORKERS_NOBIND", "1");
-  return conf.ncpus + conf.ncuda <= allowed;
+  // Bound, every process would crowd onto the same cores, and so would the threads that OpenMP starts for a team.
+  conditions.set_default("STARPU_WORKERS_NOBIND", "1");
+  return conf.ncpus + conf.ncuda <= allowed && environment("STARPU_WORKERS_NOBIND") != "0";
 }
 
 [[noreturn]] void refuse_no_workers(const Gpus& gpus) {
@@ -101,7 +101,7 @@ StarpuInstance::StarpuInstance(const Settings& settings) {
       gpus = find_gpus();
     }
     conf.ncuda = std::min({conf.ncuda < 0 ? gpus.count : conf.ncuda, gpus.count, STARPU_MAXCUDADEVS});
-    has_core_per_worker_ = place_workers(conf, conditions);
+    suits_a_team_ = place_workers(conf, conditions);
     if (conf.ncpus == 0 && conf.ncuda == 0) refuse_no_workers(gpus);
   }
 
@@ -112,7 +112,9 @@ StarpuInstance::StarpuInstance(const Settings& settings) {
   const int status = starpu_init(&conf);
   if (status == -ENODEV) refuse_no_workers(gpus);
   if (status != 0) throw Error(fmt::format("StarPU did not start: {}", std::strerror(-status)));
-  bus_files.keep();
+  // StarPU measures only once in a process, and afterwards writes the same figures whatever the machine looks like.
+  static bool has_measured = false;
+  if (!has_measured) has_measured = bus_files.keep();
 
   starpu_malloc_set_align(256);
   // StarPU scales a transfer's predicted time by the number of GPUs, which without any would make size irrelevant.

@@ -12,11 +12,11 @@ class StarpuInstance {
   StarpuInstance& operator=(const StarpuInstance&) = delete;
   ~StarpuInstance();
 
-  /// Whether each worker has a core to itself.
-  bool has_core_per_worker() const { return has_core_per_worker_; }
+  /// Whether there is a core for each worker, and none is bound to one.
+  bool suits_a_team() const { return suits_a_team_; }
 
  private:
-  bool has_core_per_worker_ = false;
+  bool suits_a_team_ = false;
 };
 
 }  // namespace yoke::detail

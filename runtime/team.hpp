@@ -5,7 +5,7 @@ struct starpu_parallel_worker_config;
 namespace yoke::detail {
 
 /// While this exists, the CPU workers are one StarPU parallel worker: the first runs each task with an OpenMP thread
-/// bound to every core, and the others sleep. Nothing may be in flight when it is made or destroyed.
+/// for every core, and the others sleep. Nothing may be in flight when it is made or destroyed.
 class Team {
  public:
   /// False if StarPU was built without parallel workers.

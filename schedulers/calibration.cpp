@@ -17,6 +17,7 @@ constexpr Index probe_growth = 4;
 /// A task of `calls` sums that each touch five tensors of `count` values.
 Run sums(const Runtime& runtime, const WorkerKind& kind, int calls, Index count) {
   Run run{.workers = kind.workers};
+  if (!kind.is_team) run.workers.resize(1);
   const auto tensor = [&] { return Tensor(runtime, DType::f32, {count}); };
   while (std::ssize(run.calls) < calls)
     run.calls.push_back(make_call<Sum<float>>(tensor(), tensor(), tensor(), tensor(), tensor()));

@@ -49,8 +49,7 @@ Planner::Planner(const Workload& workload, Index batch, const PlanOptions& optio
       identity_(identity_of(workload, batch)) {
   const Grain grain = options.grain ? *options.grain : parse_grain(environment("YOKE_GRAIN").value_or("auto"));
   const Engine::Awake awake(workload.engine());
-  const Stopwatch watch;
-  const double searched_before = workload.engine().profile().search_seconds;
+  const double start = working_time();
 
   std::vector<Split> splits;
   if (!forced_shards_) {
@@ -72,8 +71,7 @@ Planner::Planner(const Workload& workload, Index batch, const PlanOptions& optio
   const std::string forced = forced_shards_ ? candidates_[0].shards_setting() : "";
   tried_ = &workload.engine().history().at(hash_of(identity_, grain, forced), "plans tried");
   if (!tried_->known() && !place_) {
-    const double searched = (workload.engine().profile().search_seconds - searched_before) * 1e6;
-    run_trials(std::max(trial_budget - (watch.microseconds() - searched) / 2, trial_budget / 4));
+    run_trials(std::max(trial_budget - (working_time() - start) / 2, trial_budget / 4));
     tried_->set(1);
   }
   rank_by_measurements();
@@ -82,7 +80,7 @@ Planner::Planner(const Workload& workload, Index batch, const PlanOptions& optio
 }
 
 /// A measurement is compared only with other measurements: whatever made it slower than predicted would slow the
-/// unmeasured plans too.
+/// unmeasured plans too. The exception is a plan of one shard, which is just what was probed.
 void Planner::rank_by_measurements() {
   for (Plan& plan : candidates_) {
     plan.was_measured = measurement_of(plan).known();
@@ -92,9 +90,13 @@ void Planner::rank_by_measurements() {
     }
   }
   if (!candidates_[0].was_measured) return;
-  std::ranges::stable_sort(candidates_, {},
-                           [](const Plan& plan) { return std::pair(!plan.was_measured, handicapped_time(plan)); });
+  std::ranges::stable_sort(candidates_, {}, [](const Plan& plan) {
+    return std::pair(!plan.was_measured && plan.shards.size() > 1, handicapped_time(plan));
+  });
 }
+
+/// A clock in microseconds that stands still during cuDNN's algorithm search, which is cached and has no budget.
+double Planner::working_time() const { return now() - workload_.engine().profile().search_seconds * 1e6; }
 
 double Planner::best_time() const {
   return candidates_.empty() ? INFINITY : handicapped_time(std::ranges::min(candidates_, {}, handicapped_time));
@@ -140,11 +142,16 @@ void Planner::run_trials(double budget) {
   const double first = candidates_[0].expected_step_us, second = candidates_[1].expected_step_us;
   if (second > 2 * contention * first || steps_in_trial * (first + second) > budget) return;
 
-  const Stopwatch watch;
+  // A mix must beat the best plan without one, so that plan runs first.
+  std::vector<Plan> order = candidates_;
+  if (const auto unmixed = std::ranges::find_if_not(order, mixes_kinds); unmixed != order.end()) {
+    std::rotate(order.begin(), unmixed, unmixed + 1);
+  }
+  const double end = working_time() + budget;
   double best = INFINITY;
-  for (const Plan& plan : candidates_) {
+  for (const Plan& plan : order) {
     if (!(handicapped_time(plan) < contention * best)) break;
-    if (watch.microseconds() + steps_in_trial * plan.expected_step_us > budget) break;
+    if (working_time() + steps_in_trial * plan.expected_step_us > end) break;
     const Cut cut = workload_.cut(plan.grain, plan.shards);
     Program program = sandbox_.compile(cut.runs, uses_team(plan.shards));
     calibration_.seed(program, cut, plan.grain);

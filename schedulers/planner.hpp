@@ -37,6 +37,7 @@ class Planner {
   void rank_by_measurements();
   Estimate& measurement_of(const Plan& plan);
   double best_time() const;
+  double working_time() const;
 
   const Workload& workload_;
   Index batch_;

@@ -37,6 +37,21 @@ std::vector<int> Workload::workers_named(const std::string& name) const {
   return {found.begin(), found.end()};
 }
 
+std::vector<int> Workload::some_of_each_kind(const std::vector<int>& workers, Index count) const {
+  std::map<int, std::vector<int>> by_kind;
+  for (const int worker : workers) by_kind[engine().kind_of(worker, false)].push_back(worker);
+  std::vector<int> some;
+  for (const auto& [kind, equals] : by_kind) {
+    for (Index i = 0; i < std::min(count, std::ssize(equals)); ++i) some.push_back(equals[(turn + i) % equals.size()]);
+  }
+  return some;
+}
+
+unsigned Workload::next_turn() {
+  static std::atomic<unsigned> turns = 0;
+  return turns++;
+}
+
 Cut Workload::cut(Grain grain, const std::vector<Plan::Shard>& shards) const {
   std::vector<Index> sizes;
   std::map<std::string, std::vector<int>> workers;
@@ -44,7 +59,12 @@ Cut Workload::cut(Grain grain, const std::vector<Plan::Shard>& shards) const {
   for (const Plan::Shard& shard : shards) {
     sizes.push_back(shard.samples);
     if (workers.contains(shard.workers)) continue;
-    for (const int worker : workers[shard.workers] = workers_named(shard.workers)) all_workers.insert(worker);
+    // At layer grain a shard's updates can run beside its backward pass.
+    const auto tasks_at_once =
+        std::ranges::count(shards, shard.workers, &Plan::Shard::workers) + (grain == Grain::layer ? 1 : 0);
+    workers[shard.workers] = shard.workers == "team" ? workers_named("team")
+                                                     : some_of_each_kind(workers_named(shard.workers), tasks_at_once);
+    all_workers.insert(workers[shard.workers].begin(), workers[shard.workers].end());
   }
   if (uses_team(shards) &&
       std::ranges::any_of(workers, [](const auto& named) { return named.first.starts_with("cpu"); })) {

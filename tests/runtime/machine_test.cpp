@@ -90,7 +90,7 @@ TEST(Estimate, IgnoresColdRunsAndOneOutlier) {
   EXPECT_TRUE(std::isnan(estimate.value()));
   for (const double time : {11.0, 5000.0}) estimate.observe(time);
   EXPECT_NEAR(estimate.value(), 10, 1.5);
-  for (int i = 0; i < 60; ++i) estimate.observe(100);
+  for (int i = 0; i < 4; ++i) estimate.observe(100);
   EXPECT_NEAR(estimate.value(), 100, 2);
 }
 

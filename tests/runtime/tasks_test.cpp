@@ -117,6 +117,20 @@ TEST(Runtime, UsesNoCpuWhileIdle) {
   EXPECT_LT(std::clock() - before, CLOCKS_PER_SEC / 30);  // one spinning worker would use nine times this
 }
 
+TEST(Runtime, LetsWorkersSleepThatNoTaskMayUse) {
+  const Environment many_workers(Variables{{"STARPU_NCPU", "4"}, {"STARPU_NCUDA", "0"}});
+  const Runtime on = runtime();
+  Execution execution(on.engine(), Devices::all);
+  const Tensor count = doubles(on, {0});
+  const std::clock_t before = std::clock();
+  for (const int worker : {2, 1}) {
+    execution.submit(execution.compile({{"sleep", {make_call<SlowCount>(count, 200)}, {worker}}}));
+    execution.wait();
+  }
+  EXPECT_LT(std::clock() - before, CLOCKS_PER_SEC / 10);
+  EXPECT_THAT(count.values<double>(), ElementsAre(2));
+}
+
 TEST(Runtime, LeavesSignalsAffinityAndVariablesAlone) {
   stop_starpu();
   cpu_set_t before, after;

@@ -3,6 +3,7 @@
 #include <starpu.h>
 
 #include "schedulers/lopsided.hpp"
+#include "support/files.hpp"
 #include "support/runtimes.hpp"
 #include "support/values.hpp"
 #include "yoke/yoke.hpp"
@@ -44,18 +45,21 @@ void expect_each_layer_on_its_fast_worker(Grain grain) {
 }
 
 TEST(Dmda, SendsEachLayerToItsFastEmulatedWorker) {
-  const Environment emulated(Variables{{"YOKE_EMULATE", "1,1.01"}});
+  const TemporaryFolder cache;
+  const Environment emulated(Variables{{"YOKE_EMULATE", "1,1.01"}, {"YOKE_CACHE", cache.path()}});
   expect_each_layer_on_its_fast_worker(Grain::layer);
 }
 
 TEST(Dmda, SendsOneLayerToTheCpuAndOneToTheGpu) {
-  const Environment one_of_each(Variables{{"STARPU_NCPU", "1"}, {"STARPU_NCUDA", "1"}});
+  const TemporaryFolder cache;
+  const Environment one_of_each(Variables{{"STARPU_NCPU", "1"}, {"STARPU_NCUDA", "1"}, {"YOKE_CACHE", cache.path()}});
   YOKE_SKIP_WITHOUT_GPU();
   expect_each_layer_on_its_fast_worker(Grain::layer);
 }
 
 TEST(Planner, ChoosesLayerGrainWhenLayersPreferDifferentWorkers) {
-  const Environment emulated(Variables{{"YOKE_EMULATE", "1,1.01"}});
+  const TemporaryFolder cache;
+  const Environment emulated(Variables{{"YOKE_EMULATE", "1,1.01"}, {"YOKE_CACHE", cache.path()}});
   expect_each_layer_on_its_fast_worker(Grain::automatic);
 }
 

@@ -1,0 +1,41 @@
+#include "yoke/runtime/idle_workers.hpp"
+
+#include <thread>
+
+#include <starpu.h>
+
+namespace yoke::detail {
+
+IdleWorkers::IdleWorkers(std::size_t workers, bool may_sleep) : wanted_(workers), may_sleep_(may_sleep) {
+  wake_all();
+  const auto rest = [](void* self) -> unsigned {
+    static_cast<IdleWorkers*>(self)->wanted_[starpu_worker_get_id()].wait(0);
+    std::this_thread::yield();
+    return 1;
+  };
+  hook_ = starpu_idle_hook_register(rest, this);
+}
+
+void IdleWorkers::stop() {
+  wake_all();
+  starpu_idle_hook_deregister(hook_);
+}
+
+void IdleWorkers::want(std::span<const std::uint32_t> mask, bool only) {
+  for (std::size_t worker = 0; may_sleep_ && worker < wanted_.size(); ++worker) {
+    const bool is_wanted = holds_worker(mask, worker);
+    if (is_wanted || only) set_wanted(worker, is_wanted);
+  }
+}
+
+void IdleWorkers::wake_all() {
+  for (std::size_t worker = 0; worker < wanted_.size(); ++worker) set_wanted(worker, true);
+}
+
+void IdleWorkers::set_wanted(std::size_t worker, bool wanted) {
+  if (wanted_[worker] == static_cast<int>(wanted)) return;
+  wanted_[worker] = wanted;
+  wanted_[worker].notify_all();
+}
+
+}  // namespace yoke::detail
