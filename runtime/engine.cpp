@@ -15,6 +15,7 @@
 #include "yoke/runtime/starpu_instance.hpp"
 #include "yoke/runtime/storage.hpp"
 #include "yoke/runtime/team.hpp"
+#include "yoke/runtime/trace.hpp"
 
 namespace yoke::detail {
 namespace {
@@ -41,6 +42,7 @@ std::shared_ptr<Engine> Engine::acquire() {
     if (auto engine = state.shared.lock()) return engine;
     state.stopped.wait(lock);
   }
+  Trace::open();
   state.running = new Engine;
   state.stopped.notify_all();
   // `exit` destroys no local Runtime, so the report and the models would be lost.
@@ -49,6 +51,7 @@ std::shared_ptr<Engine> Engine::acquire() {
     if (!process().running) return;
     process().running->history_.save();
     process().running->print_stats();
+    Trace::flush();
   });
   std::shared_ptr<Engine> engine(state.running, [](Engine* stopping) {
     const std::scoped_lock stop_lock(process().mutex);
@@ -68,6 +71,7 @@ Engine::Engine()
       starpu_(std::make_unique<StarpuInstance>(settings_)) {
   describe_workers();
   profile_.emplace(workers_, !settings_.slowdowns.empty());
+  Trace::describe(workers_, !settings_.slowdowns.empty());
   runners_.resize(workers_.size() + 1);
   // Copies between two host memories are made by their own workers.
   idle_workers_ = std::make_unique<IdleWorkers>(workers_.size(), starpu_memory_nodes_get_numa_count() == 1);
@@ -83,6 +87,7 @@ Engine::~Engine() {
   starpu_.reset();
   history_.save();
   print_stats();
+  Trace::flush();
 }
 
 void Engine::describe_workers() {

@@ -8,6 +8,8 @@
 #include "yoke/runtime/arena.hpp"
 #include "yoke/runtime/engine.hpp"
 #include "yoke/runtime/error.hpp"
+#include "yoke/runtime/stopwatch.hpp"
+#include "yoke/runtime/trace.hpp"
 
 namespace yoke::detail {
 
@@ -51,7 +53,15 @@ struct StorageInterface {
     storage.moved_ += storage.bytes_;
     ++storage.engine_->profile().transfers;
     storage.engine_->profile().bytes_moved += static_cast<Index>(storage.bytes_);
-    return starpu_interface_copy(of(from).pointer, 0, from_node, of(to).pointer, 0, to_node, storage.bytes_, async);
+    const double start = Trace::active() ? now() : 0;
+    const int status =
+        starpu_interface_copy(of(from).pointer, 0, from_node, of(to).pointer, 0, to_node, storage.bytes_, async);
+    if (start > 0) {
+      const bool goes_on = status == -EAGAIN;
+      const double end = goes_on ? start + Engine::transfer_time(from_node, to_node, storage.bytes_) : now();
+      Trace::add({from_node, to_node, static_cast<Index>(storage.bytes_), start, end, goes_on});
+    }
+    return status;
   }
 
   static starpu_data_interface_ops* operations() {

@@ -43,8 +43,13 @@ void Submission::start(unsigned context) {
   task->epilogue_callback_func = [](void* self) { static_cast<Submission*>(self)->account(); };
   task->callback_func = [](void* self) {
     auto& submission = *static_cast<Submission*>(self);
+    if (submission.event_ && submission.worker_ >= 0) {
+      submission.event_->released = now();
+      Trace::add(*submission.task_, *submission.event_);
+    }
     submission.execution_.finish(submission);
   };
+  if (Trace::active()) trace(*task);
 
   task->nbuffers = static_cast<int>(buffers.size()) + (scratch_ ? 1 : 0);
   if (task->nbuffers > STARPU_NMAXBUFS) {  // StarPU frees these
@@ -65,6 +70,14 @@ void Submission::start(unsigned context) {
     starpu_task_destroy(task);
     execution_.finish(*this);
   }
+}
+
+void Submission::trace(starpu_task& task) {
+  event_ = std::make_unique<TaskEvent>(TaskEvent{.steps = options_.repeats});
+  task.prologue_callback_func =
+      task.prologue_callback_pop_func = [](void* time) { *static_cast<double*>(time) = now(); };
+  task.prologue_callback_arg = &event_->ready;
+  task.prologue_callback_pop_arg = &event_->taken;
 }
 
 double Submission::predicted_time(Device device, int number) const {
@@ -90,6 +103,7 @@ void Submission::run(void** buffers) noexcept {
       execution_.fail(failure);
     }
   }
+  if (event_) event_->end = now();
   for (const auto& [storage, access] : task_->layout.buffers) {
     if (failure ? access != Access::read : access == Access::write) storage->set_failure(failure);
   }
@@ -133,6 +147,12 @@ void Submission::account() noexcept {
     usage[worker_].bytes_moved += bytes;
     ++usage[worker_].tasks;
   }
+  if (!event_) return;
+  event_->worker = worker_;
+  event_->bytes = bytes;
+  event_->start = end - time;
+  if (execution_.engine().workers()[worker_].device == Device::cuda)
+    event_->end = end;  // its body only queued the work
 }
 
 }  // namespace yoke::detail

@@ -1,6 +1,9 @@
 #pragma once
 
 #include "yoke/runtime/task.hpp"
+#include "yoke/runtime/trace.hpp"
+
+struct starpu_task;
 
 namespace yoke::detail {
 
@@ -30,6 +33,7 @@ class Submission {
  private:
   void run_calls(void** buffers);
   void account() noexcept;
+  void trace(starpu_task& task);
 
   Execution& execution_;
   std::shared_ptr<Task> task_;
@@ -38,6 +42,7 @@ class Submission {
   int worker_ = -1;
   double started_ = 0;
   bool typical_ = false;
+  std::unique_ptr<TaskEvent> event_;  // only while tracing
 };
 
 }  // namespace yoke::detail
