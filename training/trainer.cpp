@@ -2,57 +2,25 @@
 
 #include <fmt/core.h>
 
-#include "yoke/layers/loss.hpp"
 #include "yoke/runtime/error.hpp"
 #include "yoke/runtime/stopwatch.hpp"
 #include "yoke/training/epoch_runner.hpp"
-#include "yoke/training/updater.hpp"
+#include "yoke/training/training_step.hpp"
 
 namespace yoke {
 
 using namespace detail;
 
-class Trainer::Training {
+class Trainer::Training : public TrainingStep {
  public:
   Training(const Model& trained, const Dataset& data, const TrainOptions& chosen)
-      : model(trained),
-        options(chosen),
-        updater(model, options),
-        feed(model, data, {options.batch, options.shuffle, options.seed, options.augment}),
-        step_counter(model.runtime(), DType::i64, {1}),
-        totals(model.runtime(), DType::f64, {2}),
-        runner({model.runtime(), [this](Graph& graph) { record_step(graph); }}, feed, options.plan, trial_budget) {}
+      : TrainingStep(trained, data, chosen), runner(workload(), feed, options.plan, trial_budget) {}
 
-  Model model;
-  TrainOptions options;
-  Updater updater;
-  Feed feed;
-  Tensor step_counter, totals;
   EpochRunner runner;
   Index steps = 0;
 
  private:
   static constexpr double trial_budget = 900'000;
-
-  void record_step(Graph& graph) const {
-    const Loss loss = model.architecture().loss;
-    for (int shard = 0; shard < graph.shards(); ++shard) {
-      graph.select(shard);
-      const Feed::Batch batch = feed.record(graph, step_counter);
-      Recorder recorder(graph, {model.precision(), true, feed.sample()[0], options.seed, step_counter, batch.lengths});
-      const Recording network = recorder.record(layers_before_loss(model.nodes(), loss), batch.x, false);
-      const RecordedLoss scored = record_loss(graph, loss, network.y, batch.targets, true);
-      network.backward(scored.dy);
-      if (shard + 1 < graph.shards()) continue;
-
-      graph.select(Graph::whole_batch);
-      graph.label("tally");
-      const Tensor rates = graph.temporary(DType::f64, {rate_count});
-      graph.call<Tally>(scored.score, totals, step_counter, rates,
-                        Untimed<RateSchedule>{updater.schedule(feed.steps_per_epoch())});
-      updater.record(graph, recorder, rates);
-    }
-  }
 };
 
 Trainer::Trainer(const Model& model, const Dataset& data, const TrainOptions& options)

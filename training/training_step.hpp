@@ -1,0 +1,28 @@
+#pragma once
+
+#include "yoke/schedulers/workload.hpp"
+#include "yoke/training/feed.hpp"
+#include "yoke/training/updater.hpp"
+
+namespace yoke::detail {
+
+/// One step of training, from gathering a batch to updating the weights, and the state that it works on.
+struct TrainingStep {
+  TrainingStep(const Model& trained, const Dataset& data, TrainOptions chosen);
+  TrainingStep(const TrainingStep&) = delete;
+  TrainingStep& operator=(const TrainingStep&) = delete;
+
+  void record(Graph& graph) const;
+  /// Valid while this step is.
+  Workload workload() const {
+    return {model.runtime(), [this](Graph& graph) { record(graph); }};
+  }
+
+  Model model;
+  TrainOptions options;
+  Updater updater;
+  Feed feed;
+  Tensor step_counter, totals;
+};
+
+}  // namespace yoke::detail
