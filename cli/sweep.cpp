@@ -29,7 +29,8 @@ void run(Arguments arguments) {
   if (left > 0) console.say(fmt::format("stopped with {} runs left; the same command goes on from there", left));
   if (arguments.json)
     print_json({{"runs", outcome.planned}, {"ok", outcome.succeeded}, {"failed", outcome.failed}, {"out", *out}});
-  if (outcome.failed == outcome.planned) throw Error("every run failed; the column 'status' of results.csv says why");
+  if (outcome.failed == outcome.planned)
+    throw Error("every run failed, as the column 'status' of results.csv explains; try again with a new --out");
 }
 
 }  // namespace

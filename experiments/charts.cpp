@@ -115,7 +115,7 @@ double draw_heading(Svg& svg, const std::string& title, const std::vector<Series
 }  // namespace
 
 std::string to_svg(const BarChart& chart) {
-  constexpr double bar = 16, gap = 12, widest_name = 300;
+  constexpr double bar = 16, gap = 12, widest_name = 380;
   Svg svg;
   double left = 0;
   for (const std::string& group : chart.groups) left = std::clamp(Svg::text_width(group), left, widest_name);

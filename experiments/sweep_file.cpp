@@ -33,8 +33,14 @@ bool is_among(std::string_view name, const Names& names) { return std::ranges::c
 Json parse(std::string_view text) {
   if (text.size() > largest_file) throw InputError(fmt::format("it is larger than {} KiB", largest_file >> 10));
   const std::string utf8 = io::as_utf8(text);
-  parse_strictly("it", utf8, most_depth);
-  return Json::parse(utf8);  // again, to keep the order of the keys
+  try {
+    Json root = Json::parse(utf8);  // the strict parser neither keeps the order of keys nor counts lines
+    parse_strictly("it", utf8, most_depth);
+    return root;
+  } catch (const Json::exception& error) {
+    const std::string_view message = error.what();  // begins with the library's "[code] "
+    throw InputError(fmt::format("it is not valid JSON: {:.200}", message.substr(message.find(' ') + 1)));
+  }
 }
 
 /// A value as a command line or the environment would spell it.
@@ -80,6 +86,10 @@ void check_setting(const Sweep& sweep, const std::string& key, const std::string
   if (const std::string hint = suggestion(key, Names{"grain", "shards"}); hint.ends_with('?'))
     throw InputError(fmt::format("there is no option {}; {}", in_quotes(key), hint));
   parse_flags({{key, value}});
+  std::error_code ignored;
+  if (is_among(key, {"data", "labels", "test", "test-labels", "init"}) && !value.starts_with("synthetic:") &&
+      !fs::exists(sweep.folder / value, ignored))
+    throw InputError(fmt::format("{}: {} does not exist", in_quotes(key), (sweep.folder / value).string()));
 }
 
 /// A program beside the sweep file, or else on the PATH.
@@ -110,7 +120,7 @@ void read_settings(const Json& root, Sweep& sweep) {
     throw InputError(sets_data ? "'data' is given twice" : "'data' is missing: a file, a folder or synthetic:N");
   if (sets_data) return;
   require(root["data"].is_string(), "data", "a file, a folder or synthetic:N, in quotes");
-  sweep.fixed["data"] = spell("data", root["data"]);
+  check_setting(sweep, "data", sweep.fixed["data"] = spell("data", root["data"]));
 }
 
 std::vector<Configuration> combinations(const Sweep& sweep) {

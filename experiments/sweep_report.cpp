@@ -6,7 +6,11 @@
 #include <fmt/core.h>
 
 #include "yoke/data/output_file.hpp"
+#include "yoke/experiments/gantt.hpp"
+#include "yoke/experiments/network_diagram.hpp"
 #include "yoke/experiments/sweep_charts.hpp"
+#include "yoke/experiments/trace_reader.hpp"
+#include "yoke/runtime/error.hpp"
 #include "yoke/runtime/text.hpp"
 
 namespace yoke::detail {
@@ -108,6 +112,16 @@ TextTable conditions(const SweepResults& results) {
   return table;
 }
 
+std::vector<SweepFigure> pictures(const Sweep& sweep, std::size_t model, const TracedRun& traced) {
+  const auto [timeline, placement] = read_last_steps(traced.trace);
+  const Architecture architecture = read_model_file(sweep.folder / sweep.models[model]);
+  return {{fmt::format("model-{}-gantt", model + 1), gantt_svg(timeline, "A few steps"),
+           "From a separate, untimed run of the fastest configuration: " +
+               sweep.describe(sweep.configurations[traced.configuration])},
+          {fmt::format("model-{}-network", model + 1), network_svg(architecture, placement, "Where each pass ran"),
+           "The same steps, by layer."}};
+}
+
 std::string latex_table(const SweepResults& results) {
   Names caption = caveats(results);
   caption.insert(caption.begin(),
@@ -137,7 +151,11 @@ void write_report(const SweepResults& results, const std::vector<TracedRun>& tra
     std::ranges::for_each(comparison_charts(results, model), add);
     for (const TracedRun& traced : traces) {
       if (sweep.configurations[traced.configuration].model != sweep.models[model]) continue;
-      page.paragraph("The fastest configuration was traced in " + traced.trace.lexically_relative(folder).string());
+      try {
+        std::ranges::for_each(pictures(sweep, model, traced), add);
+      } catch (const InputError& error) {
+        page.paragraph(fmt::format("The traced run cannot be drawn: {}", error.what()));
+      }
     }
   }
   page.heading("All configurations").table(summary(results));

@@ -35,6 +35,7 @@ TEST_F(SweepFile, CombinesValuesInTheFilesOrder) {
 
 TEST_F(SweepFile, ReadsWhatWindowsSaves) {
   const std::string text = "{\"models\": [\"m.json\"],\r\n\"data\": \"caf\xe9.csv\"}\r\n";
+  folder.write("café.csv", "");
   std::string utf16 = "\xff\xfe";
   for (const char letter : text) utf16 += {letter, '\0'};
   EXPECT_EQ(read(text).fixed.at("data"), "café.csv");
@@ -49,6 +50,9 @@ TEST_F(SweepFile, RefusalsNameTheCause) {
       {R"("repeats": "3")", "a whole number"},
       {R"("timeout_s": -1)", "above 0"},
       {R"("data": "other")", "names 'data' twice"},
+      {"\n\"repeats\": 2,\n", "line 3"},
+      {R"("timeout_s": 1e999)", "not valid JSON"},
+      {R"("fixed": {"test": "gone.csv"})", "gone.csv does not exist"},
       {R"("vary": [])", "'vary' must be an object"},
       {R"("vary": {"btach": [1]})", "did you mean 'batch'?"},
       {R"("vary": {"shard": [1]})", "did you mean 'shards'?"},
@@ -62,7 +66,7 @@ TEST_F(SweepFile, RefusalsNameTheCause) {
       {R"("vary": {"A=B": [1]})", "neither a variable nor a flag"},
       {R"("vary": {"A": ["a\u0000"]})", "NUL"},
       {R"("vary": {"batch": [8]}, "fixed": {"batch": 8})", "both fixed and varied"},
-      {R"("fixed": {"data": "x"})", "'data' is given twice"},
+      {R"("fixed": {"data": "synthetic:4"})", "'data' is given twice"},
       {R"("fixed": {"YOKE_CACHE": "x"})", "cannot be set"},
       {R"("fixed": {"out": "x"})", "cannot be set"},
       {R"("fixed": {"no-shuffle": 1})", "true or false"},
@@ -78,7 +82,7 @@ TEST_F(SweepFile, RefusalsNameTheCause) {
   EXPECT_THAT([&] { read("[]"); }, test::throws("must be an object"));
   EXPECT_THAT([&] { read(R"({"data": "x"})"); }, test::throws("'models' must be a list"));
   EXPECT_THAT([&] { read(R"({"models": ["m.json"]})"); }, test::throws("'data' is missing"));
-  EXPECT_THAT([&] { read(R"({"models": ["gone.json"], "data": "x"})"); }, test::throws("gone.json"));
+  EXPECT_THAT([&] { read(R"({"models": ["gone.json"], "data": "synthetic:8"})"); }, test::throws("gone.json"));
   EXPECT_THAT([&] { read("{" + std::string(70'000, ' ') + "}"); }, test::throws("larger than 64 KiB"));
 }
 

@@ -163,12 +163,14 @@ TEST_F(SweepCommand, ReportsRealTrainingsWithAwkwardNames) {
   EXPECT_THAT(contents(out / "table.tex"),
               HasSubstr(R"(=\textless{}i\textgreater{}R\&D\_50\%,é.json (emulated) & 8 & 2/2)"));
   EXPECT_THAT(contents(out / "figures/model-1-step-time.svg"), HasSubstr("(emulated devices)"));
+  EXPECT_THAT(contents(out / "figures/model-1-gantt.svg"), HasSubstr("<title>2.backward: "));
+  EXPECT_THAT(contents(out / "figures/model-1-network.svg"), HasSubstr("<title>0.update: "));
 
   const auto page = render(out / "report.html");
   if (!page) GTEST_SKIP() << no_browser;
   EXPECT_THAT(page->dom, HasSubstr("<h2>=&lt;i&gt;R&amp;D_50%,é.json</h2>"));
   EXPECT_THAT(page->dom, HasSubstr("<aside>6 of 6 runs used emulated devices"));
-  EXPECT_EQ(page->count("svg"), 2);
+  EXPECT_EQ(page->count("svg"), 4);
   EXPECT_EQ(page->count("script") + page->count("link") + page->count("img"), 0);
 }
 
