@@ -43,6 +43,8 @@ OptionGroup plan_options();
 PlanOptions take_plan(Arguments& arguments);
 
 Command train_command();
+Command audit_command();
+Command explain_command();
 Command sweep_command();
 
 }  // namespace yoke::cli

@@ -27,9 +27,10 @@ std::string device_of(const Placement& placement, const Placement::Row& row) {
 /// Whether a call such as "3.forward relu", or "2-4.forward conv_relu_pool" for fused layers, does this layer's pass.
 bool does(const std::string& call, const std::string& path, const std::string& pass) {
   const std::string label = call.substr(0, call.find(' '));
-  if (label == path + "." + pass || (label == path && pass != "update")) return true;
+  const std::string suffix = '.' + pass;
+  if (label == path + suffix || (label == path && pass != "update")) return true;
   const std::size_t dash = label.find('-'), number = path.rfind('.') + 1;
-  if (dash == std::string::npos || dash < number || !label.ends_with("." + pass)) return false;
+  if (dash == std::string::npos || dash < number || !label.ends_with(suffix)) return false;
   const auto first = parse_number<int>(label.substr(number, dash - number)),
              own = parse_number<int>(path.substr(number));
   const auto last = parse_number<int>(label.substr(dash + 1, label.rfind('.') - dash - 1));

@@ -1,0 +1,47 @@
+#pragma once
+
+#include "yoke/data/dataset.hpp"
+#include "yoke/experiments/agreement.hpp"
+#include "yoke/layers/architecture.hpp"
+#include "yoke/training/train_options.hpp"
+
+namespace yoke {
+
+struct AuditOptions {
+  Precision precision = Precision::f32;
+  TrainOptions train;               ///< the grain is always `layer`, with one shard
+  std::optional<double> tolerance;  ///< by default 1e-9 in f64, 1e-3 in f32, and 3e-2 in the shorter types
+};
+
+/// Where each operator of a training step ran, and whether two devices compute the same.
+struct Audit {
+  struct Operator {
+    std::string label, codelet;  ///< such as "0.forward" and "conv2d_forward"
+    std::vector<Shape> inputs, outputs;
+    std::map<std::string, Index> runs;  ///< by worker
+    std::string worker;                 ///< the one that ran it most often
+    double predicted_us;                ///< for that kind of worker, before any of these steps
+    double measured_us;                 ///< the median there
+    Index bytes_moved;                  ///< in a step
+  };
+
+  std::vector<Operator> operators;
+  Index batch = 0, steps = 0;
+  bool emulated = false;
+
+  std::vector<std::string> compared;    ///< two workers, or none if there is only one device
+  std::vector<Difference> differences;  ///< for the plain calls, and then for those of a fused step
+  double tolerance = 0;
+
+  std::optional<Difference> largest(Difference::Pass pass) const;
+  /// The differences past the tolerance.
+  std::vector<Difference> disagreements() const;
+  /// The worker that ran each label most often: what the `fixed` policy reads.
+  std::map<std::string, std::string> placement() const;
+};
+
+/// Without `data`, uses random samples.
+Audit audit(const Runtime& runtime, const Architecture& architecture, const AuditOptions& options = {},
+            const Dataset& data = {});
+
+}  // namespace yoke
