@@ -35,4 +35,39 @@ PlanOptions take_plan(Arguments& arguments) {
   return {grain ? std::optional(parse_grain(*grain)) : std::nullopt, arguments.take("shards")};
 }
 
+OptionGroup training_options() {
+  return {"Training",
+          {{"epochs", "N", "passes over the data, in total [10]"},
+           {"batch", "N", "samples in each step [32]"},
+           {"seed", "N", "for the first weights and every random choice [0]"},
+           {"dtype", "f32|tf32|bf16|f64", "the precision of products [f32]"},
+           {"optimizer", "sgd|adagrad|adam|adamw", "as in torch.optim [adam]"},
+           {"lr", "X", "the learning rate, or a schedule's peak [0.001]"},
+           {"momentum", "X", "for sgd [0]"},
+           {"eps", "X", "for adagrad [1e-10], adam and adamw [1e-8]"},
+           {"weight-decay", "X", "[0.01 for adamw, otherwise 0]"},
+           {"clip-norm", "X", "the largest norm of the whole gradient"},
+           {"augment", "flip,crop", "mirror and move the training images at random"},
+           {"schedule", "constant|cosine|one-cycle", "how the rate moves [constant]"}}};
+}
+
+OptionGroup weights_options() {
+  return {"Model",
+          {{"model", "MODEL.json", "the model file for bare weights, as PyTorch saves them"},
+           {"scale", "none|pixels|standard", "how the inputs of bare weights are scaled"},
+           {"invert", "", "swap black and white, as for ink drawings given to a model of MNIST"}}};
+}
+
+InferenceJob inference_job(Arguments arguments) {
+  InferenceJob job{.checkpoint = arguments.operands[0],
+                   .model_file = arguments.take("model").value_or(""),
+                   .invert = arguments.take("invert").has_value()};
+  job.flags = arguments.flags;
+  return job;
+}
+
+Option model_operand() { return {"MODEL", "", "a model file, such as examples/models/basic_cnn.json"}; }
+
+Option checkpoint_operand() { return {"CHECKPOINT", "", "what yoke train --out saved"}; }
+
 }  // namespace yoke::cli

@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "yoke/training/run_options.hpp"
+#include "yoke/training/inference_job.hpp"
 
 namespace yoke::cli {
 
@@ -42,7 +42,21 @@ OptionGroup data_options();
 OptionGroup plan_options();
 PlanOptions take_plan(Arguments& arguments);
 
+/// How the model is trained.
+OptionGroup training_options();
+/// --model, --scale and --invert, and the job that they and the checkpoint operand describe.
+OptionGroup weights_options();
+InferenceJob inference_job(Arguments arguments);
+
+Option model_operand();
+Option checkpoint_operand();
+
 Command train_command();
+Command eval_command();
+Command predict_command();
+Command data_command();
+Command devices_command();
+Command calibrate_command();
 Command audit_command();
 Command explain_command();
 Command sweep_command();

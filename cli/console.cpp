@@ -26,7 +26,7 @@ void print_json(const Json& object) { write_line(stdout, object.dump(-1, ' ', fa
 Json json_of(const std::optional<Scores>& scores) {
   if (!scores) return nullptr;
   return {{"samples", scores->samples},   {"loss", scores->loss},
-          {"accuracy", scores->accuracy}, {"confusion", scores->confusion.empty() ? Json() : Json(scores->confusion)},
+          {"accuracy", scores->accuracy}, {"confusion", list_or_null(scores->confusion)},
           {"rmse", scores->rmse},         {"mae", scores->mae}};
 }
 
@@ -41,6 +41,10 @@ std::string describe(const Scores& scores) {
   if (!std::isnan(scores.accuracy)) text += fmt::format(", accuracy {:.2f}%", 100 * scores.accuracy);
   if (!std::isnan(scores.rmse)) text += fmt::format(", rmse {:.5g}, mae {:.5g}", scores.rmse, scores.mae);
   return text;
+}
+
+std::string counted(Index count, std::string_view noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
 
 std::string format_seconds(double seconds) {

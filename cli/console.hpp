@@ -28,10 +28,16 @@ class Console {
 /// Prints one line on stdout. NaN becomes null.
 void print_json(const Json& object);
 
+template <class T>
+Json list_or_null(const std::vector<T>& list) {
+  return list.empty() ? Json() : Json(list);
+}
 Json json_of(const std::optional<Scores>& scores);
 Json json_of(const Plan& plan);
 /// For example "loss 0.3127, accuracy 88.91%".
 std::string describe(const Scores& scores);
+/// For example "1 core" or "2 cores".
+std::string counted(Index count, std::string_view noun);
 /// For example "0.42 s" or "3 min 07 s".
 std::string format_seconds(double seconds);
 /// Columns that are as wide as their widest cell. The first `text_columns` are aligned left, and the others right.

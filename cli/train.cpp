@@ -96,19 +96,22 @@ void run(const Arguments& arguments) {
   const TrainingJob job = job_of(arguments);
   const Console console(arguments.json);
   ProgressBar bar(console);
-  const TrainingReport report = train(job, {.notes = [&](const Notes& notes) { console.say(notes); },
-                                            .go_on =
-                                                [&](const Progress& progress) {
-                                                  defer_signals(true);
-                                                  bar.update(progress);
-                                                  return signal_status() == 0;
-                                                },
-                                            .after_epoch =
-                                                [&](const EpochReport& epoch, const Progress& progress) {
-                                                  bar.clear();
-                                                  console.say(epoch_line(epoch, progress));
-                                                },
-                                            .after_training = [] { defer_signals(signal_status() != 0); }});
+  TrainingListener listener;
+  listener.notes = [&](const Notes& notes) { console.say(notes); };
+  listener.go_on = [&](const Progress& progress) {
+    defer_signals(true);
+    bar.update(progress);
+    return signal_status() == 0;
+  };
+  listener.after_epoch = [&](const EpochReport& epoch, const Progress& progress) {
+    bar.clear();
+    console.say(epoch_line(epoch, progress));
+  };
+  listener.after_training = [] {
+    if (signal_status() == 0) defer_signals(false);
+    return signal_status() == 0;
+  };
+  const TrainingReport report = train(job, listener);
   bar.clear();
   print_summary(console, job, report);
   if (arguments.json) print_json(json_of(job, report));
@@ -124,20 +127,7 @@ Command train_command() {
                        {"limit", "N", "keep only the first N training samples"},
                        {"validation", "FRACTION", "hold out this much of each class, and score it after each epoch"},
                        {"scale", "auto|none|pixels|standard", "how values are scaled [auto]"},
-                       {"augment", "flip,crop", "mirror and move the training images at random"},
                        {"no-shuffle", "", "visit the samples in their stored order"}});
-  const OptionGroup training{"Training",
-                             {{"epochs", "N", "passes over the data, in total [10]"},
-                              {"batch", "N", "samples in each step [32]"},
-                              {"seed", "N", "for the first weights and every random choice [0]"},
-                              {"dtype", "f32|tf32|bf16|f64", "the precision of products [f32]"},
-                              {"optimizer", "sgd|adagrad|adam|adamw", "as in torch.optim [adam]"},
-                              {"lr", "X", "the learning rate, or a schedule's peak [0.001]"},
-                              {"momentum", "X", "for sgd [0]"},
-                              {"eps", "X", "for adagrad [1e-10], adam and adamw [1e-8]"},
-                              {"weight-decay", "X", "[0.01 for adamw, otherwise 0]"},
-                              {"clip-norm", "X", "the largest norm of the whole gradient"},
-                              {"schedule", "constant|cosine|one-cycle", "how the rate moves [constant]"}}};
   const OptionGroup saving{"Checkpoints",
                            {{"init", "WEIGHTS", "start from a checkpoint's or PyTorch's safetensors weights"},
                             {"out", "CHECKPOINT", "save here after every epoch, and on Ctrl-C"},
@@ -145,8 +135,8 @@ Command train_command() {
                             {"overwrite", "", "replace --out if it exists"}}};
   return {"train",
           "Train a model on your data",
-          {{"MODEL", "", "a model file, such as examples/models/basic_cnn.json"}},
-          {data, training, saving, plan_options()},
+          {model_operand()},
+          {data, training_options(), saving, plan_options()},
           R"(  yoke train cnn.json --data photos/ --validation 0.1 --augment flip,crop --out cnn.safetensors
   yoke train mlp.json --data table.csv --label-column species --epochs 50 --out mlp.safetensors
   yoke train mlp.json --data table.csv --epochs 80 --out mlp.safetensors --resume

@@ -86,7 +86,7 @@ LoadedData load(const DataSource& source, const Recipe& recipe, bool labelled) {
   loaded.notes.remarks.push_back(report("samples", samples, loaded.data));
   for (Index n = 0; n < samples.size(); ++n) {
     loaded.origins.push_back(samples.images.empty() ? Origin{samples.file.string(), n}
-                                                    : Origin{samples.images[n].string()});
+                                                    : Origin{samples.images[n].string(), 0, true});
   }
   return loaded;
 }

@@ -32,6 +32,7 @@ TrainingData load_training(const DataSource& source, const ModelSpec& model, con
 struct Origin {
   std::string input;  ///< a file
   Index row = 0;      ///< among that file's samples, from 0
+  bool is_image = false;
 };
 
 struct LoadedData {

@@ -143,8 +143,9 @@ void check_range(const ScalePlan& plan, const Shaped& shaped, Notes& notes) {
   } else if (plan.brightness && shaped.source == Shaped::images) {
     const double brightness = brightness_of(shaped, plan.white);
     if (std::abs(brightness - *plan.brightness) > 0.6) {
-      warn(fmt::format("is much {} than the training data; it may need inverting",
-                       brightness > *plan.brightness ? "lighter" : "darker"));
+      warn(fmt::format(
+          "is much {} than the training data; it may need inverting, which --invert does for eval and predict",
+          brightness > *plan.brightness ? "lighter" : "darker"));
     }
   }
 }

@@ -140,6 +140,8 @@ void write_checkpoint(const fs::path& file, const Checkpoint& checkpoint) {
   io::write_file(file, {to_safetensors(content)});
 }
 
+bool detail::is_checkpoint(const fs::path& file) { return read_safetensors(file).metadata.contains("yoke.format"); }
+
 std::optional<std::string> detail::find_not_finite(const StateDict& tensors) {
   for (const auto& [name, values] : tensors) {
     const auto is_finite = [&array = values]<class T>(T) {

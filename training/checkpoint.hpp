@@ -45,6 +45,9 @@ void write_checkpoint(const std::filesystem::path& file, const Checkpoint& check
 
 namespace detail {
 
+/// Whether a safetensors file is a checkpoint, as opposed to bare weights.
+bool is_checkpoint(const std::filesystem::path& file);
+
 /// The name of the first tensor that holds a NaN or an infinity.
 std::optional<std::string> find_not_finite(const StateDict& tensors);
 

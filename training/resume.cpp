@@ -24,13 +24,18 @@ void require_same_model(const Checkpoint& earlier, const Architecture& architect
 }
 
 void require_same_data(const Checkpoint& earlier, const TrainingData& data) {
+  const auto require = [](bool same, const std::string& difference) {
+    if (!same) throw InputError("it was trained on other data than --data gives: " + difference);
+  };
+  const auto columns_of = [](const Preprocessing& preprocessing) {
+    return json::parse(preprocessing.to_json()).value("columns", json());
+  };
   const Checkpoint::Run& run = *earlier.run;
-  const std::string difference =
-      run.samples != data.train.size()      ? fmt::format("{} samples, not {}", run.samples, data.train.size())
-      : run.fingerprint != data.fingerprint ? "samples or labels with other values"
-      : earlier.preprocessing.classes() != data.preprocessing.classes() ? "classes with other names"
-                                                                        : "";
-  if (!difference.empty()) throw InputError("it was trained on other data than --data gives: " + difference);
+  require(run.samples == data.train.size(), fmt::format("{} samples, not {}", run.samples, data.train.size()));
+  require(run.fingerprint == data.fingerprint, "samples or labels with other values");
+  require(earlier.preprocessing.classes() == data.preprocessing.classes(), "classes with other names");
+  require(columns_of(earlier.preprocessing) == columns_of(data.preprocessing),
+          "columns or categories with other names");
 }
 
 }  // namespace yoke::detail

@@ -153,6 +153,10 @@ RunOptions parse_flags(const Flags& flags) {
   return options;
 }
 
+void require_data(const RunOptions& options) {
+  if (options.source.path.empty()) throw InputError("--data is required: a file, a folder or synthetic:N");
+}
+
 Flags recorded_flags(const RunOptions& options) {
   RunOptions full = options;
   const bool is_sgd = full.train.optimizer == Optimizer::sgd;

@@ -24,6 +24,9 @@ struct RunOptions {
 /// The defaults, changed by `flags`. Throws InputError, naming the flag, for one that is unknown or malformed.
 RunOptions parse_flags(const Flags& flags);
 
+/// Throws InputError unless the options say where the data is.
+void require_data(const RunOptions& options);
+
 /// What a checkpoint records: every flag that has a value, defaults included, each in one spelling.
 Flags recorded_flags(const RunOptions& options);
 

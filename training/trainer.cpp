@@ -46,10 +46,10 @@ EpochResult Trainer::run_epoch(const std::function<bool(Index)>& go_on) {
   const bool finished = reached == steps_per_epoch();
   if (finished) t.totals.write(Array(DType::f64, {2}));
   if (!std::isfinite(totals[0])) {
-    throw Error(
-        fmt::format("the loss became {} in epoch {}; lower the learning rate (now {}), scale the inputs, or clip the "
-                    "gradient's norm",
-                    std::isnan(totals[0]) ? "NaN" : "infinite", epoch, t.options.lr));
+    throw Error(fmt::format(
+        "the loss became {} in epoch {} of {}; lower the learning rate (now {}), scale the inputs, or clip the "
+        "gradient's norm",
+        std::isnan(totals[0]) ? "NaN" : "infinite", epoch + 1, std::max(epoch + 1, t.options.epochs), t.options.lr));
   }
   const auto samples = static_cast<double>(std::min(reached * t.feed.batch(), t.feed.samples()));
   const bool regresses = t.model.architecture().target_kind() == TargetKind::regress;

@@ -46,6 +46,15 @@ std::optional<Checkpoint> open_output(const TrainingJob& job) {
   return read_checkpoint(job.out);
 }
 
+/// A run may go on at a place that lacks its test data.
+bool forget_missing_test(LoadOptions& options) {
+  std::error_code ignored;
+  if (options.test.empty() || options.test.string().starts_with("synthetic:") || fs::exists(options.test, ignored))
+    return false;
+  options.test = options.test_labels = "";
+  return true;
+}
+
 /// Everything that is settled before StarPU starts.
 struct Inputs {
   explicit Inputs(const TrainingJob& job)
@@ -58,7 +67,7 @@ struct Inputs {
         options = resumed_options(earlier->run->flags, job.flags);
       });
     }
-    if (options.source.path.empty()) throw InputError("--data is required: a file, a folder or synthetic:N");
+    require_data(options);
     if (job.flags.contains("momentum") && options.train.optimizer != Optimizer::sgd)
       throw InputError("--momentum applies only to --optimizer sgd");
     options.train.plan = job.plan;
@@ -68,7 +77,9 @@ struct Inputs {
     } else if (!options.init.empty()) {
       first_weights = read_weights(options.init);
     }
+    const bool lost_test = earlier && !job.flags.contains("test") && forget_missing_test(options.load);
     data = load_training(options.source, spec_of(architecture), options.load);
+    if (lost_test) data->notes.warnings.push_back("the run's --test data is gone: " + earlier->run->flags.at("test"));
     if (earlier) explained(cannot_resume, [&] { require_same_data(*earlier, *data); });
   }
 
@@ -110,8 +121,8 @@ class JobRun {
     report_.workers = model_.runtime().workers();
     report_.placement = trainer_.placement();
     report_.plan = trainer_.plan();
-    if (listener_.after_training) listener_.after_training();
-    if (!report_.stopped && data_.test.size() > 0)
+    const bool may_test = !listener_.after_training || listener_.after_training();
+    if (may_test && !report_.stopped && data_.test.size() > 0)
       report_.test = score(evaluate(model_, data_.test, evaluate_options()), data_.test, data_.preprocessing);
     return report_;
   }

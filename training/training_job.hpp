@@ -36,8 +36,8 @@ struct TrainingListener {
   std::function<bool(const Progress&)> go_on;
   /// Called once the epoch is saved.
   std::function<void(const EpochReport&, const Progress&)> after_epoch;
-  /// Called when nothing is left to save, before the test.
-  std::function<void()> after_training;
+  /// Called when nothing is left to save, before the test. False skips the test.
+  std::function<bool()> after_training;
 };
 
 /// What one call of `train` did. A resumed run does not count the work of earlier ones.

@@ -3,11 +3,15 @@
 // Everything that a program built on Yoke needs.
 
 #include "yoke/data/idx.hpp"
+#include "yoke/data/load.hpp"
 #include "yoke/data/synthetic.hpp"
 #include "yoke/layers/all.hpp"
 #include "yoke/layers/model.hpp"
 #include "yoke/runtime/error.hpp"
 #include "yoke/runtime/runtime.hpp"
+#include "yoke/training/checkpoint.hpp"
 #include "yoke/training/evaluator.hpp"
 #include "yoke/training/neuron_derivatives.hpp"
+#include "yoke/training/predictor.hpp"
+#include "yoke/training/scores.hpp"
 #include "yoke/training/trainer.hpp"

@@ -1,0 +1,41 @@
+#include "yoke/training/calibration_job.hpp"
+
+#include "yoke/data/synthetic.hpp"
+#include "yoke/runtime/engine.hpp"
+#include "yoke/runtime/stopwatch.hpp"
+#include "yoke/training/checkpoint.hpp"
+
+namespace yoke {
+namespace {
+
+/// Images as bytes, and anything else as a standardised table.
+Dataset as_from_files(SyntheticOptions options) {
+  options.bytes = options.shape.rank() == 3;
+  Dataset data = synthetic_dataset(options);
+  if (options.bytes) return data;
+  data.features = data.features.converted(DType::f64);
+  data.scaling = {std::vector(options.shape.back(), 1.0), std::vector(options.shape.back(), 0.0)};
+  return data;
+}
+
+}  // namespace
+
+CalibrationReport calibrate(const CalibrationJob& job) {
+  detail::RunOptions options = detail::parse_flags(job.flags);
+  options.train.plan = job.plan;
+  const Architecture architecture = read_model_file(job.model_file);
+  const ModelSpec spec = spec_of(architecture);
+  const SyntheticOptions samples{options.train.batch, spec.input, spec.outputs, spec.task};
+
+  const Runtime runtime;
+  const Model model(runtime, architecture, {options.precision});
+  if (job.reset) runtime.engine()->history().reset();
+  const detail::Stopwatch watch;
+  // Timings depend on how the data is stored, so the commonest form for such a model is timed too.
+  const Trainer for_files(model, as_from_files(samples), options.train);
+  const Trainer trainer(model, synthetic_dataset(samples), options.train);
+  return {options.train.batch, trainer.candidate_plans(),          trainer.plan(),
+          watch.seconds(),     runtime.engine()->settings().cache, runtime.emulated()};
+}
+
+}  // namespace yoke

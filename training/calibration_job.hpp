@@ -1,0 +1,26 @@
+#pragma once
+
+#include "yoke/training/run_options.hpp"
+
+namespace yoke {
+
+/// Timing a model's training step on this machine, so that a later training starts at once: `yoke calibrate`.
+struct CalibrationJob {
+  std::filesystem::path model_file;
+  Flags flags;  ///< those of a training that change its step, such as "batch" and "dtype"
+  PlanOptions plan;
+  bool reset = false;  ///< first forget every stored timing, those of other models included
+};
+
+struct CalibrationReport {
+  Index batch;
+  std::vector<Plan> candidates;  ///< fastest first
+  Plan chosen;
+  double seconds;
+  std::filesystem::path cache;  ///< where the timings are kept; empty if nowhere
+  bool emulated;
+};
+
+CalibrationReport calibrate(const CalibrationJob& job);
+
+}  // namespace yoke

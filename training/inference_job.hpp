@@ -1,0 +1,38 @@
+#pragma once
+
+#include "yoke/training/predictor.hpp"
+#include "yoke/training/scores.hpp"
+
+/// A trained model on the user's files: what `yoke eval` and `yoke predict` do.
+namespace yoke {
+
+struct InferenceJob {
+  std::filesystem::path checkpoint;
+  std::filesystem::path model_file;  ///< for bare weights
+  Flags flags;                       ///< for the data, such as "data" and "header"; "scale" for bare weights
+  bool invert = false;               ///< whether the inputs have black and white the other way round
+  /// Told what was read, before the model runs. Optional.
+  std::function<void(const Notes&)> notes;
+};
+
+struct EvaluationReport {
+  Scores scores;
+  std::vector<std::string> classes;  ///< of the confusion matrix
+  bool emulated;
+};
+
+EvaluationReport evaluate_files(const InferenceJob& job);
+
+struct PredictionReport {
+  bool picks_several;                ///< whether each output is a label of its own
+  std::vector<std::string> classes;  ///< by output
+  std::vector<Origin> origins;
+  std::vector<Prediction> predictions;  ///< one for each origin, in the order of the inputs
+  bool emulated;
+};
+
+/// With `out`, also writes the last layer's outputs there as an npy file.
+PredictionReport predict_files(const InferenceJob& job, std::span<const std::filesystem::path> inputs,
+                               const std::filesystem::path& out = {});
+
+}  // namespace yoke

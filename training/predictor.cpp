@@ -1,0 +1,137 @@
+#include "yoke/training/predictor.hpp"
+
+#include <list>
+#include <numeric>
+
+#include <fmt/core.h>
+
+#include "yoke/data/recipe.hpp"
+#include "yoke/runtime/error.hpp"
+#include "yoke/training/forward_pass.hpp"
+
+namespace yoke {
+namespace {
+
+using namespace detail;
+
+Runtime cpu_if_any() {
+  const Runtime all;
+  return all.has(Device::cpu) ? Runtime(Devices::cpu) : all;
+}
+
+/// Turns a classifier's outputs into the probabilities that its loss trains them to stand for.
+void to_probabilities(const Architecture& architecture, std::vector<double>& y) {
+  if (architecture.loss == Loss::bce) {
+    for (double& value : y) value = 1 / (1 + std::exp(-value));
+  } else if (architecture.loss == Loss::mse) {
+    for (double& value : y) value = std::clamp(value, 0.0, 1.0);
+  } else if (architecture.layers.back().type() != "softmax") {
+    const double most = std::ranges::max(y);
+    for (double& value : y) value = std::exp(value - most);
+    const double sum = std::reduce(y.begin(), y.end());
+    for (double& value : y) value /= sum;
+  }
+}
+
+Prediction classified(const Architecture& architecture, const std::vector<std::string>& classes,
+                      std::vector<double> y) {
+  const bool is_binary = y.size() == 1 && architecture.target_kind() == TargetKind::multilabel;
+  Index index = std::ranges::max_element(y) - y.begin();  // now, since probabilities can tie at 1
+  to_probabilities(architecture, y);
+  if (is_binary) {
+    index = y[0] > 0.5 ? 1 : 0;
+    y = {1 - y[0], y[0]};
+  }
+  return {index, classes.size() == y.size() ? classes[index] : std::to_string(index), y[index], y};
+}
+
+}  // namespace
+
+class Predictor::State {
+ public:
+  State(const Checkpoint& checkpoint, const Runtime& runtime)
+      : model(checkpoint.model(runtime)), preprocessing(checkpoint.preprocessing) {}
+
+  /// Borrows a pass that suits the batch, or compiles one. A pass that fails is not kept.
+  Array run(const Dataset& batch) {
+    std::list<ForwardPass> mine;
+    std::unique_lock lock(mutex_);
+    const auto found = std::ranges::find_if(idle_, [&](const ForwardPass& pass) { return pass.suits(batch); });
+    if (found != idle_.end()) mine.splice(mine.end(), idle_, found);
+    lock.unlock();
+
+    if (mine.empty()) mine.emplace_back(model, batch);
+    Array outputs = mine.front().run(batch);
+
+    lock.lock();
+    idle_.splice(idle_.begin(), mine);
+    if (idle_.size() > most_idle) mine.splice(mine.end(), idle_, std::prev(idle_.end()));  // destroyed after unlocking
+    return outputs;
+  }
+
+  const Model model;
+  const Preprocessing preprocessing;
+
+ private:
+  static constexpr std::size_t most_idle = 128;
+
+  std::mutex mutex_;
+  std::list<ForwardPass> idle_;  // the most recently used first
+};
+
+Predictor::Predictor(const std::filesystem::path& checkpoint) : Predictor(read_checkpoint(checkpoint)) {}
+
+Predictor::Predictor(const Checkpoint& checkpoint) : Predictor(checkpoint, cpu_if_any()) {}
+
+Predictor::Predictor(const Checkpoint& checkpoint, const Runtime& runtime)
+    : state_(std::make_unique<State>(checkpoint, runtime)) {}
+
+Predictor::Predictor(Predictor&&) noexcept = default;
+Predictor& Predictor::operator=(Predictor&&) noexcept = default;
+Predictor::~Predictor() = default;
+
+Prediction Predictor::image(const std::filesystem::path& file) const { return image(io::read_picture(file)); }
+
+Prediction Predictor::image(const Array& pixels) const { return interpret(outputs(preprocessing().image(pixels)))[0]; }
+
+Prediction Predictor::row(const std::vector<Cell>& cells) const {
+  return interpret(outputs(preprocessing().row(cells)))[0];
+}
+
+std::vector<Prediction> Predictor::samples(const Array& features) const {
+  return interpret(outputs(preprocessing().samples(features)));
+}
+
+Array Predictor::outputs(const Dataset& data) const {
+  constexpr Index batch = 32;
+  if (data.size() == 0) throw InputError("there are no samples to predict for");
+  Array all;
+  for (Index first = 0; first < data.size(); first += batch) {
+    const Array part = state_->run(data.slice(first, std::min(batch, data.size() - first)));
+    if (!all) all = Array(part.dtype(), part.shape().sample().batched(data.size()));
+    std::ranges::copy(part.bytes(), all.rows(first, part.shape()[0]).bytes().begin());
+  }
+  return all;
+}
+
+std::vector<Prediction> Predictor::interpret(const Array& outputs) const {
+  const Architecture& architecture = model().architecture();
+  const Array values = preprocessing().in_target_units(outputs);
+  std::vector<Prediction> predictions;
+  for (Index n = 0; n < values.shape()[0]; ++n) {
+    const std::span<double> row = values.rows(n, 1).as<double>();
+    if (!std::ranges::all_of(row, [](double value) { return std::isfinite(value); }))
+      throw Error(fmt::format("the model's outputs for sample {} are not finite; are its values far too large?", n));
+    std::vector y(row.begin(), row.end());
+    predictions.push_back(architecture.target_kind() == TargetKind::regress
+                              ? Prediction{.values = std::move(y)}
+                              : classified(architecture, preprocessing().classes(), std::move(y)));
+  }
+  return predictions;
+}
+
+const Model& Predictor::model() const { return state_->model; }
+
+const Preprocessing& Predictor::preprocessing() const { return state_->preprocessing; }
+
+}  // namespace yoke
