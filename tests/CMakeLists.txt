@@ -29,3 +29,5 @@ set_target_properties(stand_in_nvml PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJEC
 add_dependencies(experiments_tests yoke_command stand_in_nvml)
 yoke_add_tests(examples)
 yoke_add_tests(data JPEG::JPEG LibArchive::LibArchive LibLZMA::LibLZMA PNG::PNG ZLIB::ZLIB)
+yoke_add_tests(cli)
+add_dependencies(cli_tests yoke_command predict)

@@ -1,0 +1,172 @@
+#include "support/errors.hpp"
+#include "support/files.hpp"
+#include "support/runtimes.hpp"
+#include "support/values.hpp"
+#include "yoke/training/safetensors.hpp"
+#include "yoke/yoke.hpp"
+
+namespace yoke::test {
+namespace {
+
+namespace fs = std::filesystem;
+using namespace std::string_literals;
+using detail::read_safetensors;
+
+std::string with_header(const std::string& header, const std::string& data = "") {
+  const std::uint64_t length = header.size();
+  return std::string(reinterpret_cast<const char*>(&length), sizeof length) + header + data;
+}
+
+std::string tensor(const std::string& name, const std::string& type, const std::string& shape,
+                   const std::string& range) {
+  return '"' + name + R"(":{"dtype":")" + type + R"(","shape":)" + shape + R"(,"data_offsets":)" + range + "}";
+}
+
+Checkpoint sample_checkpoint() { return read_checkpoint(source_path("tests/fixtures/format1/model.safetensors")); }
+
+TEST(Safetensors, NamesWhatIsWrongWithAFile) {
+  const std::string four(4, 0), a = tensor("a", "F32", "[1]", "[0,4]");
+  const auto one = [&](const std::string& entry) { return with_header("{" + entry + "}", four); };
+  const std::pair<std::string, std::string> cases[] = {
+      {"", "is empty"},
+      {"<!DOCTYPE html><html>", "web page"},
+      {"version https://git-lfs.github.com/spec/v1", "Git LFS"},
+      {"PK\3\4 and so on", "torch.save"},
+      {"a,b,c\n1,2,3\n", "not a safetensors file"},
+      {"\0\0\0\0\0\1\0\0{}"s, "the limit is 100000000"},
+      {"\x40\0\0\0\0\0\0\0{}"s, "cut short inside its header"},
+      {with_header("{]"), "not valid JSON"},
+      {with_header(R"({"a":)" + std::string(100'000, '[')), "nests deeper"},
+      {one(a + "," + a), "names 'a' twice"},
+      {one(R"("a":1)"), "needs \"dtype\""},
+      {one(R"("__metadata__":{"x":1},)" + a), "not a map of strings"},
+      {one(tensor("a", "F8_E4M3", "[4]", "[0,4]")), "its type is F8_E4M3"},
+      {one(tensor("a", "F32", "[-1]", "[0,4]")), "whole numbers"},
+      {one(tensor("a", "F32", "[1.0]", "[0,4]")), "whole numbers"},
+      {one(tensor("a", "F32", "[1]", "[18446744073709551612,0]")), "whole numbers"},
+      {one(tensor("a", "F32", "[1,1,1,1,1,1,1]", "[0,4]")), "at most 6 axes"},
+      {one(tensor("a", "F32", "[4294967296,4294967296]", "[0,0]")), "too many elements"},
+      {one(tensor("a", "F32", "[2]", "[0,4]")), "takes 8 bytes"},
+      {one(tensor("a", "F32", "[1]", "[4]")), "takes 4 bytes"},
+      {one(tensor("a", "F32", "[1000000000000]", "[0,4000000000000]")), "is cut short"},
+      {one(a + "," + tensor("b", "F32", "[1]", "[0,4]")), "overlaps"},
+      {one(tensor("a", "F16", "[1]", "[2,4]")), "leaves a gap"},
+      {one(a) + "x", "but 5 follow"},
+  };
+  const TemporaryFolder folder;
+  for (const auto& [bytes, cause] : cases) {
+    const fs::path file = folder.write("weights", bytes);
+    EXPECT_THAT([&] { read_safetensors(file); }, throws(file.string(), cause));
+  }
+  EXPECT_THAT([&] { read_safetensors(folder.path()); }, throws("Is a directory"));
+  EXPECT_THAT([&] { read_safetensors(folder.path() / "none"); }, throws("No such file"));
+}
+
+TEST(Safetensors, WidensHalfPrecisionExactly) {
+  const TemporaryFolder folder;
+  const auto file =
+      read_safetensors(folder.write("halves", with_header("{" + tensor("h", "F16", "[5]", "[0,10]") + "," +
+                                                              tensor("b", "BF16", "[]", "[10,12]") + "}",
+                                                          "\x00\x3c\x01\x00\xff\xfb\x00\x7c\x00\x04\x49\xc0"s)));
+  EXPECT_EQ(values_of(file.tensors.at("h")), (Values{1, 0x1p-24, -65504, INFINITY, 0x1p-14}));
+  EXPECT_EQ(values_of(file.tensors.at("b")), Values{-3.140625});
+}
+
+TEST(Checkpoint, IsWrittenBackUnchanged) {
+  const TemporaryFolder folder;
+  const Checkpoint checkpoint = sample_checkpoint();
+  write_checkpoint(folder.path() / "copy", checkpoint);
+  const Checkpoint copy = read_checkpoint(folder.path() / "copy");
+  EXPECT_TRUE(near(copy.weights, checkpoint.weights, 0));
+  EXPECT_TRUE(near(copy.run->state.optimizer, checkpoint.run->state.optimizer, 0));
+  EXPECT_EQ(copy.run->flags, checkpoint.run->flags);
+  EXPECT_EQ(copy.preprocessing.to_json(), checkpoint.preprocessing.to_json());
+
+  const auto file = read_safetensors(folder.path() / "copy");
+  EXPECT_EQ(file.metadata.at("yoke.format"), "1");
+  EXPECT_EQ(file.metadata.at("yoke.classes"), R"(["apple","banana","kiwi"])");
+  EXPECT_EQ(file.tensors.at("optimizer.0.weight.exp_avg").shape(), (Shape{6, 4}));
+  EXPECT_EQ(file.tensors.at("1.num_batches_tracked").dtype(), DType::i64);
+}
+
+TEST(Checkpoint, DamageIsAnInputErrorOrHarmless) {
+  const TemporaryFolder folder;
+  const std::string whole = contents(source_path("tests/fixtures/format1/model.safetensors"));
+  for (std::size_t size = 0; size < whole.size(); size += 13)
+    EXPECT_THROW(read_checkpoint(folder.write("cut", whole.substr(0, size))), InputError) << size;
+
+  int refused = 0;
+  for (std::size_t at = 0; at < whole.size(); at += 3) {
+    std::string changed = whole;
+    changed[at] = "9\"}a"[at % 4];
+    try {
+      Predictor(read_checkpoint(folder.write("changed", changed)), runtime(Devices::cpu)).row({150.0, 7.0, "smooth"});
+    } catch (const Error&) {
+      ++refused;
+    }
+  }
+  EXPECT_GT(refused, 500);
+}
+
+TEST(Checkpoint, RefusesOtherFormatsAndBareWeights) {
+  const TemporaryFolder folder;
+  auto file = read_safetensors(source_path("tests/fixtures/format1/model.safetensors"));
+  const auto read = [&] { read_checkpoint(folder.write("file", detail::to_safetensors(file))); };
+  file.metadata["yoke.model"] = R"({"input": [5], "layers": [{"type": "dense", "units": 3}]})";
+  EXPECT_THAT(read, throws("made for another model"));
+  file.metadata.erase("yoke.model");
+  EXPECT_THAT(read, throws("lacks yoke.model"));
+  file.metadata["yoke.format"] = "2";
+  EXPECT_THAT(read, throws("format 2", "newer Yoke"));
+  file.metadata.clear();
+  EXPECT_THAT(read, throws("bare weights", "--model"));
+}
+
+TEST(Checkpoint, WeightsThatAreNotFiniteNeverReplaceOne) {
+  const TemporaryFolder folder;
+  const fs::path file = folder.write("model", "earlier");
+  const Checkpoint checkpoint = sample_checkpoint();
+  for (const float bad : {NAN, INFINITY}) {
+    checkpoint.weights.at("1.running_var").as<float>()[2] = bad;
+    EXPECT_THAT([&] { write_checkpoint(file, checkpoint); }, throws<Error>("1.running_var", "NaN or infinity"));
+  }
+  EXPECT_EQ(contents(file), "earlier");
+}
+
+TEST(Checkpoint, KeepsALinkAndThePermissionsOfItsTarget) {
+  const TemporaryFolder folder;
+  const fs::path file = folder.write("runs/model", "earlier"), link = folder.path() / "latest";
+  constexpr auto only_mine = fs::perms::owner_read | fs::perms::owner_write;
+  fs::permissions(file, only_mine);
+  fs::create_symlink("runs/model", link);
+  fs::create_hard_link(file, folder.path() / "old");
+  write_checkpoint(link, sample_checkpoint());
+  EXPECT_TRUE(fs::is_symlink(link));
+  EXPECT_EQ(read_checkpoint(file).run->state.step, 80);
+  EXPECT_EQ(fs::status(file).permissions(), only_mine);
+  EXPECT_EQ(contents(folder.path() / "old"), "earlier") << "the file was written in place";
+}
+
+YOKE_TEST_ON_EACH_DEVICE(PyTorchWeights);
+
+/// The fixtures come from tests/fixtures/exchange_weights.py, which also checks the other direction.
+TEST_P(PyTorchWeights, GiveTheSameOutputs) {
+  const std::pair<std::string, std::string> cases[] = {
+      {"convolutional", "f32"}, {"residual", "f32"},   {"recurrent", "f32"},  {"batch_norm", "f32"},
+      {"batch_norm", "f64"},    {"batch_norm", "f16"}, {"batch_norm", "bf16"}};
+  for (const auto& [name, type] : cases) {
+    const auto fixture = [stem = source_path("tests/fixtures/weights") / name](const std::string& extension) {
+      return fs::path(stem).replace_extension(extension);
+    };
+    const Predictor predictor(import_weights(fixture(type + ".safetensors"), read_model_file(fixture("json"))),
+                              runtime());
+    const auto samples = read_safetensors(fixture("samples.safetensors")).tensors;
+    const Array outputs = predictor.outputs(predictor.preprocessing().samples(samples.at("x")));
+    EXPECT_EQ(outputs.dtype(), type == "f64" ? DType::f64 : DType::f32);
+    EXPECT_TRUE(near(values_of(outputs), values_of(samples.at("y." + type)), type == "f64" ? 1e-12 : 1e-5))
+        << name << " in " << type;
+  }
+}
+
+}  // namespace
+}  // namespace yoke::test
