@@ -1,5 +1,6 @@
 #include "yoke/experiments/svg.hpp"
 
+#include <algorithm>
 #include <array>
 #include <vector>
 
@@ -10,7 +11,11 @@
 namespace yoke::detail {
 namespace {
 
-constexpr double letter_width = 0.6;  // of the font's size
+constexpr double letter_width = 0.6, wide_letter_width = 0.8;  // of the font's size
+
+bool is_wide(char letter) {
+  return (letter >= 'A' && letter <= 'Z') || letter == '=' || letter == 'm' || letter == 'w';
+}
 
 /// Where each character of UTF-8 text begins.
 std::vector<std::size_t> letter_starts(std::string_view text) {
@@ -28,12 +33,15 @@ std::string_view series_colour(std::size_t index) {
   return colours[index % colours.size()];
 }
 
-double Svg::text_width(std::string_view text, double size) { return letter_starts(text).size() * letter_width * size; }
+double Svg::text_width(std::string_view text, double size) {
+  const auto wide = std::ranges::count_if(text, is_wide);
+  return size * (wide * wide_letter_width + (std::ssize(letter_starts(text)) - wide) * letter_width);
+}
 
 std::string Svg::shortened(std::string_view text, double width, double size) {
   if (text_width(text, size) <= width) return std::string(text);
   const std::vector<std::size_t> starts = letter_starts(text);
-  const auto half = static_cast<long>((width / (letter_width * size) - 1) / 2);
+  const auto half = static_cast<long>((starts.size() * width / text_width(text, size) - 1) / 2);
   if (half < 1) return "";
   return fmt::format("{}…{}", text.substr(0, starts[half]), text.substr(starts[starts.size() - half]));
 }
