@@ -3,12 +3,14 @@
 import argparse
 
 import planner
+import policies
 import process
 from timing import DEVICE_SETTINGS
 
 PEER_WORKLOADS = "basic_cnn:10 mlp:1 two_conv:20 two_conv:256 lstm:64 big_image:64 resnet9:256"
 PLANNER_WORKLOADS = "basic_cnn:10 basic_cnn:1024 two_conv:20 two_conv:256 big_image:64"
-SUITES = ["process", "devices", "cores", "peers"]
+POLICY_WORKLOADS = "basic_cnn:10 mlp:1 two_conv:20 lstm:64"
+SUITES = ["process", "devices", "cores", "policies", "peers"]
 
 
 def workloads(text: str) -> list[tuple[str, int]]:
@@ -37,6 +39,8 @@ def main() -> None:
         planner.run_devices(options.workloads or workloads(PLANNER_WORKLOADS), by_hand)
     if "cores" in suites:
         planner.run_cores()
+    if "policies" in suites:
+        policies.run(options.workloads or workloads(POLICY_WORKLOADS))
     if "peers" in suites:
         import peers  # last, since a child's peak memory starts from its parent's
 

@@ -9,9 +9,9 @@
 #include "yoke/experiments/sweep_run.hpp"
 #include "yoke/layers/architecture.hpp"
 #include "yoke/runtime/error.hpp"
+#include "yoke/runtime/strict_json.hpp"
 #include "yoke/runtime/text.hpp"
 #include "yoke/training/run_options.hpp"
-#include "yoke/training/strict_json.hpp"
 
 namespace yoke::detail {
 namespace {

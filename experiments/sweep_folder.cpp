@@ -13,7 +13,7 @@
 #include "yoke/runtime/error.hpp"
 #include "yoke/runtime/hash.hpp"
 #include "yoke/runtime/machine.hpp"
-#include "yoke/training/strict_json.hpp"
+#include "yoke/runtime/strict_json.hpp"
 
 namespace yoke::detail {
 namespace {

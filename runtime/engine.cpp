@@ -70,6 +70,7 @@ Engine::Engine()
       codelets_(std::make_unique<StarpuCodelets>()),
       starpu_(std::make_unique<StarpuInstance>(settings_)) {
   describe_workers();
+  if (const auto added = find_scheduler(settings_.scheduler)) scheduler_ = added->make(*this);
   profile_.emplace(workers_, !settings_.slowdowns.empty());
   Trace::describe(workers_, !settings_.slowdowns.empty());
   runners_.resize(workers_.size() + 1);
@@ -119,7 +120,7 @@ void Engine::describe_workers() {
     kind->workers.push_back(id);
     kind_of_worker_.push_back(static_cast<int>(kind - kinds_.begin()));
   }
-  if (cpus > 1 && starpu_->suits_a_team() && Team::is_possible()) {
+  if (cpus > 1 && starpu_->suits_a_team() && Team::is_possible() && can_host_team(settings_.scheduler)) {
     const WorkerKind cores = *std::ranges::find(kinds_, "cpu", &WorkerKind::name);
     kinds_.push_back({"team", Device::cpu, hash_of(cores.hardware, cpus), cores.workers, true});
   }

@@ -9,6 +9,7 @@
 #include "yoke/runtime/history.hpp"
 #include "yoke/runtime/profile.hpp"
 #include "yoke/runtime/runtime.hpp"
+#include "yoke/runtime/scheduler.hpp"
 #include "yoke/runtime/settings.hpp"
 #include "yoke/runtime/text.hpp"
 
@@ -44,6 +45,8 @@ class Engine {
   /// The predicted time to copy between two memory nodes, in microseconds.
   static double transfer_time(unsigned from_node, unsigned to_node, std::size_t bytes);
 
+  /// Null under StarPU's own policies.
+  Scheduler* scheduler() const { return scheduler_.get(); }
   History& history() { return history_; }
   Profile& profile() { return *profile_; }
   StarpuCodelets& codelets() { return *codelets_; }
@@ -88,6 +91,7 @@ class Engine {
   std::optional<Profile> profile_;
   std::vector<std::unique_ptr<Runner>> runners_;  // one per worker, then the team's
   std::unique_ptr<Team> team_;
+  std::unique_ptr<Scheduler> scheduler_;
 
   std::mutex admission_mutex_, mutex_;
   std::condition_variable drained_;

@@ -79,6 +79,10 @@ Program Execution::compile(std::vector<Run> runs, bool in_team) {
   Program program;
   for (std::size_t i = 0; i < runs.size(); ++i) {
     Run& run = runs[i];
+    // Only a team's first worker takes tasks, so a task that is pinned to another would never run.
+    if (in_team &&
+        std::ranges::any_of(run.workers, [&](int id) { return engine_->workers()[id].device == Device::cpu; }))
+      run.workers.push_back(engine_->kinds().back().workers[0]);
     Hash footprint;
     for (const Call& call : run.calls) footprint.add(call.footprint);
     const std::string name(run.calls.size() == 1 ? run.calls[0].bodies->name : "fused");
@@ -156,8 +160,11 @@ void Execution::enqueue(const Program& program, Submission::Options options) {
 void Execution::submit(const Program& program, int steps) {
   refuse_on_worker_thread();
   const std::scoped_lock lock(submitter_mutex_);
-  if (program.tasks.size() == 1) return enqueue(program, {.repeats = steps});
-  for (int step = 0; step < steps; ++step) enqueue(program, {});
+  const int repeats = program.tasks.size() == 1 ? steps : 1;
+  for (int step = 0; step < steps; step += repeats) {
+    if (Scheduler* scheduler = engine_->scheduler()) scheduler->before_step(program, !purpose_.empty());
+    enqueue(program, {.repeats = repeats});
+  }
 }
 
 void Execution::submit(Call call) {

@@ -13,6 +13,7 @@ struct Program {
   std::vector<std::shared_ptr<Task>> tasks;
   std::vector<std::uint32_t> worker_mask;  ///< where any of them may run
   double step_time = 0;                    ///< microseconds, if known; bounds how many steps are in flight
+  mutable Index steps_submitted = 0;       ///< counted by a policy that plans whole steps
 };
 
 /// One stream of work, such as a training, with its own devices, its own wait and its own error.

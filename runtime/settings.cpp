@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "yoke/runtime/error.hpp"
+#include "yoke/runtime/scheduler.hpp"
 #include "yoke/runtime/text.hpp"
 
 namespace yoke::detail {
@@ -111,13 +112,7 @@ void check_starpu_variables() {
 
 std::string scheduler_from_environment() {
   std::string name = environment("STARPU_SCHED").value_or("dmda");
-  std::vector<std::string> known;
-  for (starpu_sched_policy** policy = starpu_sched_get_predefined_policies(); *policy; ++policy) {
-    known.emplace_back((*policy)->policy_name);
-  }
-  if (!std::ranges::count(known, name)) {
-    throw InputError(fmt::format("STARPU_SCHED={} is not a scheduling policy; {}", name, suggestion(name, known)));
-  }
+  check_scheduler(name);
   return name;
 }
 

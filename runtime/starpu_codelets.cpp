@@ -15,6 +15,10 @@ double predict(starpu_task* task, starpu_perfmodel_arch* architecture, unsigned 
 
 }  // namespace
 
+Submission* submission_of(const starpu_task* task) {
+  return task->cl->cpu_funcs[0] == run_body ? static_cast<Submission*>(task->cl_arg) : nullptr;
+}
+
 starpu_codelet* StarpuCodelets::named(const std::string& name) {
   const std::scoped_lock lock(mutex_);
   const auto [entry, is_new] = entries_.try_emplace(name);

@@ -8,6 +8,11 @@
 
 namespace yoke::detail {
 
+class Submission;
+
+/// Null for a task that is not Yoke's.
+Submission* submission_of(const starpu_task* task);
+
 /// StarPU's codelet and performance model for each name. All have the same entry points, which find a task's calls in
 /// its Submission.
 class StarpuCodelets {

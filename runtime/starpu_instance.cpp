@@ -11,6 +11,7 @@
 #include "yoke/runtime/cuda_worker.hpp"
 #include "yoke/runtime/error.hpp"
 #include "yoke/runtime/machine.hpp"
+#include "yoke/runtime/scheduler.hpp"
 #include "yoke/runtime/text.hpp"
 
 namespace yoke::detail {
@@ -84,7 +85,9 @@ StarpuInstance::StarpuInstance(const Settings& settings) {
   if (starpu_is_initialized()) throw Error("StarPU is already running in this process; let yoke::Runtime start it");
   starpu_conf conf;
   starpu_conf_init(&conf);
-  conf.sched_policy_name = settings.scheduler.c_str();
+  const auto added = find_scheduler(settings.scheduler);
+  conf.sched_policy = added ? added->hooks : nullptr;
+  conf.sched_policy_name = added ? nullptr : settings.scheduler.c_str();
   conf.precedence_over_environment_variables = 1;  // starpu_conf_init has read them
   conf.catch_signals = 0;
   conf.calibrate = 0;
@@ -107,6 +110,7 @@ StarpuInstance::StarpuInstance(const Settings& settings) {
 
   const BusFiles bus_files(Cache(settings.cache), hash_of(cpu_model(), gpus.names, settings.slowdowns.size()));
   conditions.set("STARPU_PERF_MODEL_DIR", bus_files.folder());
+  if (added) conditions.set("STARPU_SCHED", "");  // or StarPU warns that it has no such policy
   conditions.set("STARPU_HOSTNAME", BusFiles::host_name);
   conditions.set_default("STARPU_SILENT", "1");  // it announces routine work, such as timing the bus, as warnings
   const int status = starpu_init(&conf);

@@ -27,6 +27,10 @@ class Submission {
   /// The StarPU performance model. `number` tells devices of one type apart.
   double predicted_time(Device device, int number) const;
 
+  Execution& execution() const { return execution_; }
+  const Task& task() const { return *task_; }
+  int repeats() const { return options_.repeats; }
+  std::optional<int> planned_worker() const { return planned_worker_; }
   double load() const { return options_.load; }
   bool finished = false;  ///< guarded by the execution's mutex
 
@@ -39,6 +43,7 @@ class Submission {
   std::shared_ptr<Task> task_;
   std::shared_ptr<Storage> scratch_;  // the task's may be replaced by a larger one meanwhile
   Options options_;
+  std::optional<int> planned_worker_ = task_->planned_worker;  // later steps may be planned anew
   int worker_ = -1;
   double started_ = 0;
   bool typical_ = false;

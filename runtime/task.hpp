@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <span>
 
 #include "yoke/runtime/codelet.hpp"
@@ -55,6 +56,7 @@ struct Task {
   Estimate* workspace_bytes;             ///< the most that its bodies have asked for
   std::array<Profile::Usage*, 2> usage;  ///< in the execution's profile and in the process's
   std::shared_ptr<Storage> scratch;
+  std::optional<int> planned_worker;  ///< by a policy that plans whole steps
 };
 
 /// What one worker is asked to do: run a task's calls, `repeats` times, on this memory.

@@ -4,6 +4,7 @@
 
 #include "yoke/runtime/stopwatch.hpp"
 #include "yoke/schedulers/prediction.hpp"
+#include "yoke/schedulers/starpu_policy.hpp"
 
 namespace yoke::detail {
 namespace {
@@ -47,7 +48,9 @@ Planner::Planner(const Workload& workload, Index batch, const PlanOptions& optio
       sandbox_(workload.runtime),
       calibration_(workload, sandbox_, largest_shard(forced_shards_, batch)),
       identity_(identity_of(workload, batch)) {
-  const Grain grain = options.grain ? *options.grain : parse_grain(environment("YOKE_GRAIN").value_or("auto"));
+  const Grain expected = grain_of_policy(workload.engine());
+  Grain grain = options.grain ? *options.grain : parse_grain(environment("YOKE_GRAIN").value_or("auto"));
+  if (grain == Grain::automatic) grain = expected;
   const Engine::Awake awake(workload.engine());
   const double start = working_time();
 
@@ -59,7 +62,8 @@ Planner::Planner(const Workload& workload, Index batch, const PlanOptions& optio
   } else {
     splits = {{assign_by_speed(workload, calibration_, *forced_shards_)}};
   }
-  if (place_ && !forced_shards_) splits.resize(1);  // pinned tasks leave nothing to balance
+  const bool is_pinned = place_ || expected != Grain::automatic;
+  if (is_pinned && !forced_shards_) splits.resize(1);  // pinned tasks leave nothing to balance
   std::ranges::stable_sort(splits, {}, &Split::least_time);
 
   if (grain != Grain::layer) add_candidates(Grain::step, splits);

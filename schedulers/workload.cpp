@@ -30,6 +30,9 @@ std::vector<int> Workload::workers_named(const std::string& name) const {
       }
     }
   }
+  if (const std::string& policy = engine().settings().scheduler; name == "team" && !can_host_team(policy)) {
+    throw InputError(fmt::format("the plan asks for a team, to which STARPU_SCHED={} cannot hand tasks", policy));
+  }
   if (found.empty()) {
     throw InputError(fmt::format("the plan asks for '{}', but the workers here are {}", name,
                                  join(std::vector(names.begin(), names.end()), ", ")));

@@ -6,8 +6,8 @@
 #include "yoke/data/recipe.hpp"
 #include "yoke/data/stream.hpp"
 #include "yoke/runtime/error.hpp"
+#include "yoke/runtime/strict_json.hpp"
 #include "yoke/training/safetensors.hpp"
-#include "yoke/training/strict_json.hpp"
 
 namespace yoke {
 namespace {

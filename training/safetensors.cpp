@@ -8,7 +8,7 @@
 
 #include "yoke/data/stream.hpp"
 #include "yoke/runtime/error.hpp"
-#include "yoke/training/strict_json.hpp"
+#include "yoke/runtime/strict_json.hpp"
 
 namespace yoke::detail {
 namespace {

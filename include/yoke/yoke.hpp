@@ -9,6 +9,7 @@
 #include "yoke/layers/model.hpp"
 #include "yoke/runtime/error.hpp"
 #include "yoke/runtime/runtime.hpp"
+#include "yoke/schedulers/policy.hpp"
 #include "yoke/training/checkpoint.hpp"
 #include "yoke/training/evaluator.hpp"
 #include "yoke/training/neuron_derivatives.hpp"

@@ -42,6 +42,13 @@ TEST(Examples, CustomCodeletComputesAndShowsItsPlacement) {
   EXPECT_THAT(out, HasSubstr("axpy"));
 }
 
+TEST(Examples, CustomSchedulerKeepsEachLayerOnItsWorker) {
+  const Outcome outcome = run_program({"custom_scheduler"}, {{"YOKE_EMULATE", "1,2"}});
+  ASSERT_EQ(outcome.status, 0) << outcome.err;
+  EXPECT_THAT(numbers_in(outcome.out, "\n0\\.\\w+ \\w+ +cpu(\\d)"), testing::ElementsAre(0, 0, 0));
+  EXPECT_THAT(numbers_in(outcome.out, "\n2\\.\\w+ \\w+ +cpu(\\d)"), testing::ElementsAre(1, 1, 1));
+}
+
 TEST(Examples, GatedRecurrenceMatchesItsDefinitionAndLearns) {
   const std::string out = output_of({"gated_recurrence"});
   EXPECT_THAT(numbers_in(out, "Largest difference: (\\S+)"), testing::ElementsAre(testing::Le(1e-12)));

@@ -1,4 +1,4 @@
-#include "yoke/training/strict_json.hpp"
+#include "yoke/runtime/strict_json.hpp"
 
 #include <set>
 

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "yoke/schedulers/policy.hpp"
+
+namespace yoke::detail {
+
+/// The GPU for tasks of at least YOKE_THRESHOLD bytes, and the CPU for the others.
+class Threshold final : public Policy {
+ public:
+  explicit Threshold(const std::vector<Worker>& workers);
+  int choose(const ReadyTask& task) override;
+
+ private:
+  std::size_t least_bytes_ = 1 << 20;
+  std::vector<bool> is_gpu_;
+};
+
+}  // namespace yoke::detail
