@@ -15,9 +15,13 @@ namespace {
 
 /// StarPU's policies that cannot run Yoke's tasks.
 constexpr struct {
-  std::string_view name, reason;
+  std::string_view reason, names;
 } refused[] = {
-    {"none", "none"},
+    {"StarPU aborts when it pushes Yoke's tasks", "modular-dmda modular-dmdap modular-dmdar modular-dmdas"},
+    {"it leaves Yoke's tasks waiting for ever",
+     "graph_test heteroprio modular-eager modular-eager-prefetching modular-heft modular-heft-prio modular-heft2 "
+     "modular-heteroprio modular-heteroprio-heft modular-pheft modular-prandom modular-prandom-prio modular-random "
+     "modular-random-prefetching modular-random-prio modular-random-prio-prefetching"},
 };
 
 struct Registry {
@@ -41,8 +45,8 @@ std::vector<std::string> starpus_own() {
 }  // namespace
 
 std::string_view reason_to_refuse(std::string_view name) {
-  for (const auto& policy : refused) {
-    if (policy.name == name) return policy.reason;
+  for (const auto& [reason, names] : refused) {
+    if (std::ranges::count(split(names, ' '), name)) return reason;
   }
   return {};
 }

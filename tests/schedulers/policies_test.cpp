@@ -143,7 +143,9 @@ TEST(Policies, ATeamRunsATaskThatIsPinnedToAnyOfItsWorkers) {
 }
 
 /// Has another process time the link between two emulated workers, since this one may have timed another machine.
-void time_emulated_link() { ASSERT_EQ(run_program({"bench_empty_runtime"}, {{"YOKE_EMULATE", "1,1"}}).status, 0); }
+void time_emulated_link() {
+  ASSERT_EQ(run_program({"bench_empty_runtime"}, {{"YOKE_EMULATE", "1,1"}, {"STARPU_SCHED", "dmda"}}).status, 0);
+}
 
 constexpr Index large_count = 1 << 22;
 
