@@ -5,7 +5,7 @@
 #include <optional>
 #include <string>
 
-struct starpu_sched_policy;
+struct starpu_sched_policy;  // NOLINT(readability-identifier-naming): StarPU's
 
 namespace yoke::detail {
 

@@ -127,7 +127,8 @@ class Search {
         for (int to = 0; to < simulator_.memories(); ++to) {
           Memories trial = moved(memories, group, to);
           if (trial == memories) continue;
-          if ((budget -= tasks_) < 0) return time;
+          budget -= tasks_;
+          if (budget < 0) return time;
           const double trial_time = simulator_.steady_time(trial);
           if (trial_time < least_gain * time) std::tie(memories, time) = std::pair(std::move(trial), trial_time);
         }
