@@ -172,6 +172,8 @@ unsigned Engine::admit(int tasks, std::span<const std::uint32_t> worker_mask, bo
     drained_.wait(lock, [&] { return tasks_in_flight_ == 0; });
     lock.unlock();
     idle_workers_->wake_all();
+    // StarPU deadlocks if it blocks a worker that a policy has looked at since it last asked for a task.
+    if (in_team) idle_workers_->await_a_round(kinds_.back().workers);
     team_ = in_team ? std::make_unique<Team>() : nullptr;
     lock.lock();
   }

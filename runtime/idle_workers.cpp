@@ -6,10 +6,14 @@
 
 namespace yoke::detail {
 
-IdleWorkers::IdleWorkers(std::size_t workers, bool may_sleep) : wanted_(workers), may_sleep_(may_sleep) {
+IdleWorkers::IdleWorkers(std::size_t workers, bool may_sleep)
+    : wanted_(workers), rounds_awaited_(workers), may_sleep_(may_sleep) {
   wake_all();
   const auto rest = [](void* self) -> unsigned {
-    static_cast<IdleWorkers*>(self)->wanted_[starpu_worker_get_id()].wait(0);
+    auto& idle = *static_cast<IdleWorkers*>(self);
+    const int worker = starpu_worker_get_id();
+    if (idle.rounds_awaited_[worker] > 0) --idle.rounds_awaited_[worker];
+    idle.wanted_[worker].wait(0);
     std::this_thread::yield();
     return 1;
   };
@@ -30,6 +34,13 @@ void IdleWorkers::want(std::span<const std::uint32_t> mask, bool only) {
 
 void IdleWorkers::wake_all() {
   for (std::size_t worker = 0; worker < wanted_.size(); ++worker) set_wanted(worker, true);
+}
+
+void IdleWorkers::await_a_round(std::span<const int> workers) {
+  for (const int worker : workers) rounds_awaited_[worker] = 2;  // the first may have begun already
+  for (const int worker : workers) {
+    while (rounds_awaited_[worker] > 0) std::this_thread::yield();
+  }
 }
 
 void IdleWorkers::set_wanted(std::size_t worker, bool wanted) {

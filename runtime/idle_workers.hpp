@@ -25,13 +25,15 @@ class IdleWorkers {
   /// Wakes the workers in a mask. With `only`, the others fall asleep, so nothing may be in flight.
   void want(std::span<const std::uint32_t> mask, bool only);
   void wake_all();
+  /// Waits until each of these CPU workers, which must be awake, has asked for a task and found none.
+  void await_a_round(std::span<const int> workers);
   /// Must be called before StarPU stops, and this object kept until it has.
   void stop();
 
  private:
   void set_wanted(std::size_t worker, bool wanted);
 
-  std::vector<std::atomic<int>> wanted_;
+  std::vector<std::atomic<int>> wanted_, rounds_awaited_;
   bool may_sleep_;
   int hook_ = -1;
 };
