@@ -161,6 +161,12 @@ class PolicyScheduler final : public Scheduler {
 bool hand_to_team(starpu_task* task, int worker) {
   const unsigned team = starpu_sched_ctx_worker_is_master_for_child_ctx(worker, task->sched_ctx);
   if (team == STARPU_NMAX_SCHED_CTXS) return false;
+  // A thread that moves a task locks the team's context and then waits for its workers to relax, so only one may, and
+  // a worker must be relaxed while it waits for its turn.
+  static std::mutex moving;
+  starpu_worker_relax_on();
+  const std::scoped_lock lock(moving);
+  starpu_worker_relax_off();
   starpu_sched_ctx_revert_task_counters_ctx_locked(task->sched_ctx, task->flops);
   starpu_sched_ctx_move_task_to_ctx_locked(task, team, 1);
   return true;
