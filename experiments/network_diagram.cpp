@@ -110,7 +110,7 @@ class Diagram {
 
 std::string network_svg(const Architecture& architecture, const Placement& placement, std::string_view title) {
   Diagram diagram(placement, title);
-  diagram.add_layer("input", "input", to_string(architecture.input));
+  diagram.add_layer("batch", "batch", to_string(architecture.input));
   const std::vector<LayerNode> nodes = set_up(architecture.layers, architecture.input);
   for_each_node(
       nodes, [&](const LayerNode& node) { diagram.add_layer(node.path, node.layer.type(), to_string(node.output)); });

@@ -122,7 +122,8 @@ void Execution::prefetch(const Program& program) {
   const Engine::Awake awake(*engine_);
   for (const auto& [storage, node] : wanted) {
     const starpu_ssize_t total = starpu_memory_get_total(node);
-    if (total <= 0 || (fetched[node] += storage->bytes()) < total / 2) storage->prefetch(node);
+    fetched[node] += storage->bytes();
+    if (total <= 0 || fetched[node] < total / 2) storage->prefetch(node);
   }
 }
 

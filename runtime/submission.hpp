@@ -3,7 +3,7 @@
 #include "yoke/runtime/task.hpp"
 #include "yoke/runtime/trace.hpp"
 
-struct starpu_task;
+struct starpu_task;  // NOLINT(readability-identifier-naming)
 
 namespace yoke::detail {
 

@@ -6,7 +6,7 @@
 #include "yoke/runtime/codelet.hpp"
 #include "yoke/runtime/profile.hpp"
 
-struct starpu_codelet;
+struct starpu_codelet;  // NOLINT(readability-identifier-naming)
 
 namespace yoke::detail {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-struct starpu_parallel_worker_config;
+struct starpu_parallel_worker_config;  // NOLINT(readability-identifier-naming)
 
 namespace yoke::detail {
 
