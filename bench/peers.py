@@ -61,6 +61,7 @@ def timer(step: Step, threads: int = 0) -> Timer:
 
 def cpu_peers(name: str, batch: int) -> dict[str, Timer]:
     step, cores = pytorch_step(name, batch, "cpu"), len(os.sched_getaffinity(0))
+    step()  # the first one loads libraries
     is_small = timer(step, cores)(0.05) < 50_000  # fewer threads can only win on a short step
     return {f"{n} threads": timer(step, n) for n in sorted({1, min(4, cores), cores} if is_small else {cores})}
 

@@ -142,6 +142,7 @@ const Calibration::Overheads& Calibration::overheads(int kind_index) {
     const std::uint64_t key = hash_of(what, kind.hardware, engine.settings().scheduler, engine.workers().size());
     Estimate& estimate = engine.history().at(key, fmt::format("{} on {}", what, kind.name));
     if (!estimate.known()) estimate.set(measure());
+    probed_.push_back(&estimate);
     return estimate.value();
   };
   const auto chain = [&](int calls) {

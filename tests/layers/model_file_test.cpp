@@ -189,8 +189,8 @@ TEST_P(Divergence, StopsTheRunWithTheEpochAndAHint) {
       Trainer(model, data, {.batch = 2, .optimizer = Optimizer::sgd, .lr = lr, .plan = {Grain::step, "1"}}).run();
     };
   };
-  EXPECT_THAT(training(1e25, {1, 2}), throws<Error>("infinite in epoch 1", "lower the learning rate"));
-  EXPECT_THAT(training(0.1, {1, NAN}), throws<Error>("NaN in epoch 0", "the inputs"));
+  EXPECT_THAT(training(1e25, {1, 2}), throws<Error>("infinite in epoch 2 of 10", "lower the learning rate"));
+  EXPECT_THAT(training(0.1, {1, NAN}), throws<Error>("NaN in epoch 1 of 10", "the inputs"));
 }
 
 }  // namespace

@@ -7,7 +7,7 @@ namespace yoke::test {
 /// y = x, which takes some milliseconds longer on the StarPU worker with the given id.
 struct LopsidedCopy {
   static constexpr auto name = "lopsided_copy";
-  static constexpr int delay_ms = 4;
+  static constexpr int delay_ms = 30;  // far above what a task costs, even on a busy machine
   static void cpu(CpuContext&, In<double> x, Out<double> y, int slow_worker);
   static void cuda(CudaContext&, In<double> x, Out<double> y, int slow_worker);
 };
