@@ -4,7 +4,19 @@
 
 #include <starpu.h>
 
+#include "yoke/runtime/stopwatch.hpp"
+
 namespace yoke::detail {
+namespace {
+
+/// On a busy machine a yield gives away a whole time slice, so a worker first waits this many microseconds for its next
+/// task.
+constexpr double patience = 500;
+thread_local double last_work = 0;
+
+}  // namespace
+
+void IdleWorkers::note_work(double time) { last_work = time; }
 
 IdleWorkers::IdleWorkers(std::size_t workers, bool may_sleep)
     : wanted_(workers), rounds_awaited_(workers), may_sleep_(may_sleep) {
@@ -14,7 +26,7 @@ IdleWorkers::IdleWorkers(std::size_t workers, bool may_sleep)
     const int worker = starpu_worker_get_id();
     if (idle.rounds_awaited_[worker] > 0) --idle.rounds_awaited_[worker];
     idle.wanted_[worker].wait(0);
-    std::this_thread::yield();
+    if (now() - last_work > patience) std::this_thread::yield();
     return 1;
   };
   hook_ = starpu_idle_hook_register(rest, this);

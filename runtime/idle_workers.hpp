@@ -25,6 +25,8 @@ class IdleWorkers {
   /// Wakes the workers in a mask. With `only`, the others fall asleep, so nothing may be in flight.
   void want(std::span<const std::uint32_t> mask, bool only);
   void wake_all();
+  /// Tells that the calling worker finished a task at this time.
+  static void note_work(double time);
   /// Waits until each of these CPU workers, which must be awake, has asked for a task and found none.
   void await_a_round(std::span<const int> workers);
   /// Must be called before StarPU stops, and this object kept until it has.

@@ -8,6 +8,7 @@
 #include "yoke/runtime/engine.hpp"
 #include "yoke/runtime/error.hpp"
 #include "yoke/runtime/execution.hpp"
+#include "yoke/runtime/idle_workers.hpp"
 #include "yoke/runtime/stopwatch.hpp"
 #include "yoke/runtime/storage.hpp"
 
@@ -137,6 +138,7 @@ void Submission::run_calls(void** buffers) {
 void Submission::account() noexcept {
   if (worker_ < 0) return;  // STARPU_DISABLE_KERNELS
   const double end = now(), time = end - std::max(started_, std::exchange(last_finish(worker_), end));
+  IdleWorkers::note_work(end);
   if (typical_)
     task_->estimates[execution_.engine().kind_of(worker_, task_->in_team)]->observe(time / options_.repeats);
 

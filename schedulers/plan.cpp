@@ -51,6 +51,7 @@ namespace detail {
 
 std::vector<Plan::Shard> equal_shards(Index batch, Index count, const std::string& workers) {
   std::vector<Plan::Shard> shards;
+  shards.reserve(count);
   for (Index i = 0; i < count; ++i) shards.push_back({batch / count + (i < batch % count ? 1 : 0), workers});
   return shards;
 }

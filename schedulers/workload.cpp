@@ -62,9 +62,7 @@ Cut Workload::cut(Grain grain, const std::vector<Plan::Shard>& shards) const {
   for (const Plan::Shard& shard : shards) {
     sizes.push_back(shard.samples);
     if (workers.contains(shard.workers)) continue;
-    // At layer grain a shard's updates can run beside its backward pass.
-    const auto tasks_at_once =
-        std::ranges::count(shards, shard.workers, &Plan::Shard::workers) + (grain == Grain::layer ? 1 : 0);
+    const auto tasks_at_once = std::ranges::count(shards, shard.workers, &Plan::Shard::workers);
     workers[shard.workers] = shard.workers == "team" ? workers_named("team")
                                                      : some_of_each_kind(workers_named(shard.workers), tasks_at_once);
     all_workers.insert(workers[shard.workers].begin(), workers[shard.workers].end());
