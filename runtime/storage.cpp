@@ -1,6 +1,7 @@
 #include "yoke/runtime/storage.hpp"
 
 #include <cstring>
+#include <utility>
 
 #include <fmt/core.h>
 #include <starpu.h>

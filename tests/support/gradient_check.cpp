@@ -83,6 +83,7 @@ testing::AssertionResult gradients_match(const Runtime& runtime, const GradientC
     if (auto same = near(single.y, exact.y.values<double>(), 1e-4); !same) return same << " in the f32 output";
 
     std::vector<Values> gradients;
+    gradients.reserve(exact.gradients.size());
     for (const Tensor& gradient : exact.gradients) gradients.push_back(gradient.values<double>());
     for (std::size_t i = 0; i < gradients.size(); ++i) {
       const std::string where = " in the gradient of " +
