@@ -57,9 +57,9 @@ TEST_F(Commands, TrainPrintsPlainLinesAndTheFlagsThatRepeatItsPlan) {
 }
 
 TEST_F(Commands, TrainDrawsABarOnATerminal) {
-  // `script` gives the run a terminal.
+  // `script` gives the run a terminal. The epoch is long, so that the signal comes while its bar is on the screen.
   const Outcome outcome = run(R"sh(
-    line='echo $$ >pid; exec yoke train model.json --data synthetic:100000 --epochs 100000 --batch 4'
+    line='echo $$ >pid; exec yoke train model.json --data synthetic:4000000 --epochs 100000 --batch 1'
     TERM=xterm script -qefc "$line" screen >/dev/null &
     until grep -qs ' left' screen || ! kill -0 $!; do sleep 0.05; done
     kill -INT "$(<pid)"; wait $!)sh");
