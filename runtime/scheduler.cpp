@@ -17,7 +17,9 @@ namespace {
 constexpr struct {
   std::string_view reason, names;
 } refused[] = {
-    {"StarPU aborts when it pushes Yoke's tasks", "modular-dmda modular-dmdap modular-dmdar modular-dmdas"},
+    {"StarPU aborts when it pushes Yoke's tasks", "modular-dmda modular-dmdap modular-dmdar modular-dmdas modular-ws"},
+    {"it is built from the same parts as policies that hang or abort on Yoke's tasks",
+     "modular-eager-prio modular-gemm modular-prio modular-prio-prefetching"},
     {"it leaves Yoke's tasks waiting for ever",
      "graph_test heteroprio modular-eager modular-eager-prefetching modular-heft modular-heft-prio modular-heft2 "
      "modular-heteroprio modular-heteroprio-heft modular-pheft modular-prandom modular-prandom-prio modular-random "
