@@ -5,6 +5,7 @@
 #include <numeric>
 #include <utility>
 
+#include "yoke/codelets/arithmetic.hpp"
 #include "yoke/codelets/sum.hpp"
 
 namespace yoke::detail {
@@ -82,7 +83,7 @@ class Cutter {
     for (std::vector<Tensor> terms = sum.parts; terms.size() > 1; leaves = nullptr) {
       const bool is_root = terms.size() <= fan_in;
       std::vector<Tensor> sums;
-      terms.resize(round_up(terms.size()));
+      terms.resize(round_up(std::ssize(terms), fan_in));
       for (auto term = terms.begin(); term != terms.end(); term += fan_in) {
         sums.push_back(is_root ? sum.total : term[1] ? graph_.temporary(term->dtype(), term->shape()) : *term);
         if (!term[1]) continue;
@@ -97,8 +98,6 @@ class Cutter {
     }
     return items;
   }
-
-  static std::size_t round_up(std::size_t terms) { return (terms + fan_in - 1) / fan_in * fan_in; }
 
   void emit_shards() {
     // dmda gives the fastest worker to whichever task comes first.
@@ -124,7 +123,7 @@ class Cutter {
   }
 
   void emit_whole_batch() {
-    std::vector<Items> leaves(round_up(graph_.shards()) / fan_in), updates;
+    std::vector<Items> leaves(divide_up(graph_.shards(), fan_in)), updates;
     bool last_is_large = true;
     for (Item& item : whole_batch_) {
       Items items;
