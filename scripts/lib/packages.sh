@@ -7,10 +7,11 @@ BUILD_PACKAGES=(
   libarchive-dev libcli11-dev libfast-float-dev libisal-dev libjpeg-dev liblzma-dev libpng-dev
   libgmock-dev libgtest-dev librapidcheck-dev dataset-fashion-mnist
 )
+MPI_PACKAGES=(libopenmpi-dev openmpi-bin)
 LINT_PACKAGES=(clang-format-19 clang-tidy-19 libomp-19-dev python3-venv shellcheck)
 BROWSER_PACKAGES=(chromium fonts-dejavu-core) # large, and Ubuntu has Chromium only as a snap
 LINT_WHEELS=(mypy==1.13.0 ruff==0.8.4 numpy==2.1.3)
-export BUILD_PACKAGES LINT_PACKAGES BROWSER_PACKAGES
+export BUILD_PACKAGES MPI_PACKAGES LINT_PACKAGES BROWSER_PACKAGES
 
 # install_packages MAY_INSTALL PACKAGE...
 install_packages() {

@@ -10,7 +10,7 @@ STARPU_HASHES=(
 # The limits are explicit because they otherwise come from the machine that builds.
 STARPU_OPTIONS=(
   --enable-maxcpus=256 --enable-maxbuffers=16 --enable-maxnumanodes=8 --enable-blas-lib=none
-  --disable-opencl --disable-hip --disable-mpi --disable-fortran --disable-starpufft --disable-socl
+  --disable-opencl --disable-hip --disable-fortran --disable-starpufft --disable-socl
   --disable-starpupy --disable-mlr --disable-static --disable-full-gdb-information
   --disable-build-doc --disable-build-tests --disable-build-examples
 )
@@ -67,9 +67,10 @@ build_starpu() {
   touch "$prefix/ready"
 }
 
-# Prints the prefix of a StarPU that suits the given CUDA toolkit (empty for none), building it if need be.
+# provide_starpu CUDA MPI: prints the prefix of a StarPU, building it if need be.
+# CUDA is the toolkit's folder (empty for none) and MPI is yes or no.
 provide_starpu() {
-  local cuda=$1 options=("${STARPU_OPTIONS[@]}") toolkit=none key prefix
+  local cuda=$1 mpi=$2 options=("${STARPU_OPTIONS[@]}") toolkit=none key prefix
   if pkg-config --atleast-version=1.4.8 starpu-1.4 2>/dev/null; then
     pkg-config --variable=prefix starpu-1.4
     return
@@ -80,6 +81,7 @@ provide_starpu() {
   else
     options+=(--disable-cuda)
   fi
+  if [[ $mpi == yes ]]; then options+=(--enable-mpi); else options+=(--disable-mpi); fi
   key=$(cat <(echo "${options[*]} $toolkit") "$YOKE_ROOT"/scripts/patches/*.patch | sha256sum | cut -c1-12)
   prefix=$YOKE_SETUP_CACHE/starpu-$STARPU_VERSION-$key
   [[ -f $prefix/ready ]] || build_starpu "$prefix" "${options[@]}"
