@@ -83,7 +83,7 @@ def rows(workloads: Sequence[tuple[str, int]], compiled: bool) -> Iterator[list[
         for device in ["cpu", "gpu"] if HAS_GPU else ["cpu"]:
             peers = cpu_peers(name, batch) if device == "cpu" else gpu_peers(name, batch, compiled)
             yoke = Yoke(name, batch, CPU_ONLY) if device == "cpu" else Yoke(name, batch, GPU_ONLY, "tf32")
-            times = interleaved({"yoke": yoke} | peers)
+            times = interleaved({"yoke": yoke.ready()} | peers)
             ours = times.pop("yoke")
             listed = ", ".join(f"{mode} {microseconds:,.0f}" for mode, microseconds in times.items())
             yield [f"{name} {batch}", device, f"{ours:,.1f}", yoke.plan, listed, f"{min(times.values()) / ours:.2f}x"]

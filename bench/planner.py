@@ -4,24 +4,20 @@ import os
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 
-from timing import CPU_ONLY, DEVICE_SETTINGS, HAS_GPU, SECONDS, Timer, Yoke, interleaved, print_table
+from timing import CPU_ONLY, DEVICE_SETTINGS, HAS_GPU, SECONDS, Timer, Yoke, fastest, interleaved, print_table
 
 CORES = sorted(os.sched_getaffinity(0))
 
 
 def best_by_hand(name: str, batch: int, variables: Mapping[str, str]) -> Yoke:
     """Tries each grain with a range of shard counts, once each."""
-    tried = []
-    for grain, counts in {
-        "step": {1, 2, len(CORES) // 2, len(CORES), 2 * len(CORES)},
-        "layer": {1, len(CORES)},
-    }.items():
-        for count in sorted({min(count, batch) for count in counts}):
-            yoke = Yoke(name, batch, {**variables, "YOKE_GRAIN": grain, "YOKE_SHARDS": str(count)}, stored="u8")
-            yoke(SECONDS / 2)
-            tried.append((yoke(SECONDS / 2), yoke))
-            tried = [min(tried, key=lambda entry: entry[0])]
-    return tried[0][1]
+    counts = {"step": {1, 2, len(CORES) // 2, len(CORES), 2 * len(CORES)}, "layer": {1, len(CORES)}}
+    plans = {(grain, min(count, batch)) for grain in counts for count in counts[grain]}
+    tried = {
+        f"{grain} {count}": Yoke(name, batch, {**variables, "YOKE_GRAIN": grain, "YOKE_SHARDS": str(count)}, stored="u8")
+        for grain, count in sorted(plans)
+    }
+    return next(iter(fastest(tried, 1).values()))
 
 
 def device_rows(workloads: Sequence[tuple[str, int]], by_hand: Sequence[str]) -> Iterator[list[str]]:
@@ -29,7 +25,7 @@ def device_rows(workloads: Sequence[tuple[str, int]], by_hand: Sequence[str]) ->
         autos, first_runs = {}, []
         for devices, variables in DEVICE_SETTINGS.items():
             with tempfile.TemporaryDirectory() as cache:
-                autos[devices] = Yoke(name, batch, variables | {"YOKE_CACHE": cache}, stored="u8")
+                autos[devices] = Yoke(name, batch, variables | {"YOKE_CACHE": cache}, stored="u8").ready()
                 first_runs.append(autos[devices].planning_seconds)
         hands = {f"{devices} by hand": best_by_hand(name, batch, DEVICE_SETTINGS[devices]) for devices in by_hand}
         times = interleaved(autos | hands)
@@ -62,15 +58,17 @@ def together(processes: Sequence[Yoke]) -> Timer:
 
 def scaling_rows() -> Iterator[list[str]]:
     singles = [Yoke("two_conv", 256, CPU_ONLY, stored="u8", cores=[core]) for core in CORES]
+    for single in singles:
+        single.ready()
     for count in sorted({2, len(CORES)}):
-        yoke = Yoke("two_conv", 256, CPU_ONLY, stored="u8", cores=CORES[:count])
+        yoke = Yoke("two_conv", 256, CPU_ONLY, stored="u8", cores=CORES[:count]).ready()
         times = interleaved({"one": yoke, "many": together(singles[:count])}, 4 * SECONDS)
         share = times["many"] / times["one"]
         yield [str(count), f"{times['one']:,.0f} ({yoke.plan})", f"{times['many']:,.0f}", f"{share:.0%}"]
 
 
 def emulation_rows() -> Iterator[list[str]]:
-    runs = {factors: Yoke("two_conv", 256, {"YOKE_EMULATE": factors}, stored="u8") for factors in ("1", "1,3", "1,50")}
+    runs = {key: Yoke("two_conv", 256, {"YOKE_EMULATE": key}, stored="u8").ready() for key in ("1", "1,3", "1,50")}
     times = interleaved(runs, 4 * SECONDS)
     for factors, yoke in runs.items():
         yield [factors, f"{times[factors]:,.0f} ({yoke.plan})", f"{times['1'] / times[factors]:.2f}x"]

@@ -8,7 +8,7 @@ import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from timing import HAS_GPU, PROGRAMS, SECONDS, Yoke, interleaved, model_path, print_table
+from timing import HAS_GPU, PROGRAMS, SECONDS, Yoke, all_ready, fastest, interleaved, model_path, print_table
 
 CPU, GPU = ("cpu", "cuda") if HAS_GPU else ("cpu1", "cpu0")
 SETTINGS = {"YOKE_GRAIN": "layer", "YOKE_SHARDS": "1"} | ({} if HAS_GPU else {"YOKE_EMULATE": "1,3"})
@@ -50,22 +50,16 @@ def row(name: str, batch: int, folder: Path) -> list[str]:
         files = {"YOKE_CACHE": str(own / "cache"), "YOKE_PLACEMENT": str(own / "placement.json")}
         return Yoke(name, batch, SETTINGS | files | {"STARPU_SCHED": policy}, stored="u8")
 
-    screened: dict[str, float] = {}
-    best: dict[str, Yoke] = {}
-    for title, placement in placements(tasks):
-        yoke = start("fixed", placement)
-        yoke(SECONDS / 4)
-        screened[title] = yoke(SECONDS / 2)
-        best[title] = yoke
-        best = {key: best[key] for key in sorted(best, key=screened.__getitem__)[:2]}  # one timing may mislead
-
-    times = interleaved({"lookahead": start("lookahead", {}), "dmda": start("dmda", {})} | best)
+    rivals = {policy: start(policy, {}) for policy in ("lookahead", "dmda")}
+    fixed = {title: start("fixed", placement) for title, placement in placements(tasks)}
+    best = fastest(fixed, 2)  # one timing may mislead
+    times = interleaved(all_ready(rivals) | best | {f"all on {on}": fixed[f"all on {on}"] for on in (CPU, GPU)})
     winner = min(best, key=times.__getitem__)
     return [
         f"{name} {batch}",
         *(f"{times[policy]:,.1f}" for policy in ("lookahead", "dmda")),
         f"{times[winner]:,.1f} ({winner})",
-        *(f"{screened[f'all on {device}']:,.1f}" for device in (CPU, GPU)),
+        *(f"{times[f'all on {device}']:,.1f}" for device in (CPU, GPU)),
         *(f"{times['lookahead'] / times[rival]:.2f}" for rival in ("dmda", winner)),
     ]
 
@@ -74,7 +68,7 @@ def run(workloads: Sequence[tuple[str, int]]) -> None:
     if not HAS_GPU:
         print(f"\nThere is no GPU, so the workers are emulated: {GPU} stands for it, and {CPU} is three times slower.")
     header = ["Workload" if HAS_GPU else "Workload (emulated)", "lookahead us", "dmda us", "Best fixed us"]
-    header += [f"All on {device} us (timed once)" for device in (CPU, GPU)]
+    header += [f"All on {device} us" for device in (CPU, GPU)]
     with tempfile.TemporaryDirectory() as folder:
         rows = (row(name, batch, Path(folder)) for name, batch in workloads)
         print_table([*header, "lookahead / dmda", "lookahead / best fixed"], rows)

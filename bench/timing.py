@@ -14,6 +14,7 @@ HAS_GPU = shutil.which("nvidia-smi") is not None and subprocess.run(["nvidia-smi
 CPU_ONLY, GPU_ONLY = {"STARPU_NCUDA": "0"}, {"STARPU_NCPU": "0"}
 DEVICE_SETTINGS = {"cpu": CPU_ONLY, "gpu": GPU_ONLY, "both": {}} if HAS_GPU else {"cpu": CPU_ONLY}
 SECONDS = 0.1
+EXITING: list[subprocess.Popen[str]] = []
 
 # Runs for about the given seconds and returns the microseconds per step.
 Timer = Callable[[float], float]
@@ -23,8 +24,14 @@ def model_path(name: str) -> Path:
     return ROOT / "examples/models" / f"{name}.json"
 
 
+def await_exits() -> None:
+    while EXITING:
+        EXITING.pop().wait()
+
+
 def interleaved(timers: Mapping[str, Timer], seconds: float = SECONDS) -> dict[str, float]:
     """The median of five timings of each, taken in turn after one that is dropped."""
+    await_exits()
     times: dict[str, list[float]] = {name: [] for name in timers}
     for _ in range(6):
         for name, timer in timers.items():
@@ -40,7 +47,10 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
 
 
 class Yoke:
-    """A training in a process of its own, which uses no CPU between timings."""
+    """A training in a process of its own, which uses no CPU between timings.
+
+    It plans in the background until it is first used. Call `ready` at once if it must calibrate on a quiet machine.
+    """
 
     def __init__(
         self,
@@ -52,6 +62,7 @@ class Yoke:
         cores: Sequence[int] = (),
     ) -> None:
         pin = ["taskset", "-c", ",".join(map(str, cores))] if cores else []
+        await_exits()
         self.process = subprocess.Popen(
             [*pin, str(PROGRAMS / "bench_step"), str(model_path(model)), str(batch), dtype, stored],
             env=os.environ | dict(variables),
@@ -60,8 +71,14 @@ class Yoke:
             stderr=None if os.environ.get("YOKE_BENCH_VERBOSE") else subprocess.PIPE,
             text=True,
         )
-        plan, seconds = self.answer().split("\t")
-        self.plan, self.planning_seconds = plan.replace("YOKE_GRAIN=", "").replace("YOKE_SHARDS=", ""), float(seconds)
+        self.plan, self.planning_seconds = "", 0.0
+
+    def ready(self) -> "Yoke":
+        if not self.plan:
+            plan, seconds = self.answer().split("\t")
+            self.plan = plan.replace("YOKE_GRAIN=", "").replace("YOKE_SHARDS=", "")
+            self.planning_seconds = float(seconds)
+        return self
 
     def answer(self) -> str:
         assert self.process.stdout
@@ -70,12 +87,23 @@ class Yoke:
         raise RuntimeError(f"bench_step failed: {self.process.communicate()[1]}")
 
     def ask(self, seconds: float) -> None:
-        print(seconds, file=self.process.stdin, flush=True)
+        print(seconds, file=self.ready().process.stdin, flush=True)
 
     def __call__(self, seconds: float) -> float:
         self.ask(seconds)
         return float(self.answer())
 
     def __del__(self) -> None:
-        if self.process.returncode is None:
-            self.process.communicate()
+        assert self.process.stdin
+        self.process.stdin.close()
+        EXITING.append(self.process)  # waiting for each would cost half a second on a GPU
+
+
+def all_ready(starting: Mapping[str, Yoke]) -> dict[str, Yoke]:
+    return {name: yoke.ready() for name, yoke in starting.items()}
+
+
+def fastest(yokes: Mapping[str, Yoke], count: int) -> dict[str, Yoke]:
+    """The `count` that are fastest in one short timing each."""
+    times = {name: min(yoke(SECONDS / 4), yoke(SECONDS / 2)) for name, yoke in all_ready(yokes).items()}
+    return {name: yokes[name] for name in sorted(times, key=times.__getitem__)[:count]}
