@@ -32,15 +32,7 @@ bool is_among(std::string_view name, const Names& names) { return std::ranges::c
 
 Json parse(std::string_view text) {
   if (text.size() > largest_file) throw InputError(fmt::format("it is larger than {} KiB", largest_file >> 10));
-  const std::string utf8 = io::as_utf8(text);
-  try {
-    Json root = Json::parse(utf8);  // the strict parser neither keeps the order of keys nor counts lines
-    parse_strictly("it", utf8, most_depth);
-    return root;
-  } catch (const Json::exception& error) {
-    const std::string_view message = error.what();  // begins with the library's "[code] "
-    throw InputError(fmt::format("it is not valid JSON: {:.200}", message.substr(message.find(' ') + 1)));
-  }
+  return parse_typed("it", io::as_utf8(text), most_depth);
 }
 
 /// A value as a command line or the environment would spell it.

@@ -4,11 +4,11 @@
 #include <set>
 
 #include <fmt/core.h>
-#include <nlohmann/json.hpp>
 
 #include "yoke/layers/architecture.hpp"
 #include "yoke/layers/registry.hpp"
 #include "yoke/runtime/error.hpp"
+#include "yoke/runtime/strict_json.hpp"
 #include "yoke/runtime/text.hpp"
 
 namespace yoke {
@@ -144,28 +144,7 @@ std::vector<Layer> read_layers(const Object& parent, const char* key, const std:
   return layers;
 }
 
-/// Refuses what a JSON parser would let pass: a repeated key, whose first value would be lost, a zero byte, at which
-/// it would stop, and deep nesting.
-Json parse(std::string_view text) {
-  std::vector<std::set<std::string>> open_objects;
-  const auto check = [&](int depth, Json::parse_event_t event, Json& parsed) {
-    if (depth > deepest_nesting) throw InputError(fmt::format("it nests more than {} levels deep", deepest_nesting));
-    if (event == Json::parse_event_t::object_start) open_objects.emplace_back();
-    if (event == Json::parse_event_t::object_end) open_objects.pop_back();
-    if (event == Json::parse_event_t::key && !open_objects.back().insert(parsed).second) {
-      throw InputError(fmt::format("the key {} appears twice in one object", parsed.dump()));
-    }
-    return true;
-  };
-  if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff"))
-    throw InputError("it is UTF-16 text; save it as UTF-8");
-  if (text.find('\0') != std::string_view::npos) throw InputError("it holds a zero byte; a model file is UTF-8 text");
-  try {
-    return Json::parse(text, check, true, true);
-  } catch (const Json::exception& error) {
-    throw InputError(fmt::format("it is not valid JSON:{}", std::strchr(error.what(), ']') + 1));
-  }
-}
+Json parse(std::string_view text) { return detail::parse_typed("it", text, deepest_nesting); }
 
 Json json_of(const Shape& shape) { return std::vector(shape.begin(), shape.end()); }
 
