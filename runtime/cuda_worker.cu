@@ -28,6 +28,7 @@ class CudaRunner final : public RunnerFor<CudaContext> {
   CudaRunner(Engine& engine, int worker)
       : engine_(engine),
         device_(starpu_worker_get_devid(worker)),
+        node_(starpu_worker_get_memory_node(worker)),
         hardware_(engine.kinds()[engine.kind_of(worker, false)].hardware),
         stream_(starpu_cuda_get_local_stream()),
         multiprocessors_(starpu_cuda_get_device_properties(worker)->multiProcessorCount) {}
@@ -43,7 +44,7 @@ class CudaRunner final : public RunnerFor<CudaContext> {
   cublasHandle_t cublas() override {
     if (cublas_) return cublas_;
     // With a workspace of its own, cuBLAS allocates nothing later, not even inside a graph.
-    constexpr std::size_t bytes = 32 << 20;
+    const std::size_t bytes = std::min<std::size_t>(32 << 20, starpu_memory_get_total(node_) / 16);
     ++allocations_;
     cublas_workspace_ = spill(bytes);
     check(cublasCreate(cublas_.out()), "cublasCreate");
@@ -89,7 +90,12 @@ class CudaRunner final : public RunnerFor<CudaContext> {
   std::shared_ptr<void> spill(std::size_t bytes) override {
     void* memory = nullptr;
     check(cudaMalloc(&memory, bytes), "allocating a workspace of " + format_bytes(bytes));
-    return {memory, cudaFree};  // which waits for the kernels that use it
+    // Counted, so that StarPU evicts tensors to stay within its limit.
+    starpu_memory_allocate(node_, bytes, STARPU_MEMORY_OVERFLOW);
+    return {memory, [node = node_, bytes](void* spilled) {
+              cudaFree(spilled);  // which waits for the kernels that use it
+              starpu_memory_deallocate(node, bytes);
+            }};
   }
 
   void launch(const Job& job, const std::function<void()>& after_call = nullptr) {
@@ -161,6 +167,7 @@ class CudaRunner final : public RunnerFor<CudaContext> {
 
   Engine& engine_;
   int device_;
+  unsigned node_;
   std::uint64_t hardware_;
   cudaStream_t stream_;
   int multiprocessors_;

@@ -16,6 +16,7 @@
 #include "yoke/runtime/starpu_instance.hpp"
 #include "yoke/runtime/storage.hpp"
 #include "yoke/runtime/team.hpp"
+#include "yoke/runtime/text.hpp"
 #include "yoke/runtime/trace.hpp"
 
 namespace yoke::detail {
@@ -70,6 +71,9 @@ Engine::Engine()
       host_memory_(physical_memory()),
       codelets_(std::make_unique<StarpuCodelets>()),
       starpu_(std::make_unique<StarpuInstance>(settings_)) {
+  if (const starpu_ssize_t limit = starpu_memory_get_total(STARPU_MAIN_RAM);
+      limit > 0 && !environment("STARPU_DISK_SWAP"))
+    host_memory_ = std::min<std::size_t>(host_memory_, limit * starpu_memory_nodes_get_numa_count());
   describe_workers();
   if (const auto added = find_scheduler(settings_.scheduler)) scheduler_ = added->make(*this);
   profile_.emplace(workers_, !settings_.slowdowns.empty());

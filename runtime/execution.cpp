@@ -12,6 +12,7 @@
 #include "yoke/runtime/idle_workers.hpp"
 #include "yoke/runtime/starpu_codelets.hpp"
 #include "yoke/runtime/storage.hpp"
+#include "yoke/runtime/working_set.hpp"
 
 namespace yoke::detail {
 namespace {
@@ -74,10 +75,27 @@ std::vector<std::uint32_t> Execution::worker_mask(const Run& run, const TaskLayo
   return mask;
 }
 
+bool Execution::overflows_a_gpu(std::size_t bytes) const {
+  return allows(devices_, Device::cuda) && std::ranges::any_of(engine_->kinds(), [&](const WorkerKind& kind) {
+           return kind.device == Device::cuda && bytes > usable(engine_->memory_of(kind.workers[0]));
+         });
+}
+
+/// The host's memory has nowhere to evict to, and StarPU would wait for room for ever.
+void Execution::require_host_memory(std::size_t bytes) const {
+  const bool has_gpu = allows(devices_, Device::cuda) && starpu_cuda_worker_get_count() > 0;
+  if (bytes <= engine_->host_memory() || (has_gpu && !overflows_a_gpu(bytes))) return;
+  throw Error(fmt::format("out of memory: a step needs {}, and this machine has {}; use a smaller batch or model",
+                          format_bytes(bytes), format_bytes(engine_->host_memory())));
+}
+
 Program Execution::compile(std::vector<Run> runs, bool in_team) {
   static std::atomic<std::uint64_t> next_identity = 0;
   std::vector<TaskLayout> layouts = lay_out(runs);
   Program program;
+  const std::size_t bytes = working_set(layouts);
+  if (layouts.size() > 1) require_host_memory(bytes);
+  if (overflows_a_gpu(bytes)) program.discarded = disposable_temporaries(layouts);
   for (std::size_t i = 0; i < runs.size(); ++i) {
     Run& run = runs[i];
     // Only a team's first worker takes tasks, so a task that is pinned to another would never run.
@@ -131,7 +149,17 @@ void Execution::prefetch(const Program& program) {
 void Execution::fit_scratch(Task& task) {
   const double workspace = task.workspace_bytes->value();
   const std::size_t needed = task.layout.arena_bytes + (workspace > 0 ? static_cast<std::size_t>(workspace) : 0);
-  if (needed > (task.scratch ? task.scratch->bytes() : 0)) task.scratch = engine_->scratch(engine_, needed);
+  if (needed <= (task.scratch ? task.scratch->bytes() : 0)) return;
+  std::shared_ptr<Storage> scratch = engine_->scratch(engine_, needed);
+  // StarPU would wait for ever for more than a device has, so there a body goes on borrowing its workspace.
+  const std::size_t handles = task.layout.bytes() - task.layout.arena_bytes;
+  for (int id = 0; id < std::ssize(engine_->workers()); ++id) {
+    if (!holds_worker(task.worker_mask, id) || handles + scratch->bytes() <= engine_->memory_of(id)) continue;
+    if (!task.scratch)
+      task.scratch = std::make_shared<Storage>(engine_, task.layout.arena_bytes, Storage::Role::scratch);
+    return;
+  }
+  task.scratch = std::move(scratch);
 }
 
 void Execution::enqueue(const Program& program, Submission::Options options) {
@@ -156,7 +184,13 @@ void Execution::enqueue(const Program& program, Submission::Options options) {
     in_flight_ += static_cast<int>(tasks);
     load_ += load;
   }
-  for (const auto& task : program.tasks) submissions_.emplace_back(*this, task, options).start(context);
+  std::optional<Engine::Awake> awake;
+  if (!program.discarded.empty()) awake.emplace(*engine_);
+  for (const auto& task : program.tasks) {
+    submissions_.emplace_back(*this, task, options).start(context);
+    if (options.call_times) options.call_times += task->run.calls.size();
+  }
+  for (const auto& storage : program.discarded) storage->discard();
 }
 
 void Execution::submit(const Program& program, int steps) {
@@ -188,7 +222,8 @@ void Execution::submit(Call call) {
 }
 
 std::vector<double> Execution::time_calls(const Program& program) {
-  std::vector<double> times(program.tasks.at(0)->run.calls.size());
+  std::vector<double> times;
+  for (const auto& task : program.tasks) times.resize(times.size() + task->run.calls.size());
   {
     const std::scoped_lock lock(submitter_mutex_);
     enqueue(program, {.call_times = times.data()});

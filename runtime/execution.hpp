@@ -11,9 +11,10 @@ namespace yoke::detail {
 /// The tasks of one step, in the order of submission.
 struct Program {
   std::vector<std::shared_ptr<Task>> tasks;
-  std::vector<std::uint32_t> worker_mask;  ///< where any of them may run
-  double step_time = 0;                    ///< microseconds, if known; bounds how many steps are in flight
-  mutable Index steps_submitted = 0;       ///< counted by a policy that plans whole steps
+  std::vector<std::uint32_t> worker_mask;           ///< where any of them may run
+  double step_time = 0;                             ///< microseconds, if known; bounds how many steps are in flight
+  std::vector<std::shared_ptr<Storage>> discarded;  ///< after each step, if it overflows a device's memory
+  mutable Index steps_submitted = 0;                ///< counted by a policy that plans whole steps
 };
 
 /// One stream of work, such as a training, with its own devices, its own wait and its own error.
@@ -37,7 +38,7 @@ class Execution {
   /// A program of one task does all the steps in one submission of that task.
   void submit(const Program& program, int steps = 1);
   void submit(Call call);
-  /// Runs a one-task program and returns the microseconds that each of its calls took.
+  /// Runs one step of a program and returns the microseconds that each of its calls took.
   std::vector<double> time_calls(const Program& program);
   /// Waits for everything submitted so far, and rethrows the first error of a body. Bodies after it were skipped.
   void wait();
@@ -51,6 +52,8 @@ class Execution {
 
  private:
   std::vector<std::uint32_t> worker_mask(const Run& run, const TaskLayout& layout) const;
+  bool overflows_a_gpu(std::size_t bytes) const;
+  void require_host_memory(std::size_t bytes) const;
   void fit_scratch(Task& task);
   void enqueue(const Program& program, Submission::Options options);
   void wait_until_load(double load);

@@ -112,6 +112,9 @@ StarpuInstance::StarpuInstance(const Settings& settings) {
   conditions.set("STARPU_PERF_MODEL_DIR", bus_files.folder());
   if (added) conditions.set("STARPU_SCHED", "");  // or StarPU warns that it has no such policy
   conditions.set("STARPU_HOSTNAME", BusFiles::host_name);
+  // Its chunks of 32 MB are never evicted whole, and would leave a small memory no room for large tensors.
+  if (environment("STARPU_LIMIT_CUDA_MEM") || environment("STARPU_LIMIT_CUDA_0_MEM"))
+    conditions.set_default("STARPU_SUBALLOCATOR", "0");
   conditions.set_default("STARPU_SILENT", "1");  // it announces routine work, such as timing the bus, as warnings
   const int status = starpu_init(&conf);
   if (status == -ENODEV) refuse_no_workers(gpus);

@@ -169,6 +169,8 @@ void Storage::prefetch(unsigned node) {
   starpu_data_release_on_node(handle_, static_cast<int>(node));
 }
 
+void Storage::discard() { starpu_data_deinitialize_submit(handle()); }
+
 void Storage::set_failure(const std::exception_ptr& failure) {
   if (!failure && !failed_.load(std::memory_order_relaxed)) return;
   const std::scoped_lock lock(failure_mutex_);

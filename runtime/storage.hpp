@@ -44,6 +44,10 @@ class Storage {
   /// Makes the value present on a memory node, unless it has none yet.
   void prefetch(unsigned node);
 
+  /// Forgets the value once the submitted tasks are done with it, so that evicting it copies nothing.
+  /// The next task must write all of it.
+  void discard();
+
   /// The bytes that were copied for this handle since the last call, which the calling task is charged with.
   std::size_t claim_moved_bytes() { return moved_.load(std::memory_order_relaxed) ? moved_.exchange(0) : 0; }
   /// Marks the value as lost with a failed task, so that `read` throws; null marks it as good again.

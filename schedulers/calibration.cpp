@@ -6,6 +6,8 @@
 #include <fmt/core.h>
 
 #include "yoke/codelets/sum.hpp"
+#include "yoke/runtime/working_set.hpp"
+#include "yoke/schedulers/pieces.hpp"
 
 namespace yoke::detail {
 namespace {
@@ -71,8 +73,7 @@ const Calibration::Curves& Calibration::curves(Grain grain, int kind) {
   if (!is_new) return entry->second;
   if (workload_.engine().kinds()[kind].device == Device::cuda) {
     // A GPU needs a full batch to show its speed, and each further size would cost an algorithm search.
-    for (Index samples = largest_shard_; samples > 0 && std::isinf(probe(grain, kind, samples, entry->second));)
-      samples /= 2;
+    probe(grain, kind, largest_shard_on(workload_.engine().kinds()[kind], grain), entry->second);
     return entry->second;
   }
   for (Index samples = 1;;) {
@@ -84,29 +85,45 @@ const Calibration::Curves& Calibration::curves(Grain grain, int kind) {
   return entry->second;
 }
 
+/// Halves the shard until no call is too large for the GPU, apart from those that even one sample makes too large.
+Index Calibration::largest_shard_on(const WorkerKind& gpu, Grain grain) const {
+  const std::size_t memory = usable(workload_.engine().memory_of(gpu.workers[0]));
+  const auto too_large = [&](Index samples) {
+    return std::ranges::count_if(workload_.cut(grain, {{samples, gpu.name}}).runs,
+                                 [&](const Run& run) { return bytes_needed(run.calls[0]) > memory; });
+  };
+  Index samples = largest_shard_;
+  while (too_large(samples) > 0 && too_large(samples) > too_large(1)) samples /= 2;
+  return samples;
+}
+
 double Calibration::probe(Grain grain, int kind_index, Index samples, Curves& curves) {
   Engine& engine = workload_.engine();
   const WorkerKind& kind = engine.kinds()[kind_index];
+  const std::size_t memory = usable(engine.memory_of(kind.workers[0]));
   const Cut cut = workload_.cut(grain, {{samples, kind.name}});
 
-  // Always as one task, which needs no handles between its calls.
-  Run run{.workers = kind.workers};
+  // As one task if that fits, since it needs no handles between its calls.
+  std::vector<Run> runs;
   std::vector<Work> work;
   std::vector<Estimate*> estimates;
   for (std::size_t i = 0; i < cut.runs.size(); ++i) {
     for (std::size_t j = 0; j < cut.runs[i].calls.size(); ++j) {
       const Call& call = cut.runs[i].calls[j];
       if (kind.device == Device::cuda && !call.bodies->cuda) continue;
-      run.calls.push_back(call);
+      // The calls that follow need the result of one that is too large, so it runs wherever it can.
+      const bool runs_elsewhere = cut.overflows && bytes_needed(call) > memory;
+      if (runs.empty() || (cut.overflows && j == 0))
+        runs.push_back({cut.runs[i].name, {}, runs_elsewhere ? std::vector<int>() : kind.workers});
+      runs.back().calls.push_back(call);
       work.push_back(cut.details[i].work[j]);
-      estimates.push_back(&engine.history().at(hash_of("call", call.footprint, kind.hardware),
+      estimates.push_back(&engine.history().at(hash_of("call", call.footprint, kind.hardware, runs_elsewhere),
                                                fmt::format("call {} on {}", call.bodies->name, kind.name)));
     }
   }
   if (!std::ranges::all_of(estimates, &Estimate::known)) {
-    if (run.calls.empty() || lay_out({&run, 1})[0].bytes() > engine.memory_of(kind.workers[0]) / 10 * 8)
-      return INFINITY;
-    const std::vector<double> times = measure(std::move(run), kind);
+    if (working_set(lay_out(runs)) > usable(engine.host_memory()) && kind.device == Device::cpu) return INFINITY;
+    const std::vector<double> times = measure(std::move(runs), kind);
     for (std::size_t i = 0; i < times.size(); ++i) {
       if (!estimates[i]->known()) estimates[i]->set(times[i]);
     }
@@ -121,12 +138,15 @@ double Calibration::probe(Grain grain, int kind_index, Index samples, Curves& cu
   return total;
 }
 
-std::vector<double> Calibration::measure(Run run, const WorkerKind& kind) {
-  if (!kind.is_team) run.workers.resize(1);  // one worker is warmed, and speaks for its kind
-  Program program = sandbox_.compile({std::move(run)}, kind.is_team);
+std::vector<double> Calibration::measure(std::vector<Run> runs, const WorkerKind& kind) {
+  for (Run& run : runs) {
+    // One worker is warmed, and speaks for its kind.
+    if (!kind.is_team && !run.workers.empty()) run.workers = {kind.workers[0]};
+  }
+  Program program = sandbox_.compile(std::move(runs), kind.is_team);
   const double step_time = sandbox_.warm_up(program);
   std::vector<double> times = sandbox_.time_calls(program, step_time < longest_probe / 8 ? 3 : 1);
-  if (kind.device == Device::cuda) {
+  if (kind.device == Device::cuda && program.tasks.size() == 1) {
     // Timed one by one, short kernels are mostly gaps, which a replayed graph does not have.
     const double scale = sandbox_.time_steps(program, 6000) / std::reduce(times.begin(), times.end());
     for (double& time : times) time *= scale;
@@ -155,7 +175,7 @@ const Calibration::Overheads& Calibration::overheads(int kind_index) {
   constexpr Index count = 1 << 17;
   const double few = stored("task of 5 handles", [&] { return chain(1); });
   const double many = stored("task of 20 handles", [&] { return chain(4); });
-  const double sum = stored("sum", [&] { return measure(sums(workload_.runtime, kind, 1, count), kind)[0]; });
+  const double sum = stored("sum", [&] { return measure({sums(workload_.runtime, kind, 1, count)}, kind)[0]; });
   const double handle = std::clamp((many - few) / 15, 0.0, few / 10);
   return overheads_[kind_index] = {few - 5 * handle, handle, sum / (5 * count * sizeof(float))};
 }

@@ -41,9 +41,10 @@ class Calibration {
   using Curves = std::map<std::uint64_t, Curve>;
 
   const Curves& curves(Grain grain, int kind);
+  Index largest_shard_on(const WorkerKind& gpu, Grain grain) const;
   /// Adds one size to the curves and returns the time of its whole step.
   double probe(Grain grain, int kind, Index samples, Curves& curves);
-  std::vector<double> measure(Run run, const WorkerKind& kind);
+  std::vector<double> measure(std::vector<Run> runs, const WorkerKind& kind);
 
   const Workload& workload_;
   Sandbox& sandbox_;

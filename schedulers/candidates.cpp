@@ -8,6 +8,8 @@
 namespace yoke::detail {
 namespace {
 
+constexpr Index most_shards = 64;
+
 /// Some workers of one kind.
 struct Crew {
   int kind;
@@ -23,7 +25,7 @@ class Splitter {
     // Fewer workers make fewer gradients to sum, and more shards than workers make shards that fit the cache.
     for (Index workers = 2; workers < crew.workers; workers *= 2) add_equal(crew, workers);
     double best = add_equal(crew, crew.workers);
-    for (Index waves = 2; waves <= 32 && waves * crew.workers <= std::min<Index>(batch_, 64); waves *= 2) {
+    for (Index waves = 2; waves <= 32 && waves * crew.workers <= std::min(batch_, most_shards); waves *= 2) {
       const double time = equal_time(crew, waves * crew.workers);
       if (time < 0.97 * best || std::isinf(best)) best = add_equal(crew, waves * crew.workers);
     }
@@ -56,6 +58,11 @@ class Splitter {
       left -= taken;
     }
     if (left == 0 && shards.front().workers != shards.back().workers) add({shards, enough});
+  }
+
+  /// Shards that take turns on a GPU, which needs room for the activations of only one.
+  void add_successive(const Crew& crew) {
+    for (Index count = 2; count <= std::min(batch_, most_shards); count *= 2) add_equal(crew, count);
   }
 
   void add(Split split) {
@@ -94,7 +101,12 @@ std::vector<Split> candidate_splits(const Workload& workload, Calibration& calib
 
   Splitter splitter(workload, calibration, batch);
   splitter.add({{{batch}}, calibration.shard_cost(batch, crews[0].kind)});
-  for (const Crew& crew : crews) splitter.add_equal(crew);
+  for (const Crew& crew : crews) {
+    splitter.add_equal(crew);
+    const WorkerKind& kind = kinds[crew.kind];
+    if (kind.device == Device::cuda && workload.cut(Grain::step, {{batch, kind.name}}).overflows)
+      splitter.add_successive(crew);
+  }
   // The slowest kind may cost more than it adds, and so may most of its workers.
   for (std::vector<Crew> some = crews; some.size() > 1; some.pop_back()) {
     for (; some.back().workers > 0; some.back().workers /= 4) splitter.add_balanced(some);

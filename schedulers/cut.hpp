@@ -23,6 +23,7 @@ struct Cut {
 
   std::vector<Run> runs;
   std::vector<Detail> details;  ///< one for each run
+  bool overflows = false;       ///< its data does not all fit in the memory of a GPU that it runs on
 };
 
 /// At step grain a shard's calls form one run, which ends only where the shard needs a sum over the whole batch.

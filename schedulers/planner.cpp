@@ -30,10 +30,12 @@ Index largest_shard(const std::optional<Shards>& shards, Index batch) {
 std::uint64_t identity_of(const Workload& workload, Index batch) {
   Hash hash;
   const Cut whole = workload.cut(Grain::step, {{batch}});
-  for (const Call& call : whole.runs.at(0).calls) hash.add(call.footprint);
+  for (const Run& run : whole.runs) {
+    for (const Call& call : run.calls) hash.add(call.footprint);
+  }
   for (const int index : workload.kinds()) {
     const WorkerKind& kind = workload.engine().kinds()[index];
-    hash.add(kind.hardware).add(kind.workers.size());
+    hash.add(kind.hardware).add(kind.workers.size()).add(workload.engine().memory_of(kind.workers[0]));
   }
   return hash.add(workload.engine().settings().scheduler).value();
 }
@@ -127,6 +129,7 @@ bool Planner::layer_grain_could_win() {
   if (std::isinf(best_time())) return true;
   const Shards shards = forced_shards_.value_or(Shards{{batch_}});
   const Cut cut = workload_.cut(Grain::step, {{largest_shard(shards, batch_), shards[0].workers}});
+  if (cut.overflows) return false;  // it is already cut as finely as helps
   double total = 0;
   for (const Work& work : cut.details[0].work) {
     double least = INFINITY;

@@ -1,13 +1,16 @@
 #include "yoke/schedulers/prediction.hpp"
 
 #include <algorithm>
-#include <set>
+#include <list>
 #include <unordered_map>
 
 #include "yoke/runtime/storage.hpp"
+#include "yoke/runtime/working_set.hpp"
 
 namespace yoke::detail {
 namespace {
+
+constexpr unsigned host_node = 0;
 
 struct HandleState {
   double written = 0, last_read = 0;
@@ -25,15 +28,7 @@ class Simulation {
         layouts_(lay_out(cut.runs)),
         idle_from_(engine.workers().size()) {}
 
-  bool fits_in_memory() const {
-    std::set<const Storage*> counted;
-    std::size_t bytes = 0;
-    for (const TaskLayout& layout : layouts_) {
-      for (const Buffer& buffer : layout.buffers)
-        bytes += counted.insert(buffer.storage.get()).second ? buffer.storage->bytes() : 0;
-    }
-    return bytes <= engine_.host_memory();
-  }
+  bool fits_in_memory() const { return working_set(layouts_) <= engine_.host_memory(); }
 
   /// Returns the time at which the step ends.
   double play_step() {
@@ -50,6 +45,27 @@ class Simulation {
       if (access == Access::write || nodes.empty() || std::ranges::count(nodes, node)) continue;
       time += Engine::transfer_time(nodes[0], node, storage->bytes());
     }
+    return time;
+  }
+
+  /// Evicts what a GPU has not used for longest until the task fits, and returns the time for saving only copies.
+  double make_room(const TaskLayout& layout, int worker) {
+    if (!cut_.overflows || engine_.workers()[worker].device != Device::cuda) return 0;
+    const unsigned node = engine_.workers()[worker].memory_node;
+    std::list<const Storage*>& held = recently_used_[node];
+    for (const Buffer& buffer : layout.buffers) {
+      held.remove(buffer.storage.get());
+      held.push_front(buffer.storage.get());
+    }
+    std::size_t bytes = layout.arena_bytes;
+    double time = 0;
+    std::erase_if(held, [&](const Storage* storage) {
+      if ((bytes += storage->bytes()) <= std::max(usable(engine_.memory_of(worker)), layout.bytes())) return false;
+      std::vector<unsigned>& nodes = handles_[storage].nodes;
+      if (nodes == std::vector{node}) time += Engine::transfer_time(node, host_node, storage->bytes());
+      nodes = {host_node};
+      return true;
+    });
     return time;
   }
 
@@ -84,6 +100,7 @@ class Simulation {
       if (finish < end) std::tie(end, dispatched, best) = std::tuple(finish, handed_out, worker);
     }
 
+    end += make_room(layout, best);
     idle_from_[best] = end;
     dispatcher_idle_from_ = dispatched;
     for (const auto& [storage, access] : layout.buffers) {
@@ -108,6 +125,7 @@ class Simulation {
   std::vector<double> idle_from_;
   double dispatcher_idle_from_ = 0;
   std::unordered_map<const Storage*, HandleState> handles_;
+  std::map<unsigned, std::list<const Storage*>> recently_used_;  // by memory node, the latest first
 };
 
 }  // namespace

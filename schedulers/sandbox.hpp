@@ -17,7 +17,7 @@ class Sandbox {
   double warm_up(Program& program);
   /// The microseconds per step of a warm program: the best of three rounds that together last about `duration`.
   double time_steps(const Program& program, double duration);
-  /// The least microseconds that each call of a warm one-task program took in `rounds` runs.
+  /// The least microseconds that each call of a warm program took in `rounds` runs.
   std::vector<double> time_calls(const Program& program, int rounds);
 
  private:

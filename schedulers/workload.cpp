@@ -6,6 +6,8 @@
 #include <fmt/core.h>
 
 #include "yoke/runtime/error.hpp"
+#include "yoke/runtime/working_set.hpp"
+#include "yoke/schedulers/pieces.hpp"
 
 namespace yoke::detail {
 
@@ -75,10 +77,23 @@ Cut Workload::cut(Grain grain, const std::vector<Plan::Shard>& shards) const {
   Graph graph(runtime, sizes, grain == Grain::step);
   record(graph);
   Cut result = detail::cut(graph, grain);
+
+  std::size_t gpu_memory = SIZE_MAX;
+  for (const int worker : all_workers) {
+    if (engine().workers()[worker].device == Device::cuda)
+      gpu_memory = std::min(gpu_memory, usable(engine().memory_of(worker)));
+  }
+  if (gpu_memory < SIZE_MAX && working_set(lay_out(result.runs)) > gpu_memory) {
+    result = cut_into_pieces(std::move(result), gpu_memory);
+    for (const int worker : workers_named("")) all_workers.insert(worker);
+  }
+
   for (std::size_t i = 0; i < result.runs.size(); ++i) {
     const int shard = result.details[i].shard;
-    result.runs[i].workers = shard == Graph::whole_batch ? std::vector(all_workers.begin(), all_workers.end())
-                                                         : workers[shards[shard].workers];
+    const bool is_free =
+        shard == Graph::whole_batch || (result.overflows && bytes_needed(result.runs[i].calls[0]) > gpu_memory);
+    result.runs[i].workers =
+        is_free ? std::vector(all_workers.begin(), all_workers.end()) : workers[shards[shard].workers];
   }
   return result;
 }
