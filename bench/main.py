@@ -1,16 +1,18 @@
 """Times Yoke beside its peers and prints Markdown tables. Each time is the median of five interleaved timings."""
 
 import argparse
+from pathlib import Path
 
+import memory
 import planner
 import policies
 import process
 from timing import DEVICE_SETTINGS
+from workloads import NEIGHBOURS, WORKLOADS
 
-PEER_WORKLOADS = "basic_cnn:10 mlp:1 two_conv:20 two_conv:256 lstm:64 big_image:64 resnet9:256"
 PLANNER_WORKLOADS = "basic_cnn:10 basic_cnn:1024 two_conv:20 two_conv:256 big_image:64"
 POLICY_WORKLOADS = "basic_cnn:10 mlp:1 two_conv:20 lstm:64"
-SUITES = ["process", "devices", "cores", "policies", "peers"]
+SUITES = ["process", "devices", "cores", "policies", "memory", "peers", "neighbours"]
 
 
 def workloads(text: str) -> list[tuple[str, int]]:
@@ -27,6 +29,8 @@ def main() -> None:
     parser.add_argument(
         "--by-hand", nargs="*", choices=DEVICE_SETTINGS, help="the device settings on which to try plans by hand"
     )
+    parser.add_argument("--device", choices=["cpu", "gpu"], help="compare with the peers on this one alone")
+    parser.add_argument("--chart", type=Path, help="an SVG file for the comparison with the peers")
     options = parser.parse_args()
     suites = options.suites or ["peers"]
     if unknown := set(suites) - set(SUITES):
@@ -41,10 +45,14 @@ def main() -> None:
         planner.run_cores()
     if "policies" in suites:
         policies.run(options.workloads or workloads(POLICY_WORKLOADS))
-    if "peers" in suites:
-        import peers  # last, since a child's peak memory starts from its parent's
+    if "memory" in suites:
+        memory.run()
+    for suite, known in {"peers": WORKLOADS, "neighbours": NEIGHBOURS}.items():
+        if suite in suites:
+            import peers  # last, since a child's peak memory starts from its parent's
 
-        peers.run(options.workloads or workloads(PEER_WORKLOADS), options.compiled)
+            chosen = [item for item in known if not options.workloads or (item.model, item.batch) in options.workloads]
+            peers.run(chosen, options.device, options.compiled, options.chart if suite == "peers" else None)
 
 
 if __name__ == "__main__":

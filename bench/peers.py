@@ -1,94 +1,80 @@
-"""A training step of Yoke beside PyTorch's fastest modes, on the same devices and at the same precision."""
+"""A training step of Yoke beside the fastest modes of PyTorch and JAX, on the same devices at the same precision."""
 
-import json
 import os
-import time
-from collections.abc import Callable, Iterator, Sequence
+import statistics
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
 
+import chart
+import jax_peer
 import torch
-from timing import CPU_ONLY, GPU_ONLY, HAS_GPU, Timer, Yoke, interleaved, model_path, print_table
-from torch_model import loss_of, make_model
+import torch_peer
+from floor import floor
+from safetensors.torch import save_file
+from timing import CPU_ONLY, GPU_ONLY, HAS_GPU, SECONDS, Yoke, print_table, timings
+from workloads import Workload
 
-Step = Callable[[], object]
-CHANNELS_LAST = {"two_conv", "resnet9"}  # where that layout is PyTorch's faster one
-
-
-def pytorch_step(name: str, batch: int, device: str, compiled: bool = False) -> Step:
-    model_file = json.loads(model_path(name).read_text())
-    model = make_model(model_file).to(device)
-    x = torch.rand(batch, *model_file["input"], device=device) * 2 - 1
-    targets = torch.randint(10, (batch,), device=device)
-    if name in CHANNELS_LAST:
-        model, x = model.to(memory_format=torch.channels_last), x.contiguous(memory_format=torch.channels_last)
-    optimizer = torch.optim.SGD(model.parameters(), lr=1e-4)
-    forward = torch.compile(loss_of, dynamic=False) if compiled else loss_of
-
-    def step() -> None:
-        optimizer.zero_grad()
-        forward(model_file, model, x, targets).backward()
-        optimizer.step()
-
-    return step
+CHECK_RATE = 1e-3  # as in step.cpp
+LOSS_TOLERANCE = {"f32": 1e-4, "tf32": 2e-3, "bf16": 2e-2}
 
 
-def captured(step: Step) -> Step:
-    with torch.cuda.stream(torch.cuda.Stream()):
-        for _ in range(3):
-            step()
-    torch.cuda.synchronize()
-    graph = torch.cuda.CUDAGraph()
-    with torch.cuda.graph(graph):
-        step()
-    return lambda: (graph.replay(), step)  # the graph uses the step's tensors, so it must keep them alive
+def loss_difference(yoke: Yoke, case: torch_peer.Case, device: str) -> float:
+    """The largest over three steps from the same weights, as a share of 1 + the peer's loss."""
+    with tempfile.NamedTemporaryFile() as file:
+        save_file(case.model.state_dict() | {"x": case.x, "y": case.y.int()}, file.name)
+        ours = yoke.losses(Path(file.name))
+    step = case.step(device, lr=CHECK_RATE)
+    return max(abs(a - b) / (1 + abs(b)) for a, b in ((loss, step().item()) for loss in ours))
 
 
-def timer(step: Step, threads: int = 0) -> Timer:
-    def run(seconds: float) -> float:
-        if threads:
-            torch.set_num_threads(threads)
-        start, steps = time.perf_counter(), 0
-        while time.perf_counter() - start < seconds:
-            count = max(1, steps // 2)
-            for _ in range(count):
-                step()
-            steps += count
-            if not threads:
-                torch.cuda.synchronize()
-        return (time.perf_counter() - start) / steps * 1e6
+def compare(workload: Workload, device: str, bar: float, compiled: bool) -> tuple[float, list[str]]:
+    on_cpu, case = device == "cpu", torch_peer.Case(workload)
+    dtype, torch_device = ("f32", "cpu") if on_cpu else (workload.gpu_dtype, "cuda")
+    yoke = Yoke(workload.model, workload.batch, CPU_ONLY if on_cpu else GPU_ONLY, dtype, workload.stored).ready()
+    peers = torch_peer.cpu_modes(case) if on_cpu else torch_peer.gpu_modes(case, compiled)
+    if jax_peer.suits(case):
+        peers["JAX"] = jax_peer.timer(case, device)
+    times = timings({"yoke": yoke} | peers, SECONDS if on_cpu else SECONDS / 2)
 
-    return run
+    medians = {mode: statistics.median(values) for mode, values in times.items()}
+    fastest = min(peers, key=medians.__getitem__)
+    ratio, difference = medians[fastest] / medians["yoke"], loss_difference(yoke, case, torch_device)
 
+    def with_spread(mode: str) -> str:
+        spread = (max(times[mode]) - min(times[mode])) / 2 / medians[mode]
+        return f"{medians[mode]:,.{1 if medians[mode] < 100 else 0}f} ±{spread:.0%}"
 
-def cpu_peers(name: str, batch: int) -> dict[str, Timer]:
-    step, cores = pytorch_step(name, batch, "cpu"), len(os.sched_getaffinity(0))
-    step()  # the first one loads libraries
-    is_small = timer(step, cores)(0.05) < 50_000  # fewer threads can only win on a short step
-    return {f"{n} threads": timer(step, n) for n in sorted({1, min(4, cores), cores} if is_small else {cores})}
-
-
-def gpu_peers(name: str, batch: int, compiled: bool) -> dict[str, Timer]:
-    torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = torch.backends.cudnn.benchmark = True
-    peers = {
-        "eager": timer(pytorch_step(name, batch, "cuda")),
-        "graph": timer(captured(pytorch_step(name, batch, "cuda"))),
-    }
-    if compiled and name != "lstm":  # torch.compile does not take cuDNN's recurrent layers
-        torch.compiler.reset()
-        peers["compiled graph"] = timer(captured(pytorch_step(name, batch, "cuda", compiled=True)))
-    return peers
+    return ratio, [
+        *(str(workload), device, with_spread("yoke"), f"{with_spread(fastest)}, {fastest}", f"{ratio:.2f}"),
+        f"{bar:.2g}" + ("" if ratio >= bar else ", missed"),
+        f"{floor(case, torch_device, dtype):,.1f}",
+        f"{difference:.0e}" + ("" if difference <= LOSS_TOLERANCE[dtype] else ", WRONG"),
+        yoke.plan,
+    ]
 
 
-def rows(workloads: Sequence[tuple[str, int]], compiled: bool) -> Iterator[list[str]]:
-    for name, batch in workloads:
-        for device in ["cpu", "gpu"] if HAS_GPU else ["cpu"]:
-            peers = cpu_peers(name, batch) if device == "cpu" else gpu_peers(name, batch, compiled)
-            yoke = Yoke(name, batch, CPU_ONLY) if device == "cpu" else Yoke(name, batch, GPU_ONLY, "tf32")
-            times = interleaved({"yoke": yoke.ready()} | peers)
-            ours = times.pop("yoke")
-            listed = ", ".join(f"{mode} {microseconds:,.0f}" for mode, microseconds in times.items())
-            yield [f"{name} {batch}", device, f"{ours:,.1f}", yoke.plan, listed, f"{min(times.values()) / ours:.2f}x"]
+def run(workloads: Sequence[Workload], only: str | None, compiled: bool, chart_file: Path | None) -> None:
+    devices = [only] if only else ["gpu", "cpu"] if HAS_GPU else ["cpu"]
+    if compiled and "gpu" in devices:
+        torch_peer.compile_side_by_side(workloads)
+    ratios: dict[str, dict[str, float]] = {str(workload): {} for workload in workloads}
+    wrong = []
 
+    def rows() -> Iterator[list[str]]:
+        for device in devices:
+            for workload in workloads:
+                if bar := workload.gpu_bar if device == "gpu" else workload.cpu_bar:
+                    ratios[str(workload)][device], row = compare(workload, device, bar, compiled)
+                    wrong.extend([f"{workload} on the {device}"] if "WRONG" in row[-2] else [])
+                    yield row
 
-def run(workloads: Sequence[tuple[str, int]], compiled: bool) -> None:
-    header = ["Workload", "Device", "Yoke us", "Plan", f"PyTorch {torch.__version__} us", "Fastest peer / Yoke"]
-    print_table(header, rows(workloads, compiled))
+    header = ["Workload", "Device", "Yoke us", "Fastest peer us", "Peer / Yoke", "Bar", "Floor us"]
+    print_table([*header, "Loss difference", "Plan"], rows())
+    hardware = f"{torch.cuda.get_device_name() + ', ' if HAS_GPU else ''}{len(os.sched_getaffinity(0))} cores"
+    caption = f"{hardware}, PyTorch {torch.__version__}: bench/run peers{' --compiled' if compiled else ''}"
+    print(f"\n{caption}")
+    if chart_file:
+        chart.draw(ratios, caption, chart_file)
+    if wrong:
+        raise SystemExit(f"the loss differs from PyTorch's for {', '.join(wrong)}")

@@ -14,7 +14,9 @@ def best_by_hand(name: str, batch: int, variables: Mapping[str, str]) -> Yoke:
     counts = {"step": {1, 2, len(CORES) // 2, len(CORES), 2 * len(CORES)}, "layer": {1, len(CORES)}}
     plans = {(grain, min(count, batch)) for grain in counts for count in counts[grain]}
     tried = {
-        f"{grain} {count}": Yoke(name, batch, {**variables, "YOKE_GRAIN": grain, "YOKE_SHARDS": str(count)}, stored="u8")
+        f"{grain} {count}": Yoke(
+            name, batch, {**variables, "YOKE_GRAIN": grain, "YOKE_SHARDS": str(count)}, stored="u8"
+        )
         for grain, count in sorted(plans)
     }
     return next(iter(fastest(tried, 1).values()))

@@ -21,7 +21,8 @@ Timer = Callable[[float], float]
 
 
 def model_path(name: str) -> Path:
-    return ROOT / "examples/models" / f"{name}.json"
+    example = ROOT / "examples/models" / f"{name}.json"
+    return example if example.exists() else ROOT / "bench/models" / example.name
 
 
 def await_exits() -> None:
@@ -29,15 +30,33 @@ def await_exits() -> None:
         EXITING.pop().wait()
 
 
-def interleaved(timers: Mapping[str, Timer], seconds: float = SECONDS) -> dict[str, float]:
-    """The median of five timings of each, taken in turn after one that is dropped."""
+def timings(timers: Mapping[str, Timer], seconds: float = SECONDS) -> dict[str, list[float]]:
+    """Five timings of each, taken in turn after one that is dropped."""
     await_exits()
     times: dict[str, list[float]] = {name: [] for name in timers}
     for _ in range(6):
         for name, timer in timers.items():
             times[name].append(timer(seconds))
             time.sleep(0.02)  # OpenMP threads spin for a while after their work
-    return {name: statistics.median(values[1:]) for name, values in times.items()}
+    return {name: values[1:] for name, values in times.items()}
+
+
+def interleaved(timers: Mapping[str, Timer], seconds: float = SECONDS) -> dict[str, float]:
+    return {name: statistics.median(values) for name, values in timings(timers, seconds).items()}
+
+
+def timer_of(run: Callable[[int], object], steps_per_call: int = 1) -> Timer:
+    """`run(count)` makes that many calls and waits for them."""
+
+    def timer(seconds: float) -> float:
+        start, calls = time.perf_counter(), 0
+        while time.perf_counter() - start < seconds:
+            count = max(1, calls // 2)
+            run(count)
+            calls += count
+        return (time.perf_counter() - start) / (calls * steps_per_call) * 1e6
+
+    return timer
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
@@ -60,11 +79,12 @@ class Yoke:
         dtype: str = "f32",
         stored: str = "f32",
         cores: Sequence[int] = (),
+        optimizer: str = "sgd",
     ) -> None:
         pin = ["taskset", "-c", ",".join(map(str, cores))] if cores else []
         await_exits()
         self.process = subprocess.Popen(
-            [*pin, str(PROGRAMS / "bench_step"), str(model_path(model)), str(batch), dtype, stored],
+            [*pin, str(PROGRAMS / "bench_step"), str(model_path(model)), str(batch), dtype, stored, optimizer],
             env=os.environ | dict(variables),
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
@@ -92,6 +112,11 @@ class Yoke:
     def __call__(self, seconds: float) -> float:
         self.ask(seconds)
         return float(self.answer())
+
+    def losses(self, case: Path) -> list[float]:
+        """Of three steps from the weights in a safetensors file, on the batch `x`, `y` in it."""
+        print("losses", case, file=self.ready().process.stdin, flush=True)
+        return [float(loss) for loss in self.answer().split()]
 
     def __del__(self) -> None:
         assert self.process.stdin

@@ -47,17 +47,17 @@ install_python_linters() {
   echo "${LINT_WHEELS[*]}" >"$venv/wheels"
 }
 
-# PyTorch is the benchmark's peer and makes the test fixtures; building and testing do not need it.
+# PyTorch and JAX are the benchmark's peers, and PyTorch makes the test fixtures; building and testing need neither.
 install_pytorch() {
   local prefix=$YOKE_SETUP_CACHE/pytorch
   [[ -f $prefix/ready ]] && return
   say "installing PyTorch in $prefix"
   if command -v micromamba >/dev/null; then
     logged "$YOKE_SETUP_CACHE/pytorch.log" micromamba create -y -p "$prefix" -c conda-forge \
-      python=3.12 pytorch-cpu numpy safetensors pillow
+      python=3.12 pytorch-cpu jax 'jaxlib=*=cpu*' numpy safetensors pillow
   else
     logged "$YOKE_SETUP_CACHE/pytorch.log" python3 -m venv --clear "$prefix"
-    logged "$YOKE_SETUP_CACHE/pytorch.log" "$prefix/bin/pip" install torch numpy safetensors pillow
+    logged "$YOKE_SETUP_CACHE/pytorch.log" "$prefix/bin/pip" install torch jax numpy safetensors pillow
   fi
   touch "$prefix/ready"
 }
