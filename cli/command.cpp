@@ -13,7 +13,8 @@ OptionGroup reading_options() {
            {"layout", "chw|hwc", "where an array of images has its channels"},
            {"label-column", "NAME,...", "a table's labels: names, indices from 0 (-1 is the last), or none"},
            {"ignore-columns", "A,B", "columns of a table to leave out"},
-           {"header", "yes|no", "whether a table's first row names its columns"}}};
+           {"header", "yes|no", "whether a table's first row names its columns"},
+           {"stream", "auto|yes|no", "decode images as they are needed [if they would fill a quarter of the memory]"}}};
 }
 
 OptionGroup data_options() {

@@ -39,7 +39,7 @@ void run(Arguments arguments) {
 
 Command data_command() {
   OptionGroup data = data_options();
-  std::erase_if(data.options, [](const Option& option) { return option.name == "data"; });
+  std::erase_if(data.options, [](const Option& option) { return option.name == "data" || option.name == "stream"; });
   return {"data",
           "Show what Yoke reads from a file or folder",
           {{"PATH", "", "an image folder, CSV, npy, npz, IDX or CIFAR files"}},

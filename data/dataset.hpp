@@ -1,11 +1,16 @@
 #pragma once
 
+#include <memory>
 #include <string>
 #include <vector>
 
 #include "yoke/runtime/array.hpp"
 
 namespace yoke {
+
+namespace detail::io {
+struct ImageFiles;
+}
 
 /// x * scale + shift, applied as each batch is gathered, so that bytes stay bytes in memory.
 /// Both lists are empty (no scaling) or have one entry, one per image channel, one per entry of a sample's last axis,
@@ -15,17 +20,21 @@ struct Scaling {
   std::vector<double> shift;
 };
 
-/// Samples in host memory. Copies share the arrays.
+/// Samples in host memory, or streamed from image files. Copies share the arrays.
 struct Dataset {
   Array features;  ///< [N, features], [N, steps, features] or [N, channels, height, width], in any stored type
   Array targets;   ///< i32 [N] class indices, or f32 or f64 [N, outputs]; none when unlabelled
   Array lengths;   ///< i32 [N] valid steps of each padded sequence; none when all are whole
   Scaling scaling;
   std::vector<std::string> classes;  ///< names by index, when known
+  /// Set if the samples are streamed. `features` then has their type and shape, but no rows.
+  std::shared_ptr<const detail::io::ImageFiles> files;
 
-  Index size() const { return features ? features.shape()[0] : 0; }
+  Index size() const;
   /// `count` samples, starting at `first`.
   Dataset slice(Index first, Index count) const;
+  /// The same samples with their `features` in memory.
+  Dataset resident() const;
 };
 
 }  // namespace yoke

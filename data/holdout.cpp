@@ -5,6 +5,7 @@
 
 #include <fmt/core.h>
 
+#include "yoke/data/image_files.hpp"
 #include "yoke/data/split_mix.hpp"
 #include "yoke/runtime/error.hpp"
 
@@ -42,7 +43,12 @@ void apportion(std::vector<Stratum>& strata, double fraction, Index total) {
 
 Dataset gather(Dataset data, std::vector<Index> rows) {
   std::ranges::sort(rows);
-  for (Array* array : {&data.features, &data.targets, &data.lengths}) {
+  if (data.files) {
+    data.files = std::make_shared<ImageFiles>(data.files->selected(rows));
+  } else {
+    data.features = gather_rows(data.features, rows);
+  }
+  for (Array* array : {&data.targets, &data.lengths}) {
     if (*array) *array = gather_rows(*array, rows);
   }
   return data;

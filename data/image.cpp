@@ -1,132 +1,122 @@
 #include "yoke/data/image.hpp"
 
-#include <atomic>
+#include <algorithm>
 #include <cmath>
-#include <exception>
 #include <limits>
-#include <numeric>
+#include <span>
+#include <vector>
 
-#include "yoke/data/stream.hpp"
+#include "yoke/codelets/vectorized.hpp"
 
 namespace yoke::detail::io {
 namespace {
 
-/// The weights with which consecutive input pixels make one output pixel.
-struct Taps {
-  Index first;
-  std::vector<float> weights;
+/// A triangle filter over the middle `used` of `size` pixels. It widens when shrinking, which is what antialiases.
+class Filter {
+ public:
+  Filter(Index size, double used, Index outputs) : first_(outputs), starts_(outputs + 1) {
+    const double step = used / outputs;
+    const double radius = std::max(step, 1.0);
+    weights_.reserve(outputs * static_cast<Index>(2 * radius + 1));
+    for (Index i = 0; i < outputs; ++i) {
+      const double centre = (size - used) / 2 + (i + 0.5) * step;
+      first_[i] = static_cast<Index>(std::max(centre - radius + 0.5, 0.0));
+      double total = 0;
+      const Index end = std::min(static_cast<Index>(centre + radius + 0.5), size);
+      for (Index at = first_[i]; at < end; ++at) {
+        total += weights_.emplace_back(std::max(0.0, 1 - std::abs(at + 0.5 - centre) / radius));
+      }
+      while (weights_.back() == 0) weights_.pop_back();
+      starts_[i + 1] = std::ssize(weights_);
+      for (float& weight : std::span(weights_).subspan(starts_[i])) weight /= total;
+    }
+  }
+
+  /// An output pixel is the sum of the input pixels from `first` on, times `weights`.
+  Index first(Index output) const { return first_[output]; }
+  std::span<const float> weights(Index output) const {
+    return {weights_.data() + starts_[output], weights_.data() + starts_[output + 1]};
+  }
+
+ private:
+  std::vector<Index> first_, starts_;
+  std::vector<float> weights_;
 };
 
-/// A triangle filter over the middle `used` of `size` pixels. It widens when shrinking, which is what antialiases.
-std::vector<Taps> filter(Index size, double used, Index outputs) {
-  const double step = used / outputs;
-  const double radius = std::max(step, 1.0);
-  std::vector<Taps> all(outputs);
-  for (Index i = 0; i < outputs; ++i) {
-    const double centre = (size - used) / 2 + (i + 0.5) * step;
-    auto& [first, weights] = all[i];
-    first = std::max<Index>(std::lround(centre - radius), 0);
-    double total = 0;
-    const Index end = std::min<Index>(std::lround(centre + radius), size);
-    for (Index at = first; at < end; ++at) {
-      total += weights.emplace_back(std::max(0.0, 1 - std::abs(at + 0.5 - centre) / radius));
-    }
-    while (weights.back() == 0) weights.pop_back();
-    for (float& weight : weights) weight /= total;
-  }
-  return all;
-}
-
-/// One row of a picture as `channels` planes of values from 0 to 1, laid over white.
 template <class T>
-void convert_row(std::span<const T> row, Index stored, Index channels, std::span<float> planes) {
-  constexpr float unit = 1.0F / std::numeric_limits<T>::max();
-  const Index width = row.size() / stored;
-  const Index green = stored >= 3 ? 1 : 0;
-  for (Index x = 0; x < width; ++x) {
-    const T* pixel = &row[x * stored];
-    const float alpha = stored % 2 == 0 ? pixel[stored - 1] * unit : 1;
-    const auto over_white = [&](float value) { return value * unit * alpha + (1 - alpha); };
-    if (channels == 1) {
-      planes[x] = over_white(0.299F * pixel[0] + 0.587F * pixel[green] + 0.114F * pixel[2 * green]);  // BT.601
-    } else {
-      for (Index c = 0; c < 3; ++c) planes[c * width + x] = over_white(pixel[c * green]);
-    }
+constexpr float white = std::numeric_limits<T>::max();
+
+/// sums += weight * row, for pixels of `stored` channels. Those with alpha are laid over white.
+template <class T>
+void add_row(const T* row, Index values, Index stored, float weight, float* sums) {
+  if (stored % 2 == 1) {
+#pragma omp simd
+    for (Index i = 0; i < values; ++i) sums[i] += weight * row[i];
+    return;
+  }
+  for (Index pixel = 0; pixel < values; pixel += stored) {
+    const float alpha = row[pixel + stored - 1] / white<T>;
+    for (Index i = pixel; i < pixel + stored - 1; ++i) sums[i] += weight * (row[i] * alpha + white<T> * (1 - alpha));
   }
 }
 
-template <class T>
-void store_row(std::span<const float> row, Index y, const Array& planes) {
-  const Index height = planes.shape()[2], width = planes.shape()[3];
-  const std::span<T> out = planes.as<T>();
-  for (Index c = 0; c < planes.shape()[1]; ++c) {
-    for (Index x = 0; x < width; ++x) {
-      out[(c * height + y) * width + x] =
-          std::lrint(std::min(row[c * width + x], 1.0F) * std::numeric_limits<T>::max());
+/// A row at a time, so that a large picture is never held as floats.
+template <class From, class To>
+void resample(const Array& picture, const Filter& down, const Filter& across, const Array& planes) {
+  using Pixel = Simd<float, 16>;  // lanes beyond a pixel's channels hold its neighbours, and are not used
+  const Index stored = picture.shape()[2], values = picture.shape()[1] * stored, green = stored >= 3 ? 1 : 0;
+  const Index channels = planes.shape()[1], height = planes.shape()[2], width = planes.shape()[3];
+  const From* const in = picture.as<From>().data();
+  To* const out = planes.as<To>().data();
+  std::vector<float> rows(values + Pixel::lanes + 3 * width);
+  float *const blended = rows.data(), *const colours = blended + values + Pixel::lanes;
+
+  vectorized([=, &down, &across] {
+    for (Index y = 0; y < height; ++y) {
+      std::fill_n(blended, values, 0);
+      for (Index row = down.first(y); const float weight : down.weights(y))
+        add_row(in + row++ * values, values, stored, weight, blended);
+
+      for (Index x = 0; x < width; ++x) {
+        Pixel::Vector sum{};
+        for (Index column = across.first(x); const float weight : across.weights(x))
+          sum += weight * Pixel::load(blended + column++ * stored);
+        for (Index c = 0; c < 3; ++c) colours[c * width + x] = sum[c];
+      }
+
+      const auto store = [=](Index channel, const auto& value_at) {
+        To* const to = out + (channel * height + y) * width;
+#pragma omp simd
+        for (Index x = 0; x < width; ++x)
+          to[x] = static_cast<int>(std::min(value_at(x) * (white<To> / white<From>), white<To>) + 0.5F);
+      };
+      if (channels == 1 && green == 1) {  // BT.601
+        store(0, [=](Index x) {
+          return 0.299F * colours[x] + 0.587F * colours[width + x] + 0.114F * colours[2 * width + x];
+        });
+      } else {
+        for (Index c = 0; c < channels; ++c) store(c, [=](Index x) { return colours[c * green * width + x]; });
+      }
     }
-  }
+  });
+}
+
+template <class Visit>
+void visit_depth(const Array& pixels, const Visit& visit) {
+  pixels.dtype() == DType::u8 ? visit(std::uint8_t{}) : visit(std::uint16_t{});
 }
 
 }  // namespace
 
 void fit_picture(const Array& picture, Resize resize, const Array& planes) {
-  const Index in_height = picture.shape()[0], in_width = picture.shape()[1], stored = picture.shape()[2];
-  const Index channels = planes.shape()[1], height = planes.shape()[2], width = planes.shape()[3];
+  const Index in_height = picture.shape()[0], in_width = picture.shape()[1];
+  const Index height = planes.shape()[2], width = planes.shape()[3];
   const double step = std::min(static_cast<double>(in_height) / height, static_cast<double>(in_width) / width);
-  const std::vector<Taps> down = filter(in_height, resize == Resize::crop ? step * height : in_height, height);
-  const std::vector<Taps> across = filter(in_width, resize == Resize::crop ? step * width : in_width, width);
-
-  // A row at a time, so that a large picture is never held as floats.
-  std::vector<float> converted(channels * in_width), blended(converted.size()), result(channels * width);
-  for (Index y = 0; y < height; ++y) {
-    std::ranges::fill(blended, 0);
-    for (Index at = down[y].first; const float weight : down[y].weights) {
-      const Array row = picture.rows(at++, 1);
-      if (row.dtype() == DType::u8) {
-        convert_row<std::uint8_t>(row.as<std::uint8_t>(), stored, channels, converted);
-      } else {
-        convert_row<std::uint16_t>(row.as<std::uint16_t>(), stored, channels, converted);
-      }
-      for (std::size_t i = 0; i < blended.size(); ++i) blended[i] += weight * converted[i];
-    }
-    for (Index c = 0; c < channels; ++c) {
-      for (Index x = 0; x < width; ++x) {
-        const auto& [first, weights] = across[x];
-        result[c * width + x] =
-            std::inner_product(weights.begin(), weights.end(), &blended[c * in_width + first], 0.0F);
-      }
-    }
-    (planes.dtype() == DType::u8 ? store_row<std::uint8_t> : store_row<std::uint16_t>)(result, y, planes);
-  }
-}
-
-void for_each_picture(std::span<const std::filesystem::path> files,
-                      const std::function<void(Index, const Array&)>& visit) {
-  const Index count = files.size();
-  std::atomic<Index> first_failed = count;
-  std::exception_ptr error;
-#pragma omp parallel for schedule(dynamic, 4) if (count > 64)
-  for (Index n = 0; n < count; ++n) {
-    if (n > first_failed) continue;
-    try {
-      visit(n, read_picture(files[n]));
-    } catch (...) {
-#pragma omp critical(yoke_picture_error)
-      if (n < first_failed) {
-        first_failed = n;
-        error = std::current_exception();
-      }
-    }
-  }
-  if (error) std::rethrow_exception(error);
-}
-
-Array read_images(std::span<const std::filesystem::path> files, const Shape& shape, Resize resize) {
-  const DType dtype = std::ranges::any_of(files, is_deep_picture) ? DType::u16 : DType::u8;
-  require_memory(files[0].parent_path().string(), static_cast<double>(files.size()) * shape.size() * size_of(dtype));
-  Array images(dtype, shape.batched(files.size()));
-  for_each_picture(files, [&](Index n, const Array& picture) { fit_picture(picture, resize, images.rows(n, 1)); });
-  return images;
+  const Filter down(in_height, resize == Resize::crop ? step * height : in_height, height);
+  const Filter across(in_width, resize == Resize::crop ? step * width : in_width, width);
+  visit_depth(picture, [&]<class From>(From) {
+    visit_depth(planes, [&]<class To>(To) { resample<From, To>(picture, down, across, planes); });
+  });
 }
 
 }  // namespace yoke::detail::io

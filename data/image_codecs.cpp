@@ -2,8 +2,13 @@
 
 #include <cstdio>
 #include <memory>
+#include <utility>
+#include <vector>
 
+#include <fcntl.h>
 #include <fmt/core.h>
+#include <sys/stat.h>
+#include <unistd.h>
 // jpeglib.h needs <cstdio>, and jerror.h needs jpeglib.h.
 #include <jpeglib.h>
 //
@@ -18,6 +23,21 @@
 
 namespace yoke::detail::io {
 namespace {
+
+constexpr std::string_view jpeg_magic = "\xff\xd8\xff", png_magic = "\x89PNG";
+
+/// A file of moderate size, in as few system calls as can be. Empty if anything is unusual.
+std::string read_quickly(const std::string& file) {
+  constexpr off_t most_bytes = 64 << 20;
+  const int descriptor = open(file.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+  if (descriptor < 0) return {};
+  const std::unique_ptr<const int, void (*)(const int*)> closer(&descriptor, [](const int* open) { close(*open); });
+  struct stat status{};
+  if (fstat(descriptor, &status) != 0 || !S_ISREG(status.st_mode) || status.st_size > most_bytes) return {};
+  std::string bytes(status.st_size, '\0');
+  if (read(descriptor, bytes.data(), bytes.size()) != status.st_size) return {};
+  return bytes;
+}
 
 void require_within_limit(const std::string& name, Index height, Index width) {
   if (height * width > limits::image_pixels) {
@@ -43,9 +63,11 @@ int exif_orientation(std::span<const std::uint8_t> exif) {
   return 1;
 }
 
+bool transposes(int orientation) { return orientation >= 5 && orientation <= 8; }
+
 Array upright(const Array& picture, int orientation) {
   if (orientation < 2 || orientation > 8) return picture;
-  const bool transpose = orientation >= 5;
+  const bool transpose = transposes(orientation);
   const bool from_right = orientation == 2 || orientation == 3 || orientation >= 7;
   const bool from_bottom = orientation == 3 || orientation == 4 || orientation == 6 || orientation == 7;
   const Index height = picture.shape()[0], width = picture.shape()[1], channels = picture.shape()[2];
@@ -85,11 +107,17 @@ Array rgb_from_cmyk(const Array& cmyk) {
   return rgb;
 }
 
-Array read_jpeg(const std::filesystem::path& file) {
-  std::string name = file.string();
-  const Index size = Stream::measure(file);
-  require_memory(name, size);
-  const std::string bytes = Stream::open(file).take(size, "the image");
+/// The inverse cosine transform can shrink for less than nothing. What is left to the triangle filter is at least a
+/// halving, which makes the two hard to tell from the filter alone.
+unsigned reduction(Index height, Index width, Index wanted_height, Index wanted_width) {
+  unsigned factor = wanted_height > 0 ? 8 : 1;
+  while (factor > 1 && (height < 2 * factor * wanted_height || width < 2 * factor * wanted_width)) factor /= 2;
+  return factor;
+}
+
+Array read_jpeg(std::string name, std::string bytes, Index height, Index width) {
+  // libjpeg-turbo decodes more slowly within a few kilobytes of its input's end, so a whole file is given more.
+  if (bytes.ends_with("\xff\xd9")) bytes.resize(bytes.size() + 512 * D_MAX_BLOCKS_IN_MCU);
 
   jpeg_error_mgr errors{};
   jpeg_decompress_struct info{};
@@ -111,41 +139,48 @@ Array read_jpeg(const std::filesystem::path& file) {
       orientation = exif_orientation(data.subspan(6));
   }
 
+  if (transposes(orientation)) std::swap(height, width);
+  info.scale_num = 1;
+  info.scale_denom = reduction(info.image_height, info.image_width, height, width);
   jpeg_start_decompress(&info);
   if (info.output_components == 2 || info.output_components > 4) refuse(name, "its JPEG colour space is unknown");
   const Array picture(DType::u8, {info.output_height, info.output_width, info.output_components});
-  while (info.output_scanline < info.output_height) {
-    JSAMPROW row = picture.rows(info.output_scanline, 1).as<std::uint8_t>().data();
-    jpeg_read_scanlines(&info, &row, 1);
-  }
+  const std::span<std::uint8_t> pixels = picture.as<std::uint8_t>();
+  std::vector<JSAMPROW> rows(info.output_height);
+  for (std::size_t y = 0; y < rows.size(); ++y) rows[y] = &pixels[y * info.output_width * info.output_components];
+  while (info.output_scanline < info.output_height)
+    jpeg_read_scanlines(&info, &rows[info.output_scanline], info.output_height - info.output_scanline);
   return upright(info.out_color_space == JCS_CMYK ? rgb_from_cmyk(picture) : picture, orientation);
 }
 
-Array read_png(const std::filesystem::path& file) {
-  Stream stream = Stream::open(file);
+Array read_png(const std::string& name, std::string_view bytes) {
+  struct Source {
+    const std::string& name;
+    std::string_view left;
+  } source{name, bytes};
   const auto failed = [](png_structp png, png_const_charp message) {
-    refuse(static_cast<Stream*>(png_get_error_ptr(png))->name(), fmt::format("corrupt PNG: {}", message));
+    refuse(static_cast<Source*>(png_get_error_ptr(png))->name, fmt::format("corrupt PNG: {}", message));
   };
   struct Decoder {
     png_structp png;
     png_infop info = png_create_info_struct(png);
     ~Decoder() { png_destroy_read_struct(&png, &info, nullptr); }
-  } decoder{png_create_read_struct(PNG_LIBPNG_VER_STRING, &stream, failed, [](png_structp, png_const_charp) {})};
+  } decoder{png_create_read_struct(PNG_LIBPNG_VER_STRING, &source, failed, [](png_structp, png_const_charp) {})};
   png_structp png = decoder.png;
   png_infop info = decoder.info;
   if (!info) throw Error("out of memory: cannot start the PNG decoder");
 
-  png_set_read_fn(png, &stream, [](png_structp reader, png_bytep data, std::size_t size) {
-    auto& source = *static_cast<Stream*>(png_get_io_ptr(reader));
-    if (source.read({reinterpret_cast<char*>(data), size}) < size)
-      refuse(source.name(), "truncated PNG: it ends early");
+  png_set_read_fn(png, &source, [](png_structp reader, png_bytep data, std::size_t size) {
+    auto& [file, left] = *static_cast<Source*>(png_get_io_ptr(reader));
+    if (left.size() < size) refuse(file, "truncated PNG: it ends early");
+    left.remove_prefix(left.copy(reinterpret_cast<char*>(data), size));
   });
   // Text chunks and colour profiles are of no use here, and may be bombs of their own.
   png_set_keep_unknown_chunks(png, PNG_HANDLE_CHUNK_NEVER, reinterpret_cast<png_const_bytep>("zTXt\0iTXt\0iCCP"), 3);
   png_set_user_limits(png, PNG_UINT_31_MAX, PNG_UINT_31_MAX);
   png_read_info(png, info);
   const Index height = png_get_image_height(png, info), width = png_get_image_width(png, info);
-  require_within_limit(stream.name(), height, width);
+  require_within_limit(name, height, width);
   png_set_expand(png);
   png_set_swap(png);
   const int passes = png_set_interlace_handling(png);
@@ -166,17 +201,26 @@ Array read_png(const std::filesystem::path& file) {
 
 }  // namespace
 
-Array read_picture(const std::filesystem::path& file) {
+std::string picture_bytes(const std::string& file) {
+  if (std::string bytes = read_quickly(file); bytes.starts_with(jpeg_magic) || bytes.starts_with(png_magic))
+    return bytes;
   const Format format = format_of(file);
-  if (format != Format::jpeg && format != Format::png) refuse(file.string(), "is not a JPEG or PNG image");
-  return format == Format::jpeg ? read_jpeg(file) : read_png(file);
+  if (format != Format::jpeg && format != Format::png) refuse(file, "is not a JPEG or PNG image");
+  const Index size = Stream::measure(file);
+  require_memory(file, size);
+  return Stream::open(file).take(size, "the image");
+}
+
+Array read_picture(const std::string& file, Index height, Index width) {
+  std::string bytes = picture_bytes(file);
+  return bytes.starts_with(png_magic) ? read_png(file, bytes) : read_jpeg(file, std::move(bytes), height, width);
 }
 
 bool is_deep_picture(const std::filesystem::path& file) {
   constexpr std::size_t bit_depth_at = 24;
   Stream stream = Stream::open(file);
   const std::string_view head = stream.peek(bit_depth_at + 1);
-  return head.starts_with("\x89PNG") && head.size() > bit_depth_at && head[bit_depth_at] == 16;
+  return head.starts_with(png_magic) && head.size() > bit_depth_at && head[bit_depth_at] == 16;
 }
 
 std::string encode_png(const Array& picture) {

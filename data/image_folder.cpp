@@ -25,14 +25,14 @@ bool is_image(const fs::path& file) {
 }
 
 struct Collector {
-  std::vector<fs::path> images;
+  FileList images;
   std::vector<std::string> skipped;
   std::vector<fs::path> ancestors;
 
   void add_files(const Listing& listing) {
     for (const fs::path& file : listing.files) {
       if (is_image(file)) {
-        images.push_back(file);
+        images.add(file.native());
       } else {
         skipped.push_back(file.filename().string());
       }
@@ -95,10 +95,10 @@ Samples list_images(const fs::path& folder, std::optional<Split> asked, Split pr
                   .has_test_split = selection.has_test_split};
   Collector collector;
   collector.add_files(listing);
-  const std::size_t loose = collector.images.size();
+  const Index loose = collector.images.size();
   std::vector<std::string> empty_folders;
   for (const fs::path& inner : listing.folders) {
-    const std::size_t before = collector.images.size();
+    const Index before = collector.images.size();
     collector.add_tree(inner);
     const std::string name = as_utf8(inner.filename().string());
     if (collector.images.size() == before) empty_folders.push_back(name);
@@ -106,7 +106,7 @@ Samples list_images(const fs::path& folder, std::optional<Split> asked, Split pr
   }
   samples.images = std::move(collector.images);
   if (loose > 0 && samples.labels) {
-    samples.labels = {.why_none = fmt::format("{} is outside the class folders", samples.images[0].string())};
+    samples.labels = {.why_none = fmt::format("{} is outside the class folders", samples.images[0])};
   }
   if (samples.images.empty()) return samples;
   if (!collector.skipped.empty()) {

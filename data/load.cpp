@@ -1,17 +1,22 @@
 #include "yoke/data/load.hpp"
 
+#include <algorithm>
 #include <charconv>
 #include <cmath>
+#include <numeric>
 #include <set>
 
 #include <fmt/core.h>
 #include <isa-l/crc64.h>
 
 #include "yoke/data/holdout.hpp"
+#include "yoke/data/image_files.hpp"
 #include "yoke/data/recipe.hpp"
 #include "yoke/data/synthetic.hpp"
 #include "yoke/data/text.hpp"
 #include "yoke/runtime/error.hpp"
+#include "yoke/runtime/machine.hpp"
+#include "yoke/runtime/text.hpp"
 
 namespace yoke {
 namespace {
@@ -55,8 +60,24 @@ std::string report(std::string_view what, const Samples& samples, const Dataset&
   return text;
 }
 
+/// Decodes the image files of these parts of one source into memory, unless they are to be streamed.
+void settle_streaming(Streaming streaming, std::initializer_list<Shaped*> parts, Notes& notes) {
+  const Shaped& first = **parts.begin();
+  if (!first.data.files) return;
+  Index samples = 0;
+  for (const Shaped* part : parts) samples += part->data.size();
+  const std::size_t bytes = samples * first.data.files->planes.size() * size_of(first.data.files->dtype);
+  const std::size_t memory = std::min(detail::physical_memory(), detail::memory_quota().value_or(SIZE_MAX));
+  if (streaming == Streaming::automatic ? bytes <= memory / 4 : streaming == Streaming::no) {
+    for (Shaped* part : parts) part->data = part->data.resident();
+  } else if (samples > 1) {
+    notes.remarks.push_back(fmt::format("{}: streamed; decoded, the images would take {} of this machine's {}",
+                                        first.name, detail::format_bytes(bytes), detail::format_bytes(memory)));
+  }
+}
+
 /// Applies a finished recipe to samples whose columns have been taken.
-Dataset apply(Recipe recipe, const Samples& samples, std::optional<Layout> layout, bool labelled, Notes& notes) {
+Dataset apply(Recipe recipe, const Samples& samples, const DataSource& source, bool labelled, Notes& notes) {
   Array targets;
   if (labelled) {
     require_labels(samples);
@@ -72,7 +93,8 @@ Dataset apply(Recipe recipe, const Samples& samples, std::optional<Layout> layou
     }
     targets = targets_from(samples.labels, recipe.labels, recipe.model);
   }
-  Shaped shaped = shape_samples(recipe, samples, layout);
+  Shaped shaped = shape_samples(recipe, samples, source.layout);
+  settle_streaming(source.stream, {&shaped}, notes);
   shaped.data.targets = targets;
   return finish(recipe, shaped, notes);
 }
@@ -82,11 +104,11 @@ LoadedData load(const DataSource& source, const Recipe& recipe, bool labelled) {
   Samples samples = open_source(source, recipe.model, Split::test, loaded.notes);
   require_applicable(source, samples);
   take_columns(recipe, source, labelled, samples, loaded.notes);
-  loaded.data = apply(recipe, samples, source.layout, labelled, loaded.notes);
+  loaded.data = apply(recipe, samples, source, labelled, loaded.notes);
   loaded.notes.remarks.push_back(report("samples", samples, loaded.data));
   for (Index n = 0; n < samples.size(); ++n) {
     loaded.origins.push_back(samples.images.empty() ? Origin{samples.file.string(), n}
-                                                    : Origin{samples.images[n].string(), 0, true});
+                                                    : Origin{samples.images[n], 0, true});
   }
   return loaded;
 }
@@ -104,7 +126,11 @@ void keep_first(Index limit, Samples& samples, Array& targets, const LabelMap& m
     if (!names.empty())
       notes.warnings.push_back(fmt::format("--limit {} leaves no sample of class {}", limit, listed(names)));
   }
-  if (!samples.images.empty()) samples.images.resize(limit);
+  if (!samples.images.empty()) {
+    std::vector<Index> kept(limit);
+    std::iota(kept.begin(), kept.end(), 0);
+    samples.images = samples.images.selected(kept);
+  }
   for (Array* array : {&samples.features, &samples.lengths, &targets}) {
     if (*array) *array = array->rows(0, limit);
   }
@@ -119,8 +145,9 @@ Moments fit_targets(const Recipe& recipe, const Array& targets) {
   return is_far ? found : Moments{};
 }
 
+/// Image files count as they are stored, so that a run may stream them at one time and hold them at another.
 std::string fingerprint_of(const Dataset& data) {
-  std::uint64_t sum = 0;
+  std::uint64_t sum = data.files ? checksum_of(data.files->paths) : 0;
   for (const Array& array : {data.features, data.targets, data.lengths}) {
     if (array)
       sum = crc64_ecma_refl(sum, reinterpret_cast<const unsigned char*>(array.bytes().data()), array.bytes().size());
@@ -133,6 +160,7 @@ Dataset load_test(DataSource source, const Recipe& recipe, const LoadOptions& op
   if (is_given) source.path = options.test;
   source.labels = options.test_labels;
   source.split.reset();
+  source.layout.reset();
   // The recipe knows the columns, by name where it can.
   source.label_columns.clear();
   source.ignore_columns.clear();
@@ -142,8 +170,8 @@ Dataset load_test(DataSource source, const Recipe& recipe, const LoadOptions& op
     notes.remarks.push_back(samples.name + ": the test split has no labels, so it is not used");
     return {};
   }
-  Dataset test = apply(recipe, samples, {}, true, notes);
-  notes.remarks.push_back(report("test samples", samples, {.features = test.features}));
+  Dataset test = apply(recipe, samples, source, true, notes);
+  notes.remarks.push_back(report("test samples", samples, {.features = test.features, .files = test.files}));
   return test;
 }
 
@@ -174,8 +202,7 @@ TrainingData load_training(const DataSource& source, const ModelSpec& model, con
   if (options.limit) keep_first(*options.limit, samples, targets, recipe.labels, notes);
 
   recipe.layout = source.layout;
-  recipe.stored_sample = samples.features ? samples.features.shape().sample()
-                                          : image_shape(recipe, samples.name, read_picture(samples.images[0]).shape());
+  recipe.stored_sample = samples.features ? samples.features.shape().sample() : image_shape(recipe, samples);
   Shaped train = shape_samples(recipe, samples, source.layout);
   samples.features = {};
   train.data.targets = targets;
@@ -186,11 +213,14 @@ TrainingData load_training(const DataSource& source, const ModelSpec& model, con
     validation.data = std::move(parts.held);
   }
 
+  const std::string fingerprint_of_files = train.data.files ? fingerprint_of(train.data) : "";
+  settle_streaming(source.stream, {&train, &validation}, notes);
+
   recipe.scale = fit_scale(recipe.scale, train);
   recipe.targets = fit_targets(recipe, train.data.targets);
   recipe.fitted = true;
   TrainingData result{.train = finish(recipe, train, notes), .preprocessing = Preprocessing(recipe)};
-  result.fingerprint = fingerprint_of(result.train);
+  result.fingerprint = fingerprint_of_files.empty() ? fingerprint_of(result.train) : fingerprint_of_files;
   notes.remarks.push_back(report("training samples", samples, result.train));
   if (options.validation > 0) {
     result.validation = finish(recipe, validation, notes);

@@ -14,7 +14,9 @@ using namespace detail::io;
 Dataset prepared(const Recipe& recipe, Samples samples) {
   Notes unheard;
   take_columns(recipe, {.label_columns = {"none"}}, false, samples, unheard);
-  return finish(recipe, shape_samples(recipe, samples, {}), unheard);
+  Shaped shaped = shape_samples(recipe, samples, {});
+  shaped.data = shaped.data.resident();
+  return finish(recipe, shaped, unheard);
 }
 
 }  // namespace
@@ -36,6 +38,10 @@ std::string Preprocessing::to_json() const { return detail::io::to_json(*recipe_
 
 const std::vector<std::string>& Preprocessing::classes() const { return recipe_->labels.classes; }
 
+Dataset Preprocessing::image(const std::filesystem::path& file) const {
+  return prepared(*recipe_, {.name = file.string(), .format = "images", .images = FileList(file), .full_scale = 255});
+}
+
 Dataset Preprocessing::image(const Array& pixels) const {
   const std::string name = "the image";
   const Shape& given = pixels.shape();
@@ -45,7 +51,7 @@ Dataset Preprocessing::image(const Array& pixels) const {
     refuse(name, fmt::format("is {} {}, not u8 or u16 [height, width] or [height, width, 1 to 4 channels]",
                              to_string(pixels.dtype()), to_string(given)));
   }
-  const Array planes(picture.dtype(), image_shape(*recipe_, name, picture.shape()).batched(1));
+  const Array planes(picture.dtype(), image_shape(*recipe_, name, [&] { return picture.shape(); }).batched(1));
   fit_picture(picture, recipe_->resize, planes);
   return prepared(*recipe_, {.name = name, .format = "images", .features = planes, .full_scale = 255});
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <filesystem>
 #include <memory>
 #include <string_view>
 #include <variant>
@@ -37,6 +38,8 @@ class Preprocessing {
   /// Names by output index. Empty for regression; two for a binary classifier with one output and text labels.
   const std::vector<std::string>& classes() const;
 
+  /// One sample from a JPEG or PNG file.
+  Dataset image(const std::filesystem::path& file) const;
   /// One sample from a u8 or u16 image [height, width] or [height, width, 1 to 4 channels] of any size.
   Dataset image(const Array& pixels) const;
   /// One sample from the cells of the training table's feature columns, or of all its columns.

@@ -4,6 +4,7 @@
 
 #include <fmt/core.h>
 
+#include "yoke/data/image_files.hpp"
 #include "yoke/data/shapes.hpp"
 
 namespace yoke::detail::io {
@@ -25,7 +26,7 @@ Array standardised(const Array& targets, const Moments& moments) {
 
 }  // namespace
 
-Shape image_shape(const Recipe& recipe, const std::string& name, const Shape& first) {
+Shape image_shape(const Recipe& recipe, const std::string& name, const std::function<Shape()>& first) {
   const Shape& input = recipe.model.input;
   const Shape& stored = recipe.stored_sample;
   std::vector<Shape> candidates;
@@ -37,16 +38,22 @@ Shape image_shape(const Recipe& recipe, const std::string& name, const Shape& fi
       const bool is_last = recipe.layout == Layout::hwc || looks_channels_last(stored);
       candidates.push_back(is_last ? Shape{stored[2], stored[0], stored[1]} : stored);
     }
-    for (const Index channels : {1, 3}) candidates.push_back({channels, first[0], first[1]});
+    const Shape picture = first();
+    for (const Index channels : {1, 3}) candidates.push_back({channels, picture[0], picture[1]});
     if (const auto square = square_image(input[0])) candidates.push_back(*square);
     std::erase_if(candidates, [&](const Shape& shape) { return shape.size() != input[0]; });
   }
   for (const Shape& shape : candidates) {
     if (shape[0] == 1 || shape[0] == 3) return shape;
   }
+  const Shape picture = first();
   refuse(name, fmt::format("an image of shape {} does not fit the model's input {}; a model for images takes "
                            "[1 or 3 channels, height, width]",
-                           to_string({first[2], first[0], first[1]}), to_string(input)));
+                           to_string({picture[2], picture[0], picture[1]}), to_string(input)));
+}
+
+Shape image_shape(const Recipe& recipe, const Samples& samples) {
+  return image_shape(recipe, samples.name, [&] { return read_picture(samples.images[0]).shape(); });
 }
 
 void take_columns(const Recipe& recipe, const DataSource& source, bool labelled, Samples& samples, Notes& notes) {
@@ -69,11 +76,13 @@ Shaped shape_samples(const Recipe& recipe, const Samples& samples, std::optional
   const Shape& input = recipe.model.input;
   Shaped shaped{.name = samples.name, .full_scale = samples.full_scale};
   Array features = samples.features;
+  std::shared_ptr<const ImageFiles> files;
   if (samples.format == "images") {
     shaped.source = Shaped::images;
     if (!features) {
-      const Shape first = read_picture(samples.images[0]).shape();
-      features = read_images(samples.images, image_shape(recipe, samples.name, first), recipe.resize);
+      files = std::make_shared<ImageFiles>(ImageFiles{samples.images, image_shape(recipe, samples), recipe.resize,
+                                                      depth_of(samples.images), flattens_channels_last(recipe)});
+      features = Array(files->dtype, files->planes.batched(0));
     }
     if (flattens_channels_last(recipe)) features = transposed(features, std::array{0, 2, 3, 1});
     layout = Layout::chw;
@@ -84,7 +93,8 @@ Shaped shape_samples(const Recipe& recipe, const Samples& samples, std::optional
   const Shape sample = features.shape().sample();
   shaped.is_flat = squeezed(sample).rank() <= 1;
   if (!layout && sample == recipe.stored_sample) layout = recipe.layout;
-  shaped.data = {.features = fit_shape(samples.name, features, input, layout), .lengths = samples.lengths};
+  shaped.data = {
+      .features = fit_shape(samples.name, features, input, layout), .lengths = samples.lengths, .files = files};
   if (samples.lengths && (input.rank() != 2 || shaped.data.features.shape()[1] != sample[0])) {
     refuse(samples.name, fmt::format("has lengths for sequences of shape {}, which do not fit the model's input {}",
                                      to_string(sample), to_string(input)));

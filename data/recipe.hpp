@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "yoke/data/columns.hpp"
 #include "yoke/data/image.hpp"
 #include "yoke/data/label_map.hpp"
@@ -26,13 +28,14 @@ Recipe stated_recipe(const ModelSpec& model, Scale scale);
 std::string to_json(const Recipe& recipe);
 Recipe recipe_from_json(std::string_view text);
 
-/// The shape to which pictures are converted. `first` is that of the first one, in case nothing else says.
-Shape image_shape(const Recipe& recipe, const std::string& name, const Shape& first);
+/// The shape to which pictures are converted. `first` gives that of the first one, in case nothing else says.
+Shape image_shape(const Recipe& recipe, const std::string& name, const std::function<Shape()>& first);
+Shape image_shape(const Recipe& recipe, const Samples& samples);
 
 /// Turns the table of `samples`, if it has one, into features and labels.
 void take_columns(const Recipe& recipe, const DataSource& source, bool labelled, Samples& samples, Notes& notes);
 
-/// Decodes images and gives features the model's shape. Targets and scaling are left empty.
+/// Gives features the model's shape. Image files are left streamed. Targets and scaling are left empty.
 Shaped shape_samples(const Recipe& recipe, const Samples& samples, std::optional<Layout> layout);
 
 /// Adds the scaling, the class names and the standardisation of targets: the last step of every path.

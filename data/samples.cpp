@@ -126,7 +126,7 @@ Samples read_file(const fs::path& file, const DataSource& source, Split preferre
   if (format == Format::cifar) return read_cifar({&file, 1});
   if (format == Format::table) return {.name = name, .format = "csv", .table = read_csv(file, source.header, notes)};
   if (format == Format::jpeg || format == Format::png) {
-    return {.name = name, .format = "images", .images = {file}, .full_scale = 255};
+    return {.name = name, .format = "images", .images = FileList(file), .full_scale = 255};
   }
   return from_array(name, format == Format::idx ? "idx" : "npy", read_array(file));
 }
@@ -220,7 +220,7 @@ std::string Labels::place(Index n) const {
   return lines.empty() ? fmt::format("{}, sample {}", source, n) : fmt::format("{}, line {}", source, lines[n]);
 }
 
-Index Samples::size() const { return table ? table->rows() : features ? features.shape()[0] : std::ssize(images); }
+Index Samples::size() const { return table ? table->rows() : features ? features.shape()[0] : images.size(); }
 
 Samples read_samples(const DataSource& source, Split preferred, Notes& notes) {
   std::error_code ignored;
@@ -243,6 +243,7 @@ void require_applicable(const DataSource& source, const Samples& samples) {
   require(source.split.has_value(), samples.is_split, "--split", "folders and npz files that name their splits");
   require(source.layout.has_value(), is_table || samples.format == "idx" || samples.format.starts_with("np"),
           "--layout", "arrays and tables");
+  require(source.stream != Streaming::automatic, samples.format == "images", "--stream", "image files");
   require(!source.labels.empty(), samples.format != "synthetic", "--labels", "files");
 }
 

@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "yoke/data/file_list.hpp"
 #include "yoke/data/source.hpp"
 #include "yoke/data/stream.hpp"
 #include "yoke/data/table.hpp"
@@ -32,7 +33,7 @@ struct Samples {
   std::filesystem::path file;  ///< that the samples are in, or the folder of several
   Array features;
   std::optional<Table> table;
-  std::vector<std::filesystem::path> images;
+  FileList images;
   double full_scale = 0;  ///< the value of white, for images and 8-bit arrays
   Array lengths;          ///< i32 [N]
   Labels labels;

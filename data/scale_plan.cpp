@@ -1,6 +1,7 @@
 #include "yoke/data/scale_plan.hpp"
 
 #include <cmath>
+#include <functional>
 #include <numeric>
 
 #include <fmt/core.h>
@@ -15,23 +16,69 @@ bool is_float_array(const Shaped& shaped) {
   return shaped.source == Shaped::array && (dtype == DType::f32 || dtype == DType::f64);
 }
 
-std::pair<double, double> range_of(const Array& values) {
-  return visit_dtype(values.dtype(), [&]<class T>(T) {
-    const auto [least, most] = std::ranges::minmax(values.as<T>());
-    return std::pair<double, double>(least, most);
+/// Calls `visit` with consecutive parts of the data, each in memory: all at once, unless it is streamed.
+void for_each_block(const Dataset& data, const std::function<void(const Dataset&)>& visit) {
+  if (!data.files) return visit(data);
+  constexpr Index block_values = 16 << 20;
+  const Index samples = block_values / data.features.shape().sample().size() + 1;
+  for (Index first = 0; first < data.size(); first += samples)
+    visit(data.slice(first, std::min(samples, data.size() - first)).resident());
+}
+
+std::pair<double, double> range_of(const Dataset& data) {
+  std::pair<double, double> range(INFINITY, -INFINITY);
+  for_each_block(data, [&](const Dataset& block) {
+    visit_dtype(block.features.dtype(), [&]<class T>(T) {
+      const auto [least, most] = std::ranges::minmax(block.features.as<T>());
+      range = {std::min<double>(range.first, least), std::max<double>(range.second, most)};
+    });
   });
+  return range;
+}
+
+Moments moments_of(const Dataset& data, Index features = 1, Index run = 1) {
+  const Shape sample = data.features.shape().sample();
+  const Index size = sample.size();
+  if (features == 1) run = data.lengths ? size / sample[0] : size;
+  // Sums of differences from each feature's first value lose nothing to a large offset, and are zero for a constant.
+  std::vector<double> origin(features), sum(features), squares(features);
+  Index count = 0;
+  for_each_block(data, [&](const Dataset& block) {
+    visit_dtype(block.features.dtype(), [&]<class T>(T) {
+      const T* const values = block.features.as<T>().data();
+      for (Index f = 0; count == 0 && f < features; ++f) origin[f] = values[f * run];
+      for (Index n = 0; n < block.size(); ++n) {
+        const Index valid = block.lengths ? block.lengths.as<std::int32_t>()[n] * (size / sample[0]) : size;
+        for (Index at = 0, f = 0; at < valid; at += run, f = f + 1 == features ? 0 : f + 1) {
+          for (const T value : std::span(values + n * size + at, run)) {
+            sum[f] += value - origin[f];
+            squares[f] += (value - origin[f]) * (value - origin[f]);
+          }
+        }
+        count += valid / features;
+      }
+    });
+  });
+  Moments result;
+  for (Index f = 0; f < features; ++f) {
+    const double offset = sum[f] / count, variance = squares[f] / count - offset * offset;
+    result.mean.push_back(origin[f] + offset);
+    result.std.push_back(variance > 0 ? std::sqrt(variance) : 1);
+  }
+  return result;
 }
 
 bool holds_pixels(const Shaped& shaped) {
   const Array& values = shaped.data.features;
   return shaped.full_scale > 0 || (shaped.source == Shaped::table && values.dtype() == DType::u8 &&
-                                   values.shape().sample().size() >= 64 && range_of(values).second > 127);
+                                   values.shape().sample().size() >= 64 && range_of(shaped.data).second > 127);
 }
 
 /// The mean of the first samples, which is enough to tell dark from light.
 double brightness_of(const Shaped& shaped, double white) {
-  const Array first = shaped.data.features.rows(0, std::min<Index>(shaped.data.size(), 1000));
-  return moments(first, {}).mean[0] / shaped.unit() / white;
+  Dataset first = shaped.data.slice(0, std::min<Index>(shaped.data.size(), 1000));
+  first.lengths = {};
+  return moments_of(first).mean[0] / shaped.unit() / white;
 }
 
 bool is_stated(const ScalePlan& plan) { return !plan.mean.empty() || !plan.std.empty(); }
@@ -55,32 +102,7 @@ ScalePlan choose(ScalePlan plan, const Shaped& shaped) {
 double Shaped::unit() const { return source == images && data.features.dtype() == DType::u16 ? deep_per_byte : 1; }
 
 Moments moments(const Array& values, const Array& lengths, Index features, Index run) {
-  const Index samples = values.shape()[0], size = values.shape().sample().size();
-  if (features == 1) run = lengths ? size / values.shape()[1] : size;
-  // Sums of differences from each feature's first value lose nothing to a large offset, and are zero for a constant.
-  std::vector<double> origin(features), sum(features), squares(features);
-  Index count = 0;
-  visit_dtype(values.dtype(), [&]<class T>(T) {
-    const T* const data = values.as<T>().data();
-    for (Index f = 0; f < features; ++f) origin[f] = data[f * run];
-    for (Index n = 0; n < samples; ++n) {
-      const Index valid = lengths ? lengths.as<std::int32_t>()[n] * (size / values.shape()[1]) : size;
-      for (Index at = 0, f = 0; at < valid; at += run, f = f + 1 == features ? 0 : f + 1) {
-        for (const T value : std::span(data + n * size + at, run)) {
-          sum[f] += value - origin[f];
-          squares[f] += (value - origin[f]) * (value - origin[f]);
-        }
-      }
-      count += valid / features;
-    }
-  });
-  Moments result;
-  for (Index f = 0; f < features; ++f) {
-    const double offset = sum[f] / count, variance = squares[f] / count - offset * offset;
-    result.mean.push_back(origin[f] + offset);
-    result.std.push_back(variance > 0 ? std::sqrt(variance) : 1);
-  }
-  return result;
+  return moments_of({.features = values, .lengths = lengths}, features, run);
 }
 
 ScalePlan fit_scale(ScalePlan stated, const Shaped& train) {
@@ -92,8 +114,7 @@ ScalePlan fit_scale(ScalePlan stated, const Shaped& train) {
   const Shape sample = train.data.features.shape().sample();
   const bool by_channel = sample.rank() == 3 && !train.is_flat;
   const Index features = by_channel ? sample[0] : sample.rank() == 2 ? sample[1] : sample.size();
-  const Moments found =
-      moments(train.data.features, train.data.lengths, features, by_channel ? sample[1] * sample[2] : 1);
+  const Moments found = moments_of(train.data, features, by_channel ? sample[1] * sample[2] : 1);
   for (Index f = 0; f < features; ++f) {
     const double mean = found.mean[f] / train.unit();
     plan.mean.push_back(plan.invert ? plan.white - mean : mean);
@@ -131,14 +152,14 @@ Scaling scaling_of(const ScalePlan& plan, const Shaped& shaped) {
 void check_range(const ScalePlan& plan, const Shaped& shaped, Notes& notes) {
   const auto warn = [&](const std::string& text) { notes.warnings.push_back(shaped.name + ": " + text); };
   if (plan.expects_small) {
-    const auto [least, most] = range_of(shaped.data.features);
+    const auto [least, most] = range_of(shaped.data);
     if (least < -10 || most > 10) {
       warn(
           fmt::format("values run from {:g} to {:g} and are not scaled; consider training with --scale standard or "
                       "--scale pixels",
                       least, most));
     }
-  } else if (plan.scale == Scale::pixels && is_float_array(shaped) && range_of(shaped.data.features).second <= 1) {
+  } else if (plan.scale == Scale::pixels && is_float_array(shaped) && range_of(shaped.data).second <= 1) {
     warn(fmt::format("no value is above 1, yet all are divided by {}; were they scaled already?", plan.white));
   } else if (plan.brightness && shaped.source == Shaped::images) {
     const double brightness = brightness_of(shaped, plan.white);

@@ -12,6 +12,13 @@ enum class Split { train, test };
 /// Where an image array has its channels.
 enum class Layout { chw, hwc };
 
+/// Whether image files are decoded as they are needed, rather than held in memory. Results are the same.
+enum class Streaming {
+  automatic,  ///< if, decoded, they would take over a quarter of the memory
+  yes,
+  no,
+};
+
 /// Where samples are, and what their content cannot tell.
 struct DataSource {
   std::filesystem::path path;    ///< a file, a folder or "synthetic:N"
@@ -21,6 +28,7 @@ struct DataSource {
   std::vector<std::string> label_columns;   ///< names, or indices from 0 (-1 is the last); or the one word "none"
   std::vector<std::string> ignore_columns;  ///< names or indices
   std::optional<bool> header;
+  Streaming stream = Streaming::automatic;
 };
 
 /// What the user should be told about their data. The library prints nothing.

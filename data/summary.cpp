@@ -6,6 +6,7 @@
 #include <fmt/core.h>
 
 #include "yoke/data/holdout.hpp"
+#include "yoke/data/image_files.hpp"
 #include "yoke/data/output_file.hpp"
 #include "yoke/data/preview.hpp"
 #include "yoke/data/recipe.hpp"
@@ -21,7 +22,8 @@ constexpr Index preview_samples = 50;
 void describe_images(const Samples& samples, DataSummary& summary) {
   std::vector<Shape> shapes(samples.size());
   std::vector<double> means(samples.size());
-  for_each_picture(samples.images, [&](Index n, const Array& picture) {
+  for_each_file(samples.size(), all_cores, [&](Index n) {
+    const Array picture = read_picture(samples.images[n]);
     shapes[n] = {picture.shape()[2] >= 3 ? 3 : 1, picture.shape()[0], picture.shape()[1]};
     const Array planes(picture.dtype(), shapes[n].batched(1));
     fit_picture(picture, Resize::stretch, planes);
@@ -71,19 +73,20 @@ std::vector<Index> choose_for_preview(Index count, const Array& classes) {
 std::string draw(const Samples& samples, const Array& classes, const DataSummary& summary) {
   const std::vector<Index> chosen = choose_for_preview(samples.size(), classes);
   std::vector<std::string> captions;
-  std::vector<std::filesystem::path> files;
   for (const Index n : chosen) {
-    if (!samples.images.empty()) files.push_back(samples.images[n]);
     if (classes) {
       captions.push_back(summary.classes[classes.as<std::int32_t>()[n]]);
     } else if (samples.labels.numbers) {
       captions.push_back(fmt::format("{:g}", samples.labels.numbers.rows(n, 1).as<double>()[0]));
+    } else if (samples.features) {
+      captions.push_back(fmt::format("#{}", n));
     } else {
-      captions.push_back(files.empty() ? fmt::format("#{}", n) : files.back().filename().string());
+      captions.push_back(std::filesystem::path(samples.images[n]).filename().string());
     }
   }
-  if (files.empty()) return draw_preview(gather_rows(samples.features, chosen), samples.full_scale, captions);
-  const Array images = read_images(files, preview_shape(summary.shape), Resize::stretch);
+  if (samples.features) return draw_preview(gather_rows(samples.features, chosen), samples.full_scale, captions);
+  const FileList files = samples.images.selected(chosen);
+  const Array images = ImageFiles{files, preview_shape(summary.shape), Resize::stretch, depth_of(files)}.decode_all();
   return draw_preview(images, images.dtype() == DType::u16 ? 65535 : 255, captions);
 }
 

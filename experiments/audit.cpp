@@ -105,7 +105,10 @@ Audit audit(const Runtime& runtime, const Architecture& architecture, const Audi
   Audit result{.emulated = runtime.emulated(),
                .tolerance = options.tolerance.value_or(usual_tolerance(options.precision))};
   if (!(result.tolerance >= 0)) throw InputError("the tolerance must be a number of 0 or more");
-  const Dataset samples = data.features ? data : random_batches(architecture, options.train.batch);
+  // A few batches show as much as all, and are held on every device.
+  const Index few = std::clamp<Index>(4 * options.train.batch, 1, std::max<Index>(data.size(), 1));
+  const Dataset samples =
+      data.size() > 0 ? data.slice(0, few).resident() : random_batches(architecture, options.train.batch);
   const auto new_model = [&] { return Model(runtime, architecture, {options.precision, options.train.seed}); };
   watch_operators(new_model(), samples, options.train, result);
 

@@ -221,6 +221,12 @@ void Execution::submit(Call call) {
   if (task.scratch) spare_scratch_ = task.scratch;
 }
 
+void Execution::submit_aside(const Program& program) {
+  refuse_on_worker_thread();
+  const std::scoped_lock lock(submitter_mutex_);
+  enqueue(program, {});
+}
+
 std::vector<double> Execution::time_calls(const Program& program) {
   std::vector<double> times;
   for (const auto& task : program.tasks) times.resize(times.size() + task->run.calls.size());

@@ -38,6 +38,8 @@ class Execution {
   /// A program of one task does all the steps in one submission of that task.
   void submit(const Program& program, int steps = 1);
   void submit(Call call);
+  /// Submits tasks that serve the steps but are none, so that a policy is not asked to plan them.
+  void submit_aside(const Program& program);
   /// Runs one step of a program and returns the microseconds that each of its calls took.
   std::vector<double> time_calls(const Program& program);
   /// Waits for everything submitted so far, and rethrows the first error of a body. Bodies after it were skipped.

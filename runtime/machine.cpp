@@ -25,6 +25,31 @@ std::optional<int> quota_in(const fs::path& group) {
   return quota > 0 && period > 0 ? std::optional<int>(std::max(1L, quota / period)) : std::nullopt;
 }
 
+std::optional<std::size_t> memory_in(const fs::path& group) {
+  for (const char* file : {"memory.max", "memory.limit_in_bytes"}) {
+    if (std::size_t bytes = 0; std::ifstream(group / file) >> bytes) return bytes;
+  }
+  return std::nullopt;
+}
+
+template <class T>
+std::optional<T> least_limit(const fs::path& root, std::string_view controller,
+                             std::optional<T> (*limit_in)(const fs::path&)) {
+  std::optional<T> least;
+  std::ifstream groups(root / "proc/self/cgroup");
+  for (std::string line; std::getline(groups, line);) {
+    const std::vector<std::string> fields = split(line, ':');  // id, controllers, path
+    if (fields.size() < 3 || !(fields[1].empty() || std::ranges::count(split(fields[1], ','), controller))) continue;
+    // Every ancestor's limit applies too.
+    for (fs::path group = fs::path(fields[2]).relative_path();; group = group.parent_path()) {
+      const auto limit = limit_in(root / "sys/fs/cgroup" / fields[1] / group);
+      if (limit && (!least || *limit < *least)) least = limit;
+      if (group.empty()) break;
+    }
+  }
+  return least;
+}
+
 }  // namespace
 
 std::vector<unsigned> usable_cores() {
@@ -49,21 +74,9 @@ std::vector<unsigned> usable_cores() {
   return cores;
 }
 
-std::optional<int> cpu_quota(const fs::path& root) {
-  std::optional<int> least;
-  std::ifstream groups(root / "proc/self/cgroup");
-  for (std::string line; std::getline(groups, line);) {
-    const std::vector<std::string> fields = split(line, ':');  // id, controllers, path
-    if (fields.size() < 3 || !(fields[1].empty() || std::ranges::count(split(fields[1], ','), "cpu"))) continue;
-    // Every ancestor's limit applies too.
-    for (fs::path group = fs::path(fields[2]).relative_path();; group = group.parent_path()) {
-      const auto quota = quota_in(root / "sys/fs/cgroup" / fields[1] / group);
-      if (quota && (!least || *quota < *least)) least = quota;
-      if (group.empty()) break;
-    }
-  }
-  return least;
-}
+std::optional<int> cpu_quota(const fs::path& root) { return least_limit(root, "cpu", quota_in); }
+
+std::optional<std::size_t> memory_quota(const fs::path& root) { return least_limit(root, "memory", memory_in); }
 
 std::string cpu_model() {
   std::ifstream info("/proc/cpuinfo");

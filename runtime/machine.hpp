@@ -13,6 +13,8 @@ std::vector<unsigned> usable_cores();
 /// The number of cores that this process's control groups allow, rounded down but at least one.
 /// `root` stands for "/", which holds proc/ and sys/.
 std::optional<int> cpu_quota(const std::filesystem::path& root = "/");
+/// The bytes of memory that they allow.
+std::optional<std::size_t> memory_quota(const std::filesystem::path& root = "/");
 
 std::string cpu_model();
 std::size_t physical_memory();

@@ -3,15 +3,39 @@
 #include "yoke/runtime/stopwatch.hpp"
 
 namespace yoke::detail {
+namespace {
+
+/// The time that a step spends on the cores is lost to decoding. So unless the user has a plan in mind, streamed steps
+/// stay on the GPUs if that slows them by less than decoding takes.
+Workload beside_decoding(const Workload& workload, const Feed& feed, const PlanOptions& options, double trial_budget) {
+  const Runtime& runtime = workload.runtime;
+  if (!feed.window() || runtime.devices() != Devices::all || !runtime.has(Device::cpu) || !runtime.has(Device::cuda) ||
+      options.place || workload.engine().scheduler() ||
+      options.shards.value_or(environment("YOKE_SHARDS").value_or("auto")) != "auto") {
+    return workload;
+  }
+  const auto step_time = [&](const Workload& on) {
+    return Planner(on, feed.batch(), options, trial_budget / 2).plan().expected_step_us;
+  };
+  const Workload on_gpus{Runtime(Devices::cuda), workload.record};
+  const double alone = step_time(on_gpus), decoding = feed.window()->batch_time;
+  return alone < decoding || alone < step_time(workload) + decoding ? on_gpus : workload;
+}
+
+}  // namespace
 
 EpochRunner::EpochRunner(const Workload& workload, const Feed& feed, const PlanOptions& options, double trial_budget)
-    : execution_(workload.runtime.engine(), workload.runtime.devices()), full_steps_(feed.samples() / feed.batch()) {
-  Planner planner(workload, feed.batch(), options, trial_budget);
+    : execution_(workload.runtime.engine(), workload.runtime.devices()),
+      full_steps_(feed.samples() / feed.batch()),
+      steps_per_epoch_(feed.steps_per_epoch()) {
+  const Workload planned = beside_decoding(workload, feed, options, trial_budget);
+  Planner planner(planned, feed.batch(), options, trial_budget);
   plan_ = planner.plan();
   candidates_ = planner.candidates();
   record_ = planner.record();
   full_ = planner.compile(execution_, feed.batch());
   if (feed.remainder() > 0) short_ = planner.compile(execution_, feed.remainder());
+  if (feed.window()) stream_.emplace(execution_, workload.runtime, *feed.window(), full_);
   workload.engine().profile().note("plan: " + plan_.settings());
 }
 
@@ -19,11 +43,14 @@ EpochRunner::~EpochRunner() {
   if (std::isfinite(best_step_time_)) record_.correct(plan_.expected_step_us, best_step_time_);
 }
 
-Index EpochRunner::run(Index first, Index last, const std::function<bool(Index)>& go_on) {
+Index EpochRunner::run(Index epoch, Index first, Index last, const std::function<bool(Index)>& go_on) {
   const Engine::Awake awake(execution_.engine());
   Stopwatch watch;
   Index step = first, timed_from = first;
+  const Index earlier = epoch * steps_per_epoch_;
+  if (stream_) stream_->start(earlier + first, earlier + last);
   while (step < last && !execution_.failure() && (!go_on || go_on(step))) {
+    const Index end = stream_ ? std::min(last, step + stream_->prepare(earlier + step)) : last;
     if (step == full_steps_) {
       execution_.submit(short_);
       ++step;
@@ -34,17 +61,17 @@ Index EpochRunner::run(Index first, Index last, const std::function<bool(Index)>
       timed_from = ++step;
       watch = {};
     } else {
-      const Index count = std::min<Index>(plan_.steps_per_task, std::min(last, full_steps_) - step);
+      const Index count = std::min<Index>(plan_.steps_per_task, std::min(end, full_steps_) - step);
       execution_.submit(full_, static_cast<int>(count));
       step += count;
     }
   }
   execution_.wait();
 
-  // Anything shorter mostly measures the wait at its end.
+  // Anything shorter mostly measures the wait at its end, and a stream may measure the decoding.
   constexpr Index fewest_steps = 8;
   constexpr double least_time = 5000;
-  if (step - timed_from >= fewest_steps && watch.microseconds() > least_time) {
+  if (!stream_ && step - timed_from >= fewest_steps && watch.microseconds() > least_time) {
     best_step_time_ = std::min(best_step_time_, watch.microseconds() / static_cast<double>(step - timed_from));
   }
   return step;

@@ -1,6 +1,9 @@
 #pragma once
 
+#include <optional>
+
 #include "yoke/schedulers/planner.hpp"
+#include "yoke/training/batch_stream.hpp"
 #include "yoke/training/feed.hpp"
 
 namespace yoke::detail {
@@ -18,7 +21,7 @@ class EpochRunner {
   /// Runs the steps of an epoch from `first` up to `last`, and returns where it ended. `go_on(step)` is asked before
   /// each submission, with the position that submitting has reached; once it says no, only what is in flight is
   /// finished.
-  Index run(Index first, Index last, const std::function<bool(Index step)>& go_on = nullptr);
+  Index run(Index epoch, Index first, Index last, const std::function<bool(Index step)>& go_on = nullptr);
 
   const Plan& plan() const { return plan_; }
   const std::vector<Plan>& candidates() const { return candidates_; }
@@ -26,11 +29,12 @@ class EpochRunner {
 
  private:
   Execution execution_;
-  Index full_steps_;
+  Index full_steps_, steps_per_epoch_;
   Plan plan_;
   std::vector<Plan> candidates_;
   Planner::Record record_{};
   Program full_, short_;
+  std::optional<BatchStream> stream_;
   int cold_steps_ = 3;  // the first ones make primitives, size the scratch memory and capture graphs
   double best_step_time_ = INFINITY;
 };

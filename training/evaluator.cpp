@@ -15,7 +15,7 @@ class Evaluator::State {
  public:
   State(const Model& model, const Dataset& data, const EvaluateOptions& options)
       : model_(model),
-        feed_(model, data, {.batch = options.batch, .needs_targets = false}),
+        feed_(model, data, {.batch = options.batch, .needs_targets = false, .may_stream = true}),
         step_counter_(model.runtime(), DType::i64, {1}),
         totals_(model.runtime(), DType::f64, {2}),
         runner_({model.runtime(), [this](Graph& graph) { record_step(graph); }}, feed_,
@@ -35,7 +35,7 @@ class Evaluator::State {
     const Engine::Awake awake(*model_.runtime().engine());
     totals_.write(Array(DType::f64, {2}));
     step_counter_.write(Array(DType::i64, {1}));
-    runner_.run(0, feed_.steps_per_epoch());
+    runner_.run(0, 0, feed_.steps_per_epoch());
 
     const std::vector<double> totals = totals_.values<double>();
     const double samples = feed_.has_targets() ? static_cast<double>(feed_.samples()) : NAN;

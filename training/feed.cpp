@@ -5,8 +5,10 @@
 #include <fmt/core.h>
 
 #include "yoke/codelets/augment.hpp"
+#include "yoke/runtime/engine.hpp"
 #include "yoke/runtime/error.hpp"
 #include "yoke/runtime/storage.hpp"
+#include "yoke/training/batch_stream.hpp"
 
 namespace yoke::detail {
 namespace {
@@ -15,6 +17,16 @@ namespace {
 Tensor resident(const Runtime& runtime, const Array& array) {
   return array ? Tensor(std::make_shared<Storage>(runtime.engine(), array), array.dtype(), array.shape()) : Tensor();
 }
+
+/// Whether the features would take over half of a GPU that may be used.
+bool crowds_a_gpu(const Runtime& runtime, const Array& features) {
+  const Engine& engine = *runtime.engine();
+  return allows(runtime.devices(), Device::cuda) && std::ranges::any_of(engine.kinds(), [&](const WorkerKind& kind) {
+           return kind.device == Device::cuda && features.bytes().size() > engine.memory_of(kind.workers[0]) / 2;
+         });
+}
+
+Jitter jitter_of(Augmentation augment) { return {.reach = augment.crop ? 4 : 0, .flip = augment.flip}; }
 
 std::vector<Index> without_ones(const Shape& shape) {
   std::vector<Index> extents;
@@ -105,11 +117,14 @@ Feed::Feed(const Model& model, const Dataset& data, const Options& options)
   const Runtime& runtime = model.runtime();
   const Shape given = data.features.shape().sample();
   sample_ = fitted_sample(given, model.architecture().input);
-  features_ = resident(runtime, data.features);
   if ((augment_.flip || augment_.crop) && sample_.rank() != 3) {
     throw InputError(fmt::format("augmentation needs images, but the model's input is {}, not [channels,height,width]",
                                  to_string(sample_)));
   }
+  if (options.may_stream && (data.files || crowds_a_gpu(runtime, data.features))) {
+    window_ = std::make_shared<Window>(runtime, SampleSource{data, sample_, order_, jitter_of(augment_)});
+  }
+  features_ = window_ ? window_->values : resident(runtime, data.resident().features);
 
   if (data.scaling.scale.size() != data.scaling.shift.size())
     throw InputError("the data's scale and shift differ in length");
@@ -152,13 +167,14 @@ Feed::Batch Feed::record(Graph& graph, const Tensor& step) const {
     return rows.reshaped(table.shape().sample().batched(count));
   };
   const Tensor x = graph.temporary(dtype_, inner_shape(sample_, count));
-  if (augment_.flip || augment_.crop) {
-    const Jitter jitter{.reach = augment_.crop ? 4 : 0, .flip = augment_.flip};
-    graph.call<GatherAugmented>(dtype_, features_, scale_, shift_, step, x, jitter, order);
+  if (!window_ && (augment_.flip || augment_.crop)) {
+    graph.call<GatherAugmented>(dtype_, features_, scale_, shift_, step, x, jitter_of(augment_), order);
   } else {
+    // A window's samples are already shuffled and augmented.
+    const Untimed<BatchOrder> stored{window_ ? BatchOrder{features_.shape()[0], order_.batch, offset} : order.value};
     const auto channels = static_cast<int>(sample_.rank() == 3 ? sample_[0] : 1);
     graph.call<GatherFeatures>(dtype_, features_, scale_, shift_, step, x.reshaped({count, sample_.size()}), channels,
-                               order);
+                               stored);
   }
   return {x, gather_rows(targets_), gather_rows(lengths_)};
 }

@@ -8,6 +8,8 @@
 
 namespace yoke::detail {
 
+struct Window;
+
 /// A data set on StarPU handles, in its stored type, from which codelets gather each step's batch.
 class Feed {
  public:
@@ -17,6 +19,7 @@ class Feed {
     std::uint64_t seed = 0;
     Augmentation augment;
     bool needs_targets = true;
+    bool may_stream = false;  ///< whether the caller keeps `window()` filled; if not, the features are resident
   };
 
   /// One shard of a batch, as the model's codelets take it.
@@ -37,6 +40,9 @@ class Feed {
   const Shape& sample() const { return sample_; }
   bool has_targets() const { return static_cast<bool>(targets_); }
 
+  /// What the features are gathered from if they are streamed, and otherwise null.
+  const Window* window() const { return window_.get(); }
+
   /// Overwrites the arrays that this feed was made from with others of the same types and shapes.
   void refill(const Dataset& data) const;
 
@@ -48,6 +54,7 @@ class Feed {
   Shape sample_;
   BatchOrder order_;
   Augmentation augment_;
+  std::shared_ptr<const Window> window_;
   Tensor features_, scale_, shift_, targets_, lengths_;
 };
 

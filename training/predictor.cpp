@@ -5,7 +5,6 @@
 
 #include <fmt/core.h>
 
-#include "yoke/data/recipe.hpp"
 #include "yoke/runtime/error.hpp"
 #include "yoke/training/forward_pass.hpp"
 
@@ -90,7 +89,9 @@ Predictor::Predictor(Predictor&&) noexcept = default;
 Predictor& Predictor::operator=(Predictor&&) noexcept = default;
 Predictor::~Predictor() = default;
 
-Prediction Predictor::image(const std::filesystem::path& file) const { return image(io::read_picture(file)); }
+Prediction Predictor::image(const std::filesystem::path& file) const {
+  return interpret(outputs(preprocessing().image(file)))[0];
+}
 
 Prediction Predictor::image(const Array& pixels) const { return interpret(outputs(preprocessing().image(pixels)))[0]; }
 
@@ -107,7 +108,7 @@ Array Predictor::outputs(const Dataset& data) const {
   if (data.size() == 0) throw InputError("there are no samples to predict for");
   Array all;
   for (Index first = 0; first < data.size(); first += batch) {
-    const Array part = state_->run(data.slice(first, std::min(batch, data.size() - first)));
+    const Array part = state_->run(data.slice(first, std::min(batch, data.size() - first)).resident());
     if (!all) all = Array(part.dtype(), part.shape().sample().batched(data.size()));
     std::ranges::copy(part.bytes(), all.rows(first, part.shape()[0]).bytes().begin());
   }

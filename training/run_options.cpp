@@ -32,6 +32,7 @@ void for_each_option(RunOptions& options, const Visit& visit) {
   visit("label-column", source.label_columns);
   visit("ignore-columns", source.ignore_columns);
   visit("header", source.header);
+  visit("stream", source.stream);
   visit("limit", load.limit);
   visit("validation", load.validation);
   visit("scale", load.scale);
@@ -59,6 +60,7 @@ bool names_data_file(std::string_view flag) {
 Names names_of(bool) { return {"no", "yes"}; }
 Names names_of(Split) { return {"train", "test"}; }
 Names names_of(Layout) { return {"chw", "hwc"}; }
+Names names_of(Streaming) { return {"auto", "yes", "no"}; }
 Names names_of(Scale) { return {"auto", "none", "pixels", "standard"}; }
 Names names_of(Precision) { return {"f32", "tf32", "bf16", "f64"}; }
 Names names_of(Optimizer) { return {"sgd", "adagrad", "adam", "adamw"}; }
@@ -167,6 +169,7 @@ Flags recorded_flags(const RunOptions& options) {
     if (std::string text = spell(value); !text.empty()) flags[flag] = std::move(text);
   });
   if (!is_sgd) flags.erase("momentum");
+  flags.erase("stream");  // it changes no result, and the next machine may have more memory
   return flags;
 }
 

@@ -14,7 +14,7 @@ using namespace detail;
 class Trainer::Training : public TrainingStep {
  public:
   Training(const Model& trained, const Dataset& data, const TrainOptions& chosen)
-      : TrainingStep(trained, data, chosen), runner(workload(), feed, options.plan, trial_budget) {}
+      : TrainingStep(trained, data, chosen, true), runner(workload(), feed, options.plan, trial_budget) {}
 
   EpochRunner runner;
   Index steps = 0;
@@ -39,7 +39,7 @@ EpochResult Trainer::run_epoch(const std::function<bool(Index)>& go_on) {
     throw InputError(
         fmt::format("the learning-rate schedule ends after {} epochs; raise the option 'epochs'", t.options.epochs));
   }
-  const Index reached = t.runner.run(t.steps % steps_per_epoch(), steps_per_epoch(), go_on);
+  const Index reached = t.runner.run(epoch, t.steps % steps_per_epoch(), steps_per_epoch(), go_on);
   t.steps = epoch * steps_per_epoch() + reached;
 
   const std::vector<double> totals = t.totals.values<double>();

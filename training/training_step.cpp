@@ -4,11 +4,16 @@
 
 namespace yoke::detail {
 
-TrainingStep::TrainingStep(const Model& trained, const Dataset& data, TrainOptions chosen)
+TrainingStep::TrainingStep(const Model& trained, const Dataset& data, TrainOptions chosen, bool may_stream)
     : model(trained),
       options(std::move(chosen)),
       updater(model, options),
-      feed(model, data, {options.batch, options.shuffle, options.seed, options.augment}),
+      feed(model, data,
+           {.batch = options.batch,
+            .shuffle = options.shuffle,
+            .seed = options.seed,
+            .augment = options.augment,
+            .may_stream = may_stream}),
       step_counter(model.runtime(), DType::i64, {1}),
       totals(model.runtime(), DType::f64, {2}) {}
 

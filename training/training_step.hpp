@@ -8,7 +8,7 @@ namespace yoke::detail {
 
 /// One step of training, from gathering a batch to updating the weights, and the state that it works on.
 struct TrainingStep {
-  TrainingStep(const Model& trained, const Dataset& data, TrainOptions chosen);
+  TrainingStep(const Model& trained, const Dataset& data, TrainOptions chosen, bool may_stream = false);
   TrainingStep(const TrainingStep&) = delete;
   TrainingStep& operator=(const TrainingStep&) = delete;
 

@@ -174,6 +174,18 @@ TEST(Formats, PicturesAreResizedWithATriangleFilter) {
   EXPECT_EQ(pixels_of(png(2, 1, grey, {0, 200}), {1, 4, 1}), (Numbers{0, 50, 150, 200}));
 }
 
+TEST(Formats, LargeJpegFilesShrinkAlmostAsTheFilterAloneWould) {
+  for (const int side : {64, 131, 259}) {  // decoded at a half, a quarter and an eighth
+    Numbers waves;
+    for (int i = 0; i < side * side; ++i) {
+      const double down = (i / side + 0.5) / side, across = (i % side + 0.5) / side;
+      for (int c = 0; c < 3; ++c) waves.push_back(std::round(128 + 60 * std::sin(3 * down + c) * std::cos(2 * across)));
+    }
+    EXPECT_THAT(pixels_of(jpeg(side, side, 3, waves), {3, 16, 16}),
+                near(pixels_of(png(side, side, rgb, waves), {3, 16, 16}), 4));
+  }
+}
+
 TEST(Formats, ImageFolders) {
   const auto square = [](int side, double value) { return png(side, side, grey, Numbers(side * side, value)); };
   const Folder folder({{"b/2.PNG", square(2, 30)},

@@ -129,8 +129,7 @@ TEST(ModelFile, RefusesBrokenFiles) {
   EXPECT_THAT(file("[]"), throws("an object"));
   EXPECT_THAT(file(std::string(100'000, '[')), throws("64 levels"));
   EXPECT_THAT(file("\xff\xfe{"), throws("UTF-8"));
-  EXPECT_THAT(file(model_text("[9]", R"({"type": "dense", "units": 3, "units": 4})")),
-              throws("names 'units' twice"));
+  EXPECT_THAT(file(model_text("[9]", R"({"type": "dense", "units": 3, "units": 4})")), throws("names 'units' twice"));
   std::string many_keys = "{";
   for (int key = 0; key < 100'000; ++key) many_keys += '"' + std::to_string(key) + "\": 0, ";
   EXPECT_THAT(file(many_keys), throws("more than 256 keys"));

@@ -32,6 +32,17 @@ TEST(CpuQuota, ReadsVersionOneGroups) {
   EXPECT_EQ(cpu_quota(root.path()), 2);
 }
 
+TEST(MemoryQuota, IsTheLeastOverBothVersionsOfGroups) {
+  const TemporaryFolder root;
+  root.write("proc/self/cgroup", "3:memory:/docker\n0::/jobs/one\n");
+  root.write("sys/fs/cgroup/jobs/one/memory.max", "max\n");
+  EXPECT_EQ(memory_quota(root.path()), std::nullopt);
+  root.write("sys/fs/cgroup/jobs/memory.max", "8000000000\n");
+  EXPECT_EQ(memory_quota(root.path()), 8'000'000'000);
+  root.write("sys/fs/cgroup/memory/docker/memory.limit_in_bytes", "5000000000\n");
+  EXPECT_EQ(memory_quota(root.path()), 5'000'000'000);
+}
+
 TEST(Workers, StayWithinTheAffinityMask) {
   const Environment no_gpu(Variables{{"STARPU_NCUDA", "0"}});
   cpu_set_t all, last;

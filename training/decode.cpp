@@ -1,0 +1,74 @@
+#include "yoke/training/decode.hpp"
+
+#include <algorithm>
+#include <array>
+#include <vector>
+
+#include "yoke/codelets/copy.hpp"
+#include "yoke/data/image_files.hpp"
+#include "yoke/runtime/codelet.hpp"
+#include "yoke/runtime/stopwatch.hpp"
+
+namespace yoke::detail {
+namespace {
+
+/// Moves an image [channels, height, width] as GatherAugmented does, but keeps its type and order.
+template <class T>
+void move_image(const ImageMove& move, const Shape& shape, const T* from, T* to) {
+  const Index height = shape[1], width = shape[2];
+  const Index first = std::max(-move.right, 0), last = width - std::max(move.right, 0);
+  std::fill_n(to, shape.size(), T{0});
+  for (Index row = 0; row < shape[0] * height && first < last; ++row, to += width) {
+    if (const Index from_row = row % height + move.down; from_row < 0 || from_row >= height) continue;
+    std::copy_n(from + ((row + move.down) * width + first + move.right), last - first, to + first);
+    if (move.mirrored) std::reverse(to, to + width);
+  }
+}
+
+void decode_rows(const SourceRows& rows, int threads, Out<std::uint8_t, 2> y) {
+  const BatchOrder& order = rows.source->order;
+  io::for_each_file(y.extent(0), threads, [&](Index n) {
+    const Index step = (rows.first_row + n) / order.batch, in_batch = (rows.first_row + n) % order.batch;
+    const bool is_in_epoch = step % divide_up(order.samples, order.batch) * order.batch + in_batch < order.samples;
+    if (is_in_epoch && step >= rows.first_step && step < rows.last_step) rows.source->decode(step, in_batch, &y(n, 0));
+  });
+}
+
+}  // namespace
+
+void SampleSource::decode(Index step, Index in_batch, std::uint8_t* to) const {
+  const Index n = order.sample(step, in_batch);
+  const Array values = data.files ? data.files->decode(n) : data.features.rows(n, 1);
+  visit_dtype(values.dtype(), [&]<class T>(T) {
+    if (jitter.reach == 0 && jitter.flip == 0) {
+      std::ranges::copy(values.as<T>(), reinterpret_cast<T*>(to));
+    } else {
+      move_image(ImageMove::draw(jitter, order, step, in_batch), sample, values.as<T>().data(),
+                 reinterpret_cast<T*>(to));
+    }
+  });
+}
+
+double SampleSource::time_sample() const {
+  std::vector<std::uint8_t> bytes(sample_bytes());
+  std::array<double, 5> times{};
+  for (Index step = 0; double& time : times) {
+    const Stopwatch watch;
+    decode(step++, 0, bytes.data());
+    time = watch.microseconds();
+  }
+  std::ranges::sort(times);
+  return times[times.size() / 2];
+}
+
+void DecodeSamples::cpu(CpuContext& context, Out<std::uint8_t, 2> y, Untimed<SourceRows> rows) {
+  decode_rows(rows.value, context.threads(), y);
+}
+
+void DecodeSamples::cuda(CudaContext& context, Out<std::uint8_t, 2> y, Untimed<SourceRows> rows) {
+  std::vector<std::uint8_t> bytes(y.size());
+  decode_rows(rows.value, 1, {bytes.data(), {y.extent(0), y.extent(1)}});
+  if constexpr (with_cuda) CopyBytes::cuda(context, {bytes.data(), {y.size()}}, {y.data, {y.size()}});
+}
+
+}  // namespace yoke::detail
