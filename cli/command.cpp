@@ -25,6 +25,19 @@ OptionGroup data_options() {
   return group;
 }
 
+OptionGroup training_data_options() {
+  OptionGroup data = data_options();
+  data.options.insert(data.options.end(),
+                      {{"test", "PATH", "samples to test on at the end [the test split of --data]"},
+                       {"test-labels", "PATH", "their labels, if they are in a file of their own"},
+                       {"limit", "N", "keep only the first N training samples"},
+                       {"validation", "FRACTION", "hold out this much of each class to score the model on"},
+                       {"validation-seed", "N", "for that choice [--seed]"},
+                       {"scale", "auto|none|pixels|standard", "how values are scaled [auto]"},
+                       {"no-shuffle", "", "visit the samples in their stored order"}});
+  return data;
+}
+
 OptionGroup plan_options() {
   return {"Plan",
           {{"grain", "auto|layer|step", "a task for each layer, or for a whole step [YOKE_GRAIN]"},

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 
 #include "yoke/training/inference_job.hpp"
 
@@ -10,6 +11,7 @@ namespace yoke::cli {
 struct Arguments {
   std::vector<std::string> operands;
   Flags flags;
+  std::map<std::string, std::vector<std::string>> lists;  ///< the values of the options that may be repeated
   bool json = false;
 
   /// Removes a flag and returns its value, so that the flags that are left can go to the library.
@@ -18,6 +20,7 @@ struct Arguments {
 
 struct Option {
   std::string name, value, help;  ///< `value` is empty for a switch
+  bool repeats = false;
 };
 
 struct OptionGroup {
@@ -38,6 +41,8 @@ struct Command {
 OptionGroup reading_options();
 /// --data and --labels, with `reading_options`.
 OptionGroup data_options();
+/// `data_options`, and how the samples are prepared for training.
+OptionGroup training_data_options();
 /// --grain and --shards, and what they ask for.
 OptionGroup plan_options();
 PlanOptions take_plan(Arguments& arguments);
@@ -52,6 +57,7 @@ Option model_operand();
 Option checkpoint_operand();
 
 Command train_command();
+Command search_command();
 Command eval_command();
 Command predict_command();
 Command data_command();

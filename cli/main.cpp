@@ -34,6 +34,7 @@ void declare(CLI::App& app, const Command& command) {
       CLI::Option* declared = option.value.empty() ? parser->add_flag("--" + option.name)->disable_flag_override()
                                                    : parser->add_option("--" + option.name)->type_name(option.value);
       declared->description(option.help)->group(group.title);
+      if (option.repeats) declared->take_all();
     }
   }
 }
@@ -47,12 +48,17 @@ Arguments arguments_of(const CLI::App& parser, const Command& command) {
   for (const OptionGroup& group : command.groups) {
     for (const Option& option : group.options) {
       const auto& given = parser.get_option("--" + option.name)->results();
-      if (given.size() > 1) throw InputError("--" + option.name + " is given more than once");
-      if (given.empty()) continue;
-      // The parser takes whatever follows a flag, and a script's unset variable leaves nothing there.
-      if (!option.value.empty() && (given[0].empty() || given[0].starts_with("--")))
-        throw InputError("--" + option.name + " needs a value: " + option.value);
-      arguments.flags[option.name] = option.value.empty() ? "yes" : given[0];
+      if (given.size() > 1 && !option.repeats) throw InputError("--" + option.name + " is given more than once");
+      for (const std::string& value : given) {
+        // The parser takes whatever follows a flag, and a script's unset variable leaves nothing there.
+        if (!option.value.empty() && (value.empty() || value.starts_with("--")))
+          throw InputError("--" + option.name + " needs a value: " + option.value);
+        if (option.repeats) {
+          arguments.lists[option.name].push_back(value);
+        } else {
+          arguments.flags[option.name] = option.value.empty() ? "yes" : value;
+        }
+      }
     }
   }
   return arguments;
@@ -70,8 +76,9 @@ Arguments arguments_of(const CLI::App& parser, const Command& command) {
 }
 
 void run(int argc, char** argv) {
-  const std::vector commands{train_command(),     eval_command(),  predict_command(), data_command(), devices_command(),
-                             calibrate_command(), audit_command(), explain_command(), sweep_command()};
+  const std::vector commands{train_command(),   search_command(),  eval_command(),      predict_command(),
+                             data_command(),    devices_command(), calibrate_command(), audit_command(),
+                             explain_command(), sweep_command()};
   CLI::App app("Trains neural networks on CPU cores and GPUs together.", "yoke");
   app.footer(overview)->allow_extras()->require_subcommand(0, 1);
   app.get_formatter()->column_width(38);

@@ -14,21 +14,31 @@ ProgressBar::ProgressBar(const Console& console)
     : console_(console), on_terminal_(isatty(fileno(console.stream())) != 0 && detail::environment("TERM") != "dumb") {}
 
 void ProgressBar::update(const Progress& progress) {
-  if (!first_step_) {
-    first_step_ = progress.step;
+  const double steps = progress.steps_per_epoch, done = progress.step / steps * progress.samples;
+  if (!is_due(done)) return;
+  show(fmt::format("epoch {}/{}", progress.step / progress.steps_per_epoch + 1, progress.epochs),
+       progress.step % progress.steps_per_epoch / steps, done,
+       static_cast<double>(progress.epochs) * progress.samples - done);
+}
+
+void ProgressBar::update(const SearchListener::Progress& progress) {
+  const auto [ended, trials, done, left] = progress;
+  if (is_due(done)) show(fmt::format("trials {}/{}", ended, trials), done / (done + left), done, left);
+}
+
+bool ProgressBar::is_due(double samples_done) {
+  if (!samples_at_start_) {
+    samples_at_start_ = samples_done;
     since_start_ = since_shown_ = {};
   }
-  if (progress.step == *first_step_ || since_shown_.seconds() < (on_terminal_ ? 0.1 : 30)) return;
-  since_shown_ = {};
+  return samples_done > *samples_at_start_ && since_shown_.seconds() >= (on_terminal_ ? 0.1 : 30);
+}
 
-  const double steps = progress.steps_per_epoch,
-               steps_per_second = (progress.step - *first_step_) / since_start_.seconds();
-  const double fraction = progress.step % progress.steps_per_epoch / steps;
-  const std::string position =
-      fmt::format("epoch {}/{}", progress.step / progress.steps_per_epoch + 1, progress.epochs);
+void ProgressBar::show(const std::string& position, double fraction, double samples_done, double samples_left) {
+  since_shown_ = {};
+  const double rate = (samples_done - *samples_at_start_) / since_start_.seconds();
   const std::string pace =
-      fmt::format("{:3.0f}%, {:.0f} samples/s, {} left", 100 * fraction, steps_per_second * progress.samples / steps,
-                  format_seconds((progress.epochs * steps - progress.step) / steps_per_second));
+      fmt::format("{:3.0f}%, {:.0f} samples/s, {} left", 100 * fraction, rate, format_seconds(samples_left / rate));
   on_terminal_ ? draw(position, fraction, pace) : console_.say(position + " " + pace);
 }
 

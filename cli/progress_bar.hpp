@@ -2,6 +2,7 @@
 
 #include "console.hpp"
 #include "yoke/runtime/stopwatch.hpp"
+#include "yoke/training/search_job.hpp"
 #include "yoke/training/training_job.hpp"
 
 namespace yoke::cli {
@@ -16,15 +17,18 @@ class ProgressBar {
   ~ProgressBar() { clear(); }
 
   void update(const Progress& progress);
+  void update(const SearchListener::Progress& progress);
   /// Makes room for another line.
   void clear();
 
  private:
+  bool is_due(double samples_done);
+  void show(const std::string& position, double fraction, double samples_done, double samples_left);
   void draw(const std::string& position, double fraction, const std::string& pace);
 
   const Console& console_;
   bool on_terminal_, is_drawn_ = false;
-  std::optional<Index> first_step_;
+  std::optional<double> samples_at_start_;
   detail::Stopwatch since_start_, since_shown_;
 };
 

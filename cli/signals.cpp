@@ -43,6 +43,11 @@ void defer_signals(bool defer) {
   if (deferred.exchange(defer) != defer) std::signal(SIGPIPE, defer ? SIG_IGN : SIG_DFL);
 }
 
+bool release_signals() {
+  if (status == 0) defer_signals(false);
+  return status == 0;
+}
+
 int signal_status() { return status; }
 
 }  // namespace yoke::cli

@@ -107,10 +107,7 @@ void run(const Arguments& arguments) {
     bar.clear();
     console.say(epoch_line(epoch, progress));
   };
-  listener.after_training = [] {
-    if (signal_status() == 0) defer_signals(false);
-    return signal_status() == 0;
-  };
+  listener.after_training = release_signals;
   const TrainingReport report = train(job, listener);
   bar.clear();
   print_summary(console, job, report);
@@ -120,14 +117,6 @@ void run(const Arguments& arguments) {
 }  // namespace
 
 Command train_command() {
-  OptionGroup data = data_options();
-  data.options.insert(data.options.end(),
-                      {{"test", "PATH", "samples to test on at the end [the test split of --data]"},
-                       {"test-labels", "PATH", "their labels, if they are in a file of their own"},
-                       {"limit", "N", "keep only the first N training samples"},
-                       {"validation", "FRACTION", "hold out this much of each class, and score it after each epoch"},
-                       {"scale", "auto|none|pixels|standard", "how values are scaled [auto]"},
-                       {"no-shuffle", "", "visit the samples in their stored order"}});
   const OptionGroup saving{"Checkpoints",
                            {{"init", "WEIGHTS", "start from a checkpoint's or PyTorch's safetensors weights"},
                             {"out", "CHECKPOINT", "save here after every epoch, and on Ctrl-C"},
@@ -136,7 +125,7 @@ Command train_command() {
   return {"train",
           "Train a model on your data",
           {model_operand()},
-          {data, training_options(), saving, plan_options()},
+          {training_data_options(), training_options(), saving, plan_options()},
           R"(  yoke train cnn.json --data photos/ --validation 0.1 --augment flip,crop --out cnn.safetensors
   yoke train mlp.json --data table.csv --label-column species --epochs 50 --out mlp.safetensors
   yoke train mlp.json --data table.csv --epochs 80 --out mlp.safetensors --resume

@@ -4,6 +4,8 @@
 
 #include <oneapi/dnnl/dnnl.hpp>
 
+#include "yoke/codelets/conv2d_sparse.hpp"
+
 namespace yoke::detail {
 namespace {
 
@@ -168,6 +170,7 @@ bool library_forward(CpuContext& context, const Convolution& conv, const float* 
 }
 
 bool library_backward(CpuContext& context, const Convolution& conv, const ConvolutionGradients<float>& g) {
+  if (sparse_backward(context, conv, g)) return true;
   return (!g.dx || run(context, conv, backward_data, g.dx, g.w, g.dy)) &&
          (!g.dw || run(context, conv, backward_weights, g.x, g.dw, g.dy));
 }

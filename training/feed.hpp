@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+
 #include "yoke/codelets/gather.hpp"
 #include "yoke/data/dataset.hpp"
 #include "yoke/layers/model.hpp"
@@ -42,6 +44,13 @@ class Feed {
 
   /// What the features are gathered from if they are streamed, and otherwise null.
   const Window* window() const { return window_.get(); }
+
+  /// The same handles, visited in other batches and another order.
+  Feed reordered(Index batch, std::uint64_t seed) const {
+    Feed other = *this;
+    other.order_ = {samples(), std::min(batch, samples()), 0, seed, order_.shuffle};
+    return other;
+  }
 
   /// Overwrites the arrays that this feed was made from with others of the same types and shapes.
   void refill(const Dataset& data) const;

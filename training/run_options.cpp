@@ -35,6 +35,7 @@ void for_each_option(RunOptions& options, const Visit& visit) {
   visit("stream", source.stream);
   visit("limit", load.limit);
   visit("validation", load.validation);
+  visit("validation-seed", load.seed);
   visit("scale", load.scale);
   visit("init", init);
   visit("dtype", precision);
@@ -151,12 +152,17 @@ RunOptions parse_flags(const Flags& flags) {
     if (std::ranges::count(known, flag) == 0)
       throw InputError(fmt::format("there is no option '{}'; {}", flag, suggestion(flag, known)));
   }
-  options.load.seed = options.train.seed;
+  if (!flags.contains("validation-seed")) options.load.seed = options.train.seed;
   return options;
 }
 
 void require_data(const RunOptions& options) {
   if (options.source.path.empty()) throw InputError("--data is required: a file, a folder or synthetic:N");
+}
+
+void require_holdout(const Flags& given, const RunOptions& options) {
+  if (given.contains("validation-seed") && options.load.validation == 0)
+    throw InputError("--validation-seed needs --validation");
 }
 
 Flags recorded_flags(const RunOptions& options) {
@@ -170,6 +176,7 @@ Flags recorded_flags(const RunOptions& options) {
   });
   if (!is_sgd) flags.erase("momentum");
   flags.erase("stream");  // it changes no result, and the next machine may have more memory
+  if (full.load.seed == full.train.seed) flags.erase("validation-seed");
   return flags;
 }
 

@@ -26,6 +26,8 @@ RunOptions parse_flags(const Flags& flags);
 
 /// Throws InputError unless the options say where the data is.
 void require_data(const RunOptions& options);
+/// Throws InputError if a `given` flag chooses the validation samples, and the options hold none out.
+void require_holdout(const Flags& given, const RunOptions& options);
 
 /// What a checkpoint records: every flag that has a value, defaults included, each in one spelling.
 Flags recorded_flags(const RunOptions& options);

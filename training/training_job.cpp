@@ -2,10 +2,9 @@
 
 #include <fmt/core.h>
 
-#include "yoke/data/output_file.hpp"
-#include "yoke/data/stream.hpp"
 #include "yoke/runtime/error.hpp"
 #include "yoke/runtime/stopwatch.hpp"
+#include "yoke/training/job_files.hpp"
 #include "yoke/training/resume.hpp"
 
 namespace yoke {
@@ -15,34 +14,16 @@ using namespace detail;
 namespace fs = std::filesystem;
 using IfExists = TrainingJob::IfExists;
 
-/// Runs `action`, putting `context` before the message of its InputError.
-template <class Action>
-auto explained(const std::string& context, const Action& action) {
-  try {
-    return action();
-  } catch (const InputError& error) {
-    io::refuse(context, error.what());
-  }
-}
-
 /// The checkpoint to go on from, if there is one.
 std::optional<Checkpoint> open_output(const TrainingJob& job) {
   if (job.out.empty()) {
     if (job.if_exists == IfExists::refuse) return std::nullopt;
     throw InputError(fmt::format("--{} needs --out", job.if_exists == IfExists::resume ? "resume" : "overwrite"));
   }
-  std::error_code ignored;
-  const fs::file_status status = fs::status(job.out, ignored);
-  if (fs::exists(status) && !fs::is_regular_file(status)) {
-    throw InputError(fmt::format("--out {} is {}; name a file, such as model.safetensors", job.out.string(),
-                                 fs::is_directory(status) ? "a folder" : "a device or a pipe"));
-  }
-  if (fs::exists(status) && job.if_exists == IfExists::refuse) {
-    throw InputError(
-        fmt::format("{} exists; add --resume to go on from it, or --overwrite to replace it", job.out.string()));
-  }
-  io::prepare_to_write(job.out);
-  if (!fs::exists(status) || job.if_exists == IfExists::overwrite) return std::nullopt;
+  const bool may_exist = job.if_exists != IfExists::refuse;
+  const bool exists =
+      prepare_output(job.out, may_exist ? "" : "add --resume to go on from it, or --overwrite to replace it");
+  if (!exists || job.if_exists == IfExists::overwrite) return std::nullopt;
   return read_checkpoint(job.out);
 }
 
@@ -70,6 +51,7 @@ struct Inputs {
     require_data(options);
     if (job.flags.contains("momentum") && options.train.optimizer != Optimizer::sgd)
       throw InputError("--momentum applies only to --optimizer sgd");
+    require_holdout(job.flags, options);
     options.train.plan = job.plan;
 
     if (earlier) {

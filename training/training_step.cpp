@@ -1,19 +1,26 @@
 #include "yoke/training/training_step.hpp"
 
+#include <utility>
+
 #include "yoke/layers/loss.hpp"
 
 namespace yoke::detail {
 
-TrainingStep::TrainingStep(const Model& trained, const Dataset& data, TrainOptions chosen, bool may_stream)
-    : model(trained),
+TrainingStep::TrainingStep(const Model& trained, const Dataset& data, const TrainOptions& chosen, bool may_stream)
+    : TrainingStep(trained,
+                   Feed(trained, data,
+                        {.batch = chosen.batch,
+                         .shuffle = chosen.shuffle,
+                         .seed = chosen.seed,
+                         .augment = chosen.augment,
+                         .may_stream = may_stream}),
+                   chosen) {}
+
+TrainingStep::TrainingStep(Model trained, Feed samples, TrainOptions chosen)
+    : model(std::move(trained)),
       options(std::move(chosen)),
       updater(model, options),
-      feed(model, data,
-           {.batch = options.batch,
-            .shuffle = options.shuffle,
-            .seed = options.seed,
-            .augment = options.augment,
-            .may_stream = may_stream}),
+      feed(std::move(samples)),
       step_counter(model.runtime(), DType::i64, {1}),
       totals(model.runtime(), DType::f64, {2}) {}
 

@@ -8,7 +8,9 @@ namespace yoke::detail {
 
 /// One step of training, from gathering a batch to updating the weights, and the state that it works on.
 struct TrainingStep {
-  TrainingStep(const Model& trained, const Dataset& data, TrainOptions chosen, bool may_stream = false);
+  TrainingStep(const Model& trained, const Dataset& data, const TrainOptions& chosen, bool may_stream = false);
+  /// On samples that other trainings may read too.
+  TrainingStep(Model trained, Feed samples, TrainOptions chosen);
   TrainingStep(const TrainingStep&) = delete;
   TrainingStep& operator=(const TrainingStep&) = delete;
 

@@ -14,19 +14,19 @@ YOKE_TEST_ON_EACH_DEVICE(ImageCodelets);
 TEST_P(ImageCodelets, MaxPoolTakesTheFirstOfEquals) {
   for (const Window& window : {Window{{2, 2}, {2, 2}}, {{3, 1, 1}, {2, 3, 1}}, {{1, 3}, {5, 2, 2}}, {{7, 1}, {9, 1}}}) {
     for (const bool relu : {false, true}) {
-      const Shape x_shape{2, 7, 9, 19}, y_shape{2, window.y.outputs(7), window.x.outputs(9), 19};
+      const Shape x_shape{2, 7, 9, 31}, y_shape{2, window.y.outputs(7), window.x.outputs(9), 31};
       Values x = random_values(x_shape.size(), 1);
       for (double& value : x) value = std::round(value * 3);
       const Values dy = random_values(y_shape.size(), 2);
       Values y(dy.size(), -INFINITY), dx(x.size());
       for (Index out = 0; out < std::ssize(y); ++out) {
-        const Index pixel = out / 19, i = pixel / y_shape[2] % y_shape[1], j = pixel % y_shape[2],
+        const Index pixel = out / 31, i = pixel / y_shape[2] % y_shape[1], j = pixel % y_shape[2],
                     n = pixel / y_shape[2] / y_shape[1];
         const Index top = i * window.y.stride - window.y.padding, left = j * window.x.stride - window.x.padding;
         Index chosen = 0;
         for (Index row = std::max<Index>(top, 0); row < std::min<Index>(top + window.y.size, 7); ++row) {
           for (Index column = std::max<Index>(left, 0); column < std::min<Index>(left + window.x.size, 9); ++column) {
-            const Index in = ((n * 7 + row) * 9 + column) * 19 + out % 19;
+            const Index in = ((n * 7 + row) * 9 + column) * 31 + out % 31;
             if (x[in] > y[out]) y[out] = x[chosen = in];
           }
         }

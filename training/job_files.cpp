@@ -1,0 +1,23 @@
+#include "yoke/training/job_files.hpp"
+
+#include <fmt/core.h>
+
+#include "yoke/data/output_file.hpp"
+
+namespace yoke::detail {
+
+namespace fs = std::filesystem;
+
+bool prepare_output(const fs::path& out, std::string_view remedy) {
+  std::error_code ignored;
+  const fs::file_status status = fs::status(out, ignored);
+  if (fs::exists(status) && !fs::is_regular_file(status)) {
+    throw InputError(fmt::format("--out {} is {}; name a file, such as model.safetensors", out.string(),
+                                 fs::is_directory(status) ? "a folder" : "a device or a pipe"));
+  }
+  if (fs::exists(status) && !remedy.empty()) throw InputError(fmt::format("{} exists; {}", out.string(), remedy));
+  io::prepare_to_write(out);
+  return fs::exists(status);
+}
+
+}  // namespace yoke::detail

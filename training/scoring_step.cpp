@@ -1,0 +1,31 @@
+#include "yoke/training/scoring_step.hpp"
+
+#include <utility>
+
+#include "yoke/codelets/tally.hpp"
+#include "yoke/layers/loss.hpp"
+
+namespace yoke::detail {
+
+ScoringStep::ScoringStep(Model scored, Feed samples)
+    : model(std::move(scored)),
+      feed(std::move(samples)),
+      step_counter(model.runtime(), DType::i64, {1}),
+      totals(model.runtime(), DType::f64, {2}) {}
+
+void ScoringStep::record(Graph& graph) const {
+  const Loss loss = model.architecture().loss;
+  Tensor score;
+  for (int shard = 0; shard < graph.shards(); ++shard) {
+    graph.select(shard);
+    const Feed::Batch batch = feed.record(graph, step_counter);
+    Recorder recorder(graph, {model.precision(), false, feed.sample()[0], 0, step_counter, batch.lengths});
+    const Tensor logits = recorder.record(layers_before_loss(model.nodes(), loss), batch.x, false).y;
+    score = record_loss(graph, loss, logits, batch.targets, false).score;
+  }
+  graph.select(Graph::whole_batch);
+  graph.label("tally");
+  graph.call<Tally>(score, totals, step_counter, Tensor(), Untimed<RateSchedule>{});
+}
+
+}  // namespace yoke::detail

@@ -1,0 +1,227 @@
+#include "yoke/training/search_job.hpp"
+
+#include <algorithm>
+#include <chrono>
+#include <cmath>
+#include <list>
+#include <thread>
+#include <tuple>
+#include <utility>
+
+#include <fmt/core.h>
+
+#include "yoke/runtime/error.hpp"
+#include "yoke/runtime/scoped_variables.hpp"
+#include "yoke/runtime/stopwatch.hpp"
+#include "yoke/training/checkpoint.hpp"
+#include "yoke/training/job_files.hpp"
+#include "yoke/training/trial_run.hpp"
+
+namespace yoke {
+namespace {
+
+using namespace detail;
+
+/// A small model's kernels use a fraction of a GPU, so several trials run on it side by side.
+Runtime runtime_with_streams() {
+  ScopedVariables variables;
+  variables.set_default("STARPU_NWORKER_PER_CUDA", "8");
+  // Beyond CUDA's default of eight queues, a copy would wait behind another stream's kernels.
+  variables.set_default("CUDA_DEVICE_MAX_CONNECTIONS", "32");
+  return Runtime();
+}
+
+/// All trials hold out the same samples, whatever their seeds.
+Flags with_one_holdout(const SearchJob& job) {
+  Flags flags = job.flags;
+  if (std::ranges::count(job.grid, "seed", &GridAxis::flag) && parse_flags(flags).load.validation > 0)
+    flags.emplace("validation-seed", "0");
+  return flags;
+}
+
+/// Finished trials come first: by validation accuracy and then loss, or without validation by training loss.
+bool ranks_higher(const Trial& a, const Trial& b) {
+  const auto key = [](const Trial& trial) {
+    if (trial.status != Trial::Status::finished) return std::tuple(true, 0.0, 0.0, trial.number);
+    const Scores scores = trial.validation.value_or(Scores{.loss = trial.loss});
+    return std::tuple(false, std::isnan(scores.accuracy) ? 0 : -scores.accuracy, scores.loss, trial.number);
+  };
+  return key(a) < key(b);
+}
+
+/// Everything that is settled before StarPU starts.
+struct Inputs {
+  explicit Inputs(const SearchJob& job)
+      : grid(job.grid, with_one_holdout(job)), first(grid.options(0)), architecture(read_model_file(job.model_file)) {
+    require_data(first);
+    require_holdout(job.flags, first);
+    if (job.overwrite && job.out.empty()) throw InputError("--overwrite needs --out");
+    if (!job.out.empty()) prepare_output(job.out, job.overwrite ? "" : "add --overwrite to replace it");
+    if (!first.init.empty()) first_weights = read_weights(first.init);
+    data = load_training(first.source, spec_of(architecture), first.load);
+  }
+
+  Grid grid;
+  RunOptions first;
+  Architecture architecture;
+  std::optional<StateDict> first_weights;
+  std::optional<TrainingData> data;
+};
+
+class SearchRun {
+ public:
+  SearchRun(const SearchJob& job, const SearchListener& listener, const Inputs& inputs)
+      : job_(job),
+        listener_(listener),
+        inputs_(inputs),
+        grid_(inputs.grid),
+        data_(*inputs.data),
+        runtime_(runtime_with_streams()),
+        example_(first_model(0)),
+        grounds_(example_, data_, inputs.first.train, grid_.size()) {
+    for (Index number = 0; number < grid_.size(); ++number) {
+      const TrainOptions options = grid_.options(number).train;
+      explained("the trial " + grid_.describe(number), [&] { return Updater(example_, options); });
+      samples_left_ += samples_of(options);
+    }
+    for (Index number = 0; number < grid_.size(); ++number) grounds_.plans_for(grid_.options(number).train);
+    // Trials that start together end together, so even waves leave no last wave that is too small for the machine.
+    width_ = divide_up(grid_.size(), divide_up(grid_.size(), grounds_.capacity()));
+    announce();
+  }
+
+  SearchReport run() {
+    train();
+    if (has_unsaved_best_) save();
+    std::ranges::sort(report_.trials, ranks_higher);
+    const bool regresses = inputs_.architecture.target_kind() == TargetKind::regress;
+    report_.ranked_by = data_.validation.size() == 0 ? "training loss"
+                        : regresses                  ? "validation loss"
+                                                     : "validation accuracy";
+    report_.planned = grid_.size();
+    report_.workers = runtime_.workers();
+    report_.emulated = runtime_.emulated();
+    const bool may_test = !listener_.after_training || listener_.after_training();
+    if (may_test && best_ && !report_.stopped && data_.test.size() > 0) {
+      const Index batch = grid_.options(best_->trial().number).train.batch;
+      report_.test = score(evaluate(best_->model(), data_.test, {batch}), data_.test, data_.preprocessing);
+    }
+    return std::move(report_);
+  }
+
+ private:
+  Model first_model(Index number) const {
+    const RunOptions options = grid_.options(number);
+    Model model(runtime_, inputs_.architecture, {options.precision, options.train.seed});
+    if (inputs_.first_weights) explained(options.init.string(), [&] { model.load_state_dict(*inputs_.first_weights); });
+    return model;
+  }
+
+  double samples_of(const TrainOptions& options) const {
+    return static_cast<double>(options.epochs) * static_cast<double>(data_.train.size());
+  }
+
+  void announce() const {
+    Notes notes{
+        {fmt::format("model: {} parameters, in {}", example_.parameter_count(), to_string(example_.precision())),
+         fmt::format("trials: {}, {} at a time", grid_.size(), width_)}};
+    if (data_.validation.size() == 0)
+      notes.warnings.emplace_back("training loss rewards overfitting; add --validation 0.1 to rank on unseen samples");
+    if (job_.out.empty())
+      notes.warnings.emplace_back("nothing will be saved; add --out model.safetensors to keep the best model");
+    if (listener_.notes) listener_.notes(notes);
+  }
+
+  void train() {
+    constexpr double seconds_between_saves = 10;
+    const Engine::Awake awake(*runtime_.engine());
+    const Index moved_before = runtime_.counters().bytes_moved;
+    const Stopwatch watch;
+    while (std::ssize(report_.trials) < grid_.size()) {
+      report_.stopped = listener_.go_on && !listener_.go_on(progress());
+      if (report_.stopped) break;
+      // Starting them one by one keeps the others fed meanwhile.
+      const bool has_room = std::ssize(running_) < width_ && started_ < grid_.size();
+      has_room ? start(started_++) : std::this_thread::sleep_for(std::chrono::milliseconds(1));
+      for (auto run = running_.begin(); run != running_.end();) {
+        if ((*run)->advance()) {
+          ++run;
+        } else {
+          retire(std::move(*run));
+          run = running_.erase(run);
+        }
+      }
+      if (has_unsaved_best_ && since_saved_.seconds() > seconds_between_saves) save();
+    }
+    for (const auto& run : running_) run->abandon();
+    for (auto& run : std::exchange(running_, {})) retire(std::move(run));
+    report_.train_seconds = watch.seconds();
+    report_.bytes_moved = runtime_.counters().bytes_moved - moved_before;
+  }
+
+  SearchListener::Progress progress() const {
+    double running = 0;
+    for (const auto& run : running_) running += run->samples_submitted();
+    return {std::ssize(report_.trials), grid_.size(), samples_done_ + running, samples_left_ - running};
+  }
+
+  void start(Index number) {
+    running_.push_back(std::make_unique<TrialRun>(Trial{number, grid_.settings(number)}, first_model(number),
+                                                  grid_.options(number).train, grounds_));
+  }
+
+  void retire(std::unique_ptr<TrialRun> run) {
+    const Trial& trial = report_.trials.emplace_back(run->trial());
+    const Placement placement = run->placement();
+    report_.cpu_tasks += placement.tasks_on("cpu");
+    report_.cuda_tasks += placement.tasks_on("cuda");
+    report_.steps += run->steps_submitted();
+    samples_done_ += run->samples_submitted();
+    samples_left_ -= samples_of(grid_.options(trial.number).train);
+    if (trial.status != Trial::Status::finished) return;
+    if (listener_.after_trial) listener_.after_trial(trial, run->model());
+    if (best_ && !ranks_higher(trial, best_->trial())) return;
+    best_ = std::move(run);
+    has_unsaved_best_ = !job_.out.empty();
+  }
+
+  void save() {
+    const RunOptions options = grid_.options(best_->trial().number);
+    write_checkpoint(job_.out,
+                     {inputs_.architecture, data_.preprocessing, best_->model().state_dict(), options.precision,
+                      Checkpoint::Run{best_->state(), recorded_flags(options), data_.train.size(), data_.fingerprint}});
+    has_unsaved_best_ = false;
+    since_saved_ = {};
+  }
+
+  const SearchJob& job_;
+  const SearchListener& listener_;
+  const Inputs& inputs_;
+  const Grid& grid_;
+  const TrainingData& data_;
+  Runtime runtime_;
+  Model example_;
+  TrialGrounds grounds_;
+  Index width_ = 0, started_ = 0;
+  double samples_done_ = 0, samples_left_ = 0;  // not counting what the running trials have done
+  std::list<std::unique_ptr<TrialRun>> running_;
+  std::unique_ptr<TrialRun> best_;
+  bool has_unsaved_best_ = false;
+  Stopwatch since_saved_;
+  SearchReport report_;
+};
+
+}  // namespace
+
+SearchReport search(const SearchJob& job, const SearchListener& listener) {
+  const Stopwatch watch;
+  const Inputs inputs(job);
+  if (listener.notes) listener.notes(inputs.data->notes);
+  SearchRun run(job, listener, inputs);
+  const double startup_seconds = watch.seconds();
+  SearchReport report = run.run();
+  report.startup_seconds = startup_seconds;
+  return report;
+}
+
+}  // namespace yoke

@@ -1,0 +1,21 @@
+#pragma once
+
+#include "yoke/training/run_options.hpp"
+#include "yoke/training/scores.hpp"
+
+namespace yoke {
+
+/// One training of a search.
+struct Trial {
+  enum class Status { finished, stopped, diverged, failed };
+
+  Index number = 0;  ///< its place in the grid, from 0
+  Flags settings;    ///< the values that it takes from the grid
+  Status status = Status::stopped;
+  std::string reason;                 ///< why it diverged or failed
+  int epochs = 0;                     ///< those that ended with a finite loss
+  double loss = NAN, accuracy = NAN;  ///< the running figures of the last of them
+  std::optional<Scores> validation;   ///< the loss and accuracy of the final weights
+};
+
+}  // namespace yoke

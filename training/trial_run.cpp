@@ -1,0 +1,195 @@
+#include "yoke/training/trial_run.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include <fmt/core.h>
+
+#include "yoke/runtime/error.hpp"
+#include "yoke/runtime/host_futures.hpp"
+#include "yoke/training/checkpoint.hpp"
+
+namespace yoke::detail {
+namespace {
+
+/// A trial is submitted in legs of about this many microseconds on its fastest worker.
+const double leg_time = parse_number<double>(environment("YOKE_LEG").value_or("4000")).value();
+
+}  // namespace
+
+TrialGrounds::TrialGrounds(const Model& example, const TrainingData& data, const TrainOptions& options, Index trials)
+    : example_(example),
+      training_(example, data.train, {options.batch, options.shuffle, options.seed, options.augment}),
+      fills_cores_(2 * trials > std::ranges::count(example.runtime().workers(), Device::cpu, &Worker::device)) {
+  if (data.validation.size() > 0) validation_.emplace(example, data.validation, Feed::Options{options.batch});
+}
+
+TrialGrounds::Plans& TrialGrounds::plans_for(const TrainOptions& options) {
+  constexpr double training_budget = 900'000, validation_budget = 100'000;
+  Plans& plans = plans_[{options.batch, options.optimizer, options.momentum != 0, options.clip_norm.has_value()}];
+  if (plans.training) return plans;
+
+  // Whole batches need no sums between workers, so they are cut only if cores would otherwise be idle.
+  const std::string shards = fills_cores_ ? "1" : "auto", forced = environment("YOKE_SHARDS").value_or("auto");
+  const TrainingStep step(example_, training_feed(options), options);
+  plans.training.emplace(step.workload(), step.feed.batch(), step.feed.remainder(),
+                         PlanOptions{.shards = forced == "auto" ? shards : forced}, training_budget);
+  if (const auto feed = validation_feed(options)) {
+    const ScoringStep scoring(example_, *feed);
+    plans.validation.emplace(scoring.workload(), feed->batch(), feed->remainder(), PlanOptions{.shards = shards},
+                             validation_budget);
+  }
+  return plans;
+}
+
+Feed TrialGrounds::training_feed(const TrainOptions& options) const {
+  return training_.reordered(options.batch, options.seed);
+}
+
+std::optional<Feed> TrialGrounds::validation_feed(const TrainOptions& options) const {
+  return validation_ ? std::optional(validation_->reordered(options.batch, 0)) : std::nullopt;
+}
+
+Index TrialGrounds::capacity() const {
+  // With a few trials for each worker, the next one's weights arrive while it runs another.
+  constexpr std::size_t trials_per_worker = 4;
+  const Engine& engine = *example_.runtime().engine();
+  std::size_t memory = engine.host_memory(), each = 1;
+  for (int worker = 0; worker < std::ssize(engine.workers()); ++worker)
+    memory = std::min(memory, engine.memory_of(worker));
+  for (const auto& [shape, plans] : plans_) each = std::max(each, plans.training->own_bytes());
+  return static_cast<Index>(std::clamp<std::size_t>(memory / 4 / each, 1, trials_per_worker * engine.workers().size()));
+}
+
+TrialRun::TrialRun(Trial trial, const Model& model, const TrainOptions& options, TrialGrounds& grounds)
+    : trial_(std::move(trial)),
+      training_(model, grounds.training_feed(options), options),
+      execution_(model.runtime().engine(), model.runtime().devices()) {
+  TrialGrounds::Plans& plans = grounds.plans_for(options);
+  add_pass(training_, *plans.training, options.epochs);
+  if (plans.validation) add_pass(validation_.emplace(model, *grounds.validation_feed(options)), *plans.validation, 1);
+}
+
+template <class Step>
+void TrialRun::add_pass(const Step& step, SharedPlan& plan, int epochs) {
+  const Feed& feed = step.feed;
+  const Workload workload = step.workload();
+  passes_.push_back(
+      {.step_counter = step.step_counter,
+       .totals = step.totals,
+       .samples = feed.samples(),
+       .batch = feed.batch(),
+       .steps_per_epoch = feed.steps_per_epoch(),
+       .last_step = epochs * feed.steps_per_epoch(),
+       .steps_per_leg = std::lround(std::clamp(leg_time / plan.plan().expected_step_us, 1.0, 1000.0)),
+       .full = plan.compile(workload, execution_, feed.batch()),
+       .short_last = feed.remainder() > 0 ? plan.compile(workload, execution_, feed.remainder()) : Program()});
+}
+
+bool TrialRun::advance() {
+  constexpr std::size_t legs_in_flight = 2;  // the second is ready the moment that the first ends
+  note_epochs();
+  while (!legs_.empty() && is_ready(legs_.front())) legs_.pop_front();
+  const bool goes_on = !has_ended_early_ && !execution_.failure();
+  for (Pass& pass : passes_) {
+    while (goes_on && pass.step < pass.last_step && legs_.size() < legs_in_flight) submit_leg(pass);
+  }
+
+  const auto is_read = [](const Pass& pass) { return pass.epoch_totals.empty() || is_ready(pass.epoch_totals.back()); };
+  if (!legs_.empty() || !std::ranges::all_of(passes_, is_read) ||
+      !std::ranges::all_of(final_weights_, [](const auto& named) { return is_ready(named.second); })) {
+    return true;
+  }
+  conclude();
+  return false;
+}
+
+void TrialRun::submit_leg(Pass& pass) {
+  // An execution blocks its submitter at 512 tasks.
+  constexpr std::size_t most_tasks = 128;
+  const Index full_steps = pass.samples / pass.batch, end = std::min(pass.step + pass.steps_per_leg, pass.last_step);
+  for (std::size_t tasks = 0; pass.step < end && tasks < most_tasks;) {
+    const Index in_epoch = pass.step % pass.steps_per_epoch;
+    const Program& program = in_epoch < full_steps ? pass.full : pass.short_last;
+    const bool can_repeat = in_epoch < full_steps && program.tasks.size() == 1;
+    // An epoch is cut into even tasks, so that its last is not a stub.
+    const Index left = full_steps - in_epoch;
+    const Index count = can_repeat ? divide_up(left, divide_up(left, pass.steps_per_leg)) : 1;
+    execution_.submit(program, static_cast<int>(count));
+    tasks += program.tasks.size();
+    pass.step += count;
+    if (pass.step % pass.steps_per_epoch == 0) pass.epoch_totals.push_back(take_later(pass.totals));
+  }
+  legs_.push_back(when_written(pass.step_counter));
+  if (&pass != &passes_[0] || pass.step < pass.last_step) return;
+
+  // No loss scores the last update, so only the weights can show that it went wrong.
+  for_each_node(model().nodes(), [&](const LayerNode& node) {
+    for (const Slot& slot : node.slots) final_weights_[node.path + "." + slot.name] = read_later(slot.tensor);
+  });
+}
+
+void TrialRun::note_epochs() {
+  auto& totals = passes_[0].epoch_totals;
+  for (; !totals.empty() && is_ready(totals.front()); totals.pop_front()) {
+    const Scores scores = mean_of(totals.front().get(), passes_[0]);
+    if (has_ended_early_ || execution_.failure()) continue;
+    if (std::isfinite(scores.loss)) {
+      ++trial_.epochs;
+      trial_.loss = scores.loss;
+      trial_.accuracy = scores.accuracy;
+    } else {
+      end_as(Trial::Status::diverged, fmt::format("the loss became {} in epoch {}",
+                                                  std::isnan(scores.loss) ? "NaN" : "infinite", trial_.epochs + 1));
+    }
+  }
+}
+
+void TrialRun::conclude() {
+  note_epochs();
+  if (has_ended_early_) return;
+  try {
+    execution_.wait();
+  } catch (const std::exception& error) {
+    return end_as(Trial::Status::failed, error.what());
+  }
+  StateDict weights;
+  for (auto& [name, values] : final_weights_) weights[name] = values.get();
+  final_weights_.clear();
+  if (const auto name = find_not_finite(weights))
+    return end_as(Trial::Status::diverged, fmt::format("{} holds NaN or infinity", *name));
+  if (validation_) {
+    const Scores scores = mean_of(passes_[1].epoch_totals.front().get(), passes_[1]);
+    if (!std::isfinite(scores.loss)) return end_as(Trial::Status::diverged, "the validation loss is not finite");
+    trial_.validation = scores;
+  }
+  trial_.status = Trial::Status::finished;
+}
+
+Scores TrialRun::mean_of(const Array& totals, const Pass& pass) const {
+  const auto samples = static_cast<double>(pass.samples);
+  const bool regresses = model().architecture().target_kind() == TargetKind::regress;
+  return {pass.samples, totals.as<double>()[0] / samples, regresses ? NAN : totals.as<double>()[1] / samples};
+}
+
+void TrialRun::end_as(Trial::Status status, std::string reason) {
+  trial_.status = status;
+  trial_.reason = std::move(reason);
+  abandon();
+}
+
+void TrialRun::abandon() {
+  has_ended_early_ = true;
+  execution_.fail(std::make_exception_ptr(Error("the trial was abandoned")));
+}
+
+TrainingState TrialRun::state() const {
+  return {.step = steps_submitted(), .optimizer = training_.updater.state_dict()};
+}
+
+double TrialRun::samples_submitted() const {
+  const Pass& pass = passes_[0];
+  return static_cast<double>(pass.step) * static_cast<double>(pass.samples) / static_cast<double>(pass.steps_per_epoch);
+}
+
+}  // namespace yoke::detail
