@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.22)
 project(yoke VERSION 0.1.0 LANGUAGES CXX)
 
 set(YOKE_CUDA AUTO CACHE STRING "Build the CUDA bodies: AUTO, ON or OFF")
+set(YOKE_MPI AUTO CACHE STRING "Build the module for several ranks: AUTO, ON or OFF")
 option(YOKE_BUILD_EXTRAS "Build the examples, benchmarks and tests" ${PROJECT_IS_TOP_LEVEL})
 
 include(cmake/dependencies.cmake)
@@ -23,6 +24,7 @@ yoke_add_folder(training)
 yoke_add_folder(experiments)
 yoke_add_folder(data
   USES JPEG::JPEG LibArchive::LibArchive LibLZMA::LibLZMA OpenMP::OpenMP_CXX PNG::PNG yoke_fast_float yoke_isal)
+include(cmake/mpi.cmake)
 
 yoke_add_program(yoke_command cli/*)
 target_link_libraries(yoke_command PRIVATE CLI11::CLI11)

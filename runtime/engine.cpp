@@ -11,6 +11,7 @@
 #include "yoke/runtime/cpu_worker.hpp"
 #include "yoke/runtime/cuda_worker.hpp"
 #include "yoke/runtime/idle_workers.hpp"
+#include "yoke/runtime/launcher.hpp"
 #include "yoke/runtime/machine.hpp"
 #include "yoke/runtime/starpu_codelets.hpp"
 #include "yoke/runtime/starpu_instance.hpp"
@@ -204,8 +205,9 @@ void Engine::print_stats() {
   if (!std::exchange(settings_.print_stats, false)) return;
   std::fflush(stdout);
   const double search = profile_->search_seconds;
-  fmt::print(stderr, "{}{}{} moved in {} transfers under {}{}\n", to_string(profile_->placement()), profile_->notes(),
-             format_bytes(profile_->bytes_moved), profile_->transfers.load(), settings_.scheduler,
+  fmt::print(stderr, "{}{}{}{} moved in {} transfers under {}{}\n",
+             rank_count() > 1 ? fmt::format("rank {}\n", rank()) : "", to_string(profile_->placement()),
+             profile_->notes(), format_bytes(profile_->bytes_moved), profile_->transfers.load(), settings_.scheduler,
              search > 0 ? fmt::format("; {:.2f} s in cuDNN's algorithm search, which is now cached", search) : "");
 }
 

@@ -10,6 +10,8 @@
 #include "yoke/runtime/engine.hpp"
 #include "yoke/runtime/error.hpp"
 #include "yoke/runtime/idle_workers.hpp"
+#include "yoke/runtime/message.hpp"
+#include "yoke/runtime/ranks.hpp"
 #include "yoke/runtime/starpu_codelets.hpp"
 #include "yoke/runtime/storage.hpp"
 #include "yoke/runtime/working_set.hpp"
@@ -197,9 +199,16 @@ void Execution::submit(const Program& program, int steps) {
   refuse_on_worker_thread();
   const std::scoped_lock lock(submitter_mutex_);
   const int repeats = program.tasks.size() == 1 ? steps : 1;
-  for (int step = 0; step < steps; step += repeats) {
-    if (Scheduler* scheduler = engine_->scheduler()) scheduler->before_step(program, !purpose_.empty());
-    enqueue(program, {.repeats = repeats});
+  try {
+    for (int step = 0; step < steps && !program.tasks.empty(); step += repeats) {
+      if (Scheduler* scheduler = engine_->scheduler()) scheduler->before_step(program, !purpose_.empty());
+      enqueue(program, {.repeats = repeats});
+    }
+  } catch (...) {
+    // The other ranks would wait for ever for the messages that were not submitted.
+    if (std::ranges::any_of(program.tasks, [](const auto& task) { return is_message(task->run.calls[0]); }))
+      abort_job(ending_of(std::current_exception()));
+    throw;
   }
 }
 

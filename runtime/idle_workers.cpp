@@ -4,6 +4,7 @@
 
 #include <starpu.h>
 
+#include "yoke/runtime/launcher.hpp"
 #include "yoke/runtime/stopwatch.hpp"
 
 namespace yoke::detail {
@@ -26,7 +27,8 @@ IdleWorkers::IdleWorkers(std::size_t workers, bool may_sleep)
     const int worker = starpu_worker_get_id();
     if (idle.rounds_awaited_[worker] > 0) --idle.rounds_awaited_[worker];
     idle.wanted_[worker].wait(0);
-    if (now() - last_work > patience) std::this_thread::yield();
+    // With several ranks, the next task is usually waiting for StarPU's MPI thread, which needs this core.
+    if (rank_count() > 1 || now() - last_work > patience) std::this_thread::yield();
     return 1;
   };
   hook_ = starpu_idle_hook_register(rest, this);

@@ -63,6 +63,7 @@ constexpr struct {
     {"MIN_WORKERSIZE"},
     {"MEMORY_STATS"},
     {"MINIMUM_*"},
+    {"MPI_*"},
     {"TARGET_*"},
     {"PCI_FLAT"},
     {"PERF_MODEL_HOMOGENEOUS_*"},
@@ -147,6 +148,8 @@ std::filesystem::path cache_from_environment() {
 
 Settings Settings::from_environment() {
   check_starpu_variables();
+  if (const std::string ranks = environment("YOKE_RANKS").value_or("auto"); ranks != "auto" && ranks != "1")
+    throw InputError(fmt::format("YOKE_RANKS={} is neither auto nor 1; mpirun -n N starts several ranks", ranks));
   const std::string stats = environment("YOKE_STATS").value_or("0");
   if (stats != "0" && stats != "1") throw InputError(fmt::format("YOKE_STATS={} is neither 0 nor 1", stats));
   return {.scheduler = scheduler_from_environment(),

@@ -4,7 +4,8 @@
 
 namespace yoke::detail {
 
-/// StarPU from `starpu_init` to `starpu_shutdown`, on the cores that this process may use.
+/// StarPU from `starpu_init` to `starpu_shutdown`, on the cores and GPUs that this process may use. With several ranks
+/// those are its share of the machine, and StarPU-MPI runs too.
 class StarpuInstance {
  public:
   explicit StarpuInstance(const Settings& settings);
@@ -16,7 +17,10 @@ class StarpuInstance {
   bool suits_a_team() const { return suits_a_team_; }
 
  private:
+  void start_mpi(bool shares_core_with_gpu);
+
   bool suits_a_team_ = false;
+  int yielding_hook_ = -1;
 };
 
 }  // namespace yoke::detail

@@ -9,6 +9,7 @@
 #include "yoke/runtime/arena.hpp"
 #include "yoke/runtime/engine.hpp"
 #include "yoke/runtime/error.hpp"
+#include "yoke/runtime/gpus.hpp"
 #include "yoke/runtime/stopwatch.hpp"
 #include "yoke/runtime/trace.hpp"
 
@@ -38,6 +39,7 @@ struct StorageInterface {
 
   static starpu_ssize_t allocate(void* interface, unsigned node) {
     StorageInterface& self = of(interface);
+    if constexpr (with_cuda) use_a_gpu_of_starpu();
     self.pointer = starpu_malloc_on_node_flags(node, self.allocation(), self.flags());
     if (!self.pointer) return -ENOMEM;
     ++self.storage->engine_->profile().allocations;
@@ -46,6 +48,7 @@ struct StorageInterface {
 
   static void free(void* interface, unsigned node) {
     StorageInterface& self = of(interface);
+    if constexpr (with_cuda) use_a_gpu_of_starpu();
     starpu_free_on_node_flags(node, std::exchange(self.pointer, 0), self.allocation(), self.flags());
   }
 

@@ -10,6 +10,7 @@
 #include "yoke/runtime/error.hpp"
 #include "yoke/runtime/execution.hpp"
 #include "yoke/runtime/idle_workers.hpp"
+#include "yoke/runtime/message.hpp"
 #include "yoke/runtime/stopwatch.hpp"
 #include "yoke/runtime/storage.hpp"
 
@@ -32,6 +33,13 @@ Submission::Submission(Execution& execution, std::shared_ptr<Task> task, const O
     : execution_(execution), task_(std::move(task)), scratch_(task_->scratch), options_(options) {}
 
 void Submission::start(unsigned context) {
+  if (const Call& call = task_->run.calls[0]; is_message(call)) {
+    const auto done = [](void* self) {
+      auto& submission = *static_cast<Submission*>(self);
+      submission.execution_.finish(submission);
+    };
+    return post(call, done, this);
+  }
   const std::vector<Buffer>& buffers = task_->layout.buffers;
   starpu_task* task = starpu_task_create();
   task->cl = task_->codelet;

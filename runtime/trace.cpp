@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "yoke/runtime/error.hpp"
+#include "yoke/runtime/launcher.hpp"
 #include "yoke/runtime/task.hpp"
 #include "yoke/runtime/text.hpp"
 #include "yoke/runtime/trace_file.hpp"
@@ -27,6 +28,7 @@ Listeners& listeners() {
 }
 
 std::string with_process_id(std::string path) {
+  if (rank() > 0 && !path.empty() && path.find("%p") == std::string::npos) return path + "." + std::to_string(rank());
   for (std::size_t at = path.find("%p"); at != std::string::npos; at = path.find("%p"))
     path.replace(at, 2, std::to_string(getpid()));
   return path;

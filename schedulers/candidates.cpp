@@ -65,6 +65,16 @@ class Splitter {
     for (Index count = 2; count <= std::min(batch_, most_shards); count *= 2) add_equal(crew, count);
   }
 
+  /// Likewise for each share of a split over several GPUs.
+  void add_successive(const Split& split) {
+    for (Index count = 2; count * std::ssize(split.shards) <= std::min(batch_, most_shards); count *= 2) {
+      Shards finer;
+      for (const auto& [samples, workers] : split.shards)
+        std::ranges::copy(equal_shards(samples, std::min(count, samples), workers), std::back_inserter(finer));
+      add({finer, split.least_time});
+    }
+  }
+
   void add(Split split) {
     if (!std::ranges::count(splits, split.shards, &Split::shards)) splits.push_back(std::move(split));
   }
@@ -110,6 +120,12 @@ std::vector<Split> candidate_splits(const Workload& workload, Calibration& calib
   // The slowest kind may cost more than it adds, and so may most of its workers.
   for (std::vector<Crew> some = crews; some.size() > 1; some.pop_back()) {
     for (; some.back().workers > 0; some.back().workers /= 4) splitter.add_balanced(some);
+  }
+  for (const Split& split : std::vector(splitter.splits)) {
+    const auto is_on_gpu = [](const Plan::Shard& shard) { return shard.workers.starts_with("cuda"); };
+    if (split.shards.front().workers != split.shards.back().workers && std::ranges::all_of(split.shards, is_on_gpu) &&
+        workload.cut(Grain::step, split.shards).overflows)
+      splitter.add_successive(split);
   }
   for (const int kind : workload.kinds()) {
     // With a few samples for each core, shards keep them as busy and need no barriers.

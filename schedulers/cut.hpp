@@ -3,6 +3,7 @@
 #include "yoke/runtime/graph.hpp"
 #include "yoke/runtime/task.hpp"
 #include "yoke/schedulers/plan.hpp"
+#include "yoke/schedulers/spread.hpp"
 
 namespace yoke::detail {
 
@@ -17,7 +18,7 @@ struct Work {
 /// A graph, cut into tasks in the order of submission.
 struct Cut {
   struct Detail {
-    int shard;               ///< or Graph::whole_batch
+    int shard;               ///< among this rank's, or Graph::whole_batch
     std::vector<Work> work;  ///< one for each call
   };
 
@@ -28,6 +29,9 @@ struct Cut {
 
 /// At step grain a shard's calls form one run, which ends only where the shard needs a sum over the whole batch.
 /// Sums are trees with a fixed shape, so the same shards give the same bits wherever the tasks run.
-Cut cut(const Graph& graph, Grain grain);
+///
+/// With a `spread`, the graph has one more shard for the ranks before this one and one for those after, if they have
+/// samples. Messages take the place of those shards' calls, and runs also end where there is enough to send.
+Cut cut(const Graph& graph, Grain grain, const Spread& spread = {});
 
 }  // namespace yoke::detail

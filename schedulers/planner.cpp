@@ -173,9 +173,8 @@ Estimate& Planner::measurement_of(const Plan& plan) {
                                          "step with " + plan.settings());
 }
 
-Program Planner::compile(Execution& execution, Index batch) {
-  const Shards shards = scaled_shards(plan_.shards, batch);
-  Cut cut = workload_.cut(plan_.grain, shards);
+Program Planner::compile(Execution& execution, const Shards& shards, const Spread& spread) {
+  Cut cut = workload_.cut(plan_.grain, shards, spread);
   for (Run& run : cut.runs) {
     if (const std::string name = place_ ? place_(run.name) : ""; !name.empty())
       run.workers = workload_.workers_named(name);

@@ -18,7 +18,11 @@ class Planner {
   /// The plans that were compared, best first.
   const std::vector<Plan>& candidates() const { return candidates_; }
   /// Makes the plan's tasks for a full or a shorter batch, with predictions for the scheduler and their data in place.
-  Program compile(Execution& execution, Index batch);
+  Program compile(Execution& execution, Index batch) {
+    return compile(execution, scaled_shards(plan_.shards, batch), {});
+  }
+  /// Likewise for one rank's shards of a batch.
+  Program compile(Execution& execution, const Shards& shards, const Spread& spread);
 
   /// The stored models that the choice rests on.
   struct Record {

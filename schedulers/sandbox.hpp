@@ -19,10 +19,10 @@ class Sandbox {
   double time_steps(const Program& program, double duration);
   /// The least microseconds that each call of a warm program took in `rounds` runs.
   std::vector<double> time_calls(const Program& program, int rounds);
-
- private:
+  /// Runs exactly these steps, and returns the microseconds for each.
   double run(const Program& program, int steps);
 
+ private:
   Execution execution_;
   std::map<std::shared_ptr<Storage>, std::shared_ptr<Storage>> copies_;
 };

@@ -57,7 +57,7 @@ unsigned Workload::next_turn() {
   return turns++;
 }
 
-Cut Workload::cut(Grain grain, const std::vector<Plan::Shard>& shards) const {
+Cut Workload::cut(Grain grain, const std::vector<Plan::Shard>& shards, const Spread& spread) const {
   std::vector<Index> sizes;
   std::map<std::string, std::vector<int>> workers;
   std::set<int> all_workers;
@@ -69,33 +69,56 @@ Cut Workload::cut(Grain grain, const std::vector<Plan::Shard>& shards) const {
                                                      : some_of_each_kind(workers_named(shard.workers), tasks_at_once);
     all_workers.insert(workers[shard.workers].begin(), workers[shard.workers].end());
   }
+  if (shards.empty()) all_workers.insert(workers_named("").back());  // for the updates; a CPU worker if there is one
   if (uses_team(shards) &&
       std::ranges::any_of(workers, [](const auto& named) { return named.first.starts_with("cpu"); })) {
     throw InputError("a plan cannot use both the team and single CPU workers, since the team is made of them");
   }
 
+  if (spread.before() > 0) sizes.insert(sizes.begin(), spread.before());
+  if (spread.after() > 0) sizes.push_back(spread.after());
+  if (sizes.size() == 1 && shards.empty()) sizes = {1, sizes[0] - 1};  // one shard would have no sums to receive
+
   Graph graph(runtime, sizes, grain == Grain::step);
   record(graph);
-  Cut result = detail::cut(graph, grain);
-
-  std::size_t gpu_memory = SIZE_MAX;
-  for (const int worker : all_workers) {
-    if (engine().workers()[worker].device == Device::cuda)
-      gpu_memory = std::min(gpu_memory, usable(engine().memory_of(worker)));
-  }
-  if (gpu_memory < SIZE_MAX && working_set(lay_out(result.runs)) > gpu_memory) {
-    result = cut_into_pieces(std::move(result), gpu_memory);
+  Cut result = detail::cut(graph, grain, spread);
+  const auto limit_workers = [&](std::size_t largest_call) {
+    for (std::size_t i = 0; i < result.runs.size(); ++i) {
+      const int shard = result.details[i].shard;
+      const bool is_free =
+          shard == Graph::whole_batch || (result.overflows && bytes_needed(result.runs[i].calls[0]) > largest_call);
+      result.runs[i].workers =
+          is_free ? std::vector(all_workers.begin(), all_workers.end()) : workers[shards[shard].workers];
+    }
+  };
+  limit_workers(SIZE_MAX);
+  if (const auto memory = overflowed_gpu_memory(result)) {
+    result = cut_into_pieces(std::move(result), *memory);
     for (const int worker : workers_named("")) all_workers.insert(worker);
-  }
-
-  for (std::size_t i = 0; i < result.runs.size(); ++i) {
-    const int shard = result.details[i].shard;
-    const bool is_free =
-        shard == Graph::whole_batch || (result.overflows && bytes_needed(result.runs[i].calls[0]) > gpu_memory);
-    result.runs[i].workers =
-        is_free ? std::vector(all_workers.begin(), all_workers.end()) : workers[shards[shard].workers];
+    limit_workers(*memory);
   }
   return result;
+}
+
+/// The usable memory of the smallest GPU that cannot hold the data of the runs that it may be given.
+std::optional<std::size_t> Workload::overflowed_gpu_memory(const Cut& cut) const {
+  std::map<unsigned, std::vector<TaskLayout>> on_node;
+  std::map<unsigned, std::size_t> memory_of_node;
+  std::vector<TaskLayout> layouts;
+  for (std::size_t i = 0; i < cut.runs.size(); ++i) {
+    for (const int id : cut.runs[i].workers) {
+      const Worker& worker = engine().workers()[id];
+      if (worker.device != Device::cuda) continue;
+      if (layouts.empty()) layouts = lay_out(cut.runs);
+      on_node[worker.memory_node].push_back(layouts[i]);
+      memory_of_node[worker.memory_node] = usable(engine().memory_of(id));
+    }
+  }
+  std::optional<std::size_t> least;
+  for (const auto& [node, memory] : memory_of_node) {
+    if (working_set(on_node[node]) > memory) least = std::min(memory, least.value_or(memory));
+  }
+  return least;
 }
 
 bool uses_team(const std::vector<Plan::Shard>& shards) {

@@ -18,10 +18,12 @@ struct Workload {
   std::vector<int> workers_named(const std::string& name) const;
   /// Records and cuts the step, and limits each task to the workers of its shard. Of equal workers a plan gets only as
   /// many as it can keep busy, so that its tasks find warm caches and the others can sleep.
-  Cut cut(Grain grain, const std::vector<Plan::Shard>& shards) const;
+  /// With a `spread`, the shards are this rank's part of the batch.
+  Cut cut(Grain grain, const std::vector<Plan::Shard>& shards, const Spread& spread = {}) const;
 
  private:
   static unsigned next_turn();
+  std::optional<std::size_t> overflowed_gpu_memory(const Cut& cut) const;
   std::vector<int> some_of_each_kind(const std::vector<int>& workers, Index count) const;
 };
 

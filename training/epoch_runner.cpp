@@ -1,6 +1,7 @@
 #include "yoke/training/epoch_runner.hpp"
 
 #include "yoke/runtime/stopwatch.hpp"
+#include "yoke/schedulers/rank_planner.hpp"
 
 namespace yoke::detail {
 namespace {
@@ -24,23 +25,31 @@ Workload beside_decoding(const Workload& workload, const Feed& feed, const PlanO
 
 }  // namespace
 
-EpochRunner::EpochRunner(const Workload& workload, const Feed& feed, const PlanOptions& options, double trial_budget)
+EpochRunner::EpochRunner(const Workload& workload, const Feed& feed, const PlanOptions& options, double trial_budget,
+                         bool spans_ranks)
     : execution_(workload.runtime.engine(), workload.runtime.devices()),
       full_steps_(feed.samples() / feed.batch()),
       steps_per_epoch_(feed.steps_per_epoch()) {
-  const Workload planned = beside_decoding(workload, feed, options, trial_budget);
-  Planner planner(planned, feed.batch(), options, trial_budget);
-  plan_ = planner.plan();
-  candidates_ = planner.candidates();
-  record_ = planner.record();
-  full_ = planner.compile(execution_, feed.batch());
-  if (feed.remainder() > 0) short_ = planner.compile(execution_, feed.remainder());
+  const auto follow = [&](auto&& planner) {
+    plan_ = planner.plan();
+    candidates_ = planner.candidates();
+    full_ = planner.compile(execution_, feed.batch());
+    if (feed.remainder() > 0) short_ = planner.compile(execution_, feed.remainder());
+  };
+  if (spans_ranks) {
+    follow(RankPlanner(workload, feed.batch(), options, trial_budget));
+  } else {
+    const Workload planned = beside_decoding(workload, feed, options, trial_budget);
+    Planner planner(planned, feed.batch(), options, trial_budget);
+    follow(planner);
+    record_ = planner.record();
+  }
   if (feed.window()) stream_.emplace(execution_, workload.runtime, *feed.window(), full_);
   workload.engine().profile().note("plan: " + plan_.settings());
 }
 
 EpochRunner::~EpochRunner() {
-  if (std::isfinite(best_step_time_)) record_.correct(plan_.expected_step_us, best_step_time_);
+  if (record_.step_time && std::isfinite(best_step_time_)) record_.correct(plan_.expected_step_us, best_step_time_);
 }
 
 Index EpochRunner::run(Index epoch, Index first, Index last, const std::function<bool(Index)>& go_on) {

@@ -12,7 +12,9 @@ namespace yoke::detail {
 class EpochRunner {
  public:
   /// `trial_budget` is the microseconds that the planner may spend on trying plans that it has not seen.
-  EpochRunner(const Workload& workload, const Feed& feed, const PlanOptions& options, double trial_budget);
+  /// If it `spans_ranks`, every rank makes one, and they must run the same steps.
+  EpochRunner(const Workload& workload, const Feed& feed, const PlanOptions& options, double trial_budget,
+              bool spans_ranks = false);
   EpochRunner(const EpochRunner&) = delete;
   EpochRunner& operator=(const EpochRunner&) = delete;
   /// Corrects the stored models if the steps were far from what was expected.

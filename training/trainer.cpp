@@ -3,8 +3,10 @@
 #include <fmt/core.h>
 
 #include "yoke/runtime/error.hpp"
+#include "yoke/runtime/ranks.hpp"
 #include "yoke/runtime/stopwatch.hpp"
 #include "yoke/training/epoch_runner.hpp"
+#include "yoke/training/replicas.hpp"
 #include "yoke/training/training_step.hpp"
 
 namespace yoke {
@@ -14,8 +16,11 @@ using namespace detail;
 class Trainer::Training : public TrainingStep {
  public:
   Training(const Model& trained, const Dataset& data, const TrainOptions& chosen)
-      : TrainingStep(trained, data, chosen, true), runner(workload(), feed, options.plan, trial_budget) {}
+      : TrainingStep(trained, data, chosen, true),
+        replicas(*this, data),
+        runner(workload(), feed, options.plan, trial_budget, rank_count() > 1) {}
 
+  Replicas replicas;
   EpochRunner runner;
   Index steps = 0;
 
@@ -23,8 +28,9 @@ class Trainer::Training : public TrainingStep {
   static constexpr double trial_budget = 900'000;
 };
 
-Trainer::Trainer(const Model& model, const Dataset& data, const TrainOptions& options)
-    : training_(std::make_unique<Training>(model, data, options)) {}
+Trainer::Trainer(const Model& model, const Dataset& data, const TrainOptions& options) {
+  together("making a Trainer", [&] { training_ = std::make_unique<Training>(model, data, options); });
+}
 
 Trainer::Trainer(Trainer&&) noexcept = default;
 Trainer& Trainer::operator=(Trainer&&) noexcept = default;
@@ -39,7 +45,10 @@ EpochResult Trainer::run_epoch(const std::function<bool(Index)>& go_on) {
     throw InputError(
         fmt::format("the learning-rate schedule ends after {} epochs; raise the option 'epochs'", t.options.epochs));
   }
-  const Index reached = t.runner.run(epoch, t.steps % steps_per_epoch(), steps_per_epoch(), go_on);
+  Index reached = 0;
+  t.replicas.run(plan(), t.steps, go_on, [&](const Replicas::GoOn& all_go_on) {
+    reached = t.runner.run(epoch, t.steps % steps_per_epoch(), steps_per_epoch(), all_go_on);
+  });
   t.steps = epoch * steps_per_epoch() + reached;
 
   const std::vector<double> totals = t.totals.values<double>();
@@ -60,7 +69,7 @@ std::vector<EpochResult> Trainer::run(const std::function<void(const EpochResult
   std::vector<EpochResult> results;
   while (steps() < training_->options.epochs * steps_per_epoch()) {
     results.push_back(run_epoch());
-    if (after_epoch) after_epoch(results.back());
+    if (after_epoch && rank() == 0) after_epoch(results.back());
   }
   return results;
 }

@@ -8,6 +8,7 @@
 #include "yoke/layers/all.hpp"
 #include "yoke/layers/model.hpp"
 #include "yoke/runtime/error.hpp"
+#include "yoke/runtime/launcher.hpp"
 #include "yoke/runtime/runtime.hpp"
 #include "yoke/schedulers/policy.hpp"
 #include "yoke/training/checkpoint.hpp"

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+// Defined only in a CUDA build: call these under `if constexpr (with_cuda)`.
+namespace yoke::detail {
+
+/// A name for each visible GPU that is the same in every process, whatever CUDA_VISIBLE_DEVICES calls it.
+std::vector<std::string> gpu_identities();
+
+/// Pinning host memory makes a context on the calling thread's GPU, which by default is the first and may be another
+/// process's. This moves the thread to one of StarPU's GPUs, unless it is on one.
+void use_a_gpu_of_starpu();
+
+}  // namespace yoke::detail
