@@ -79,6 +79,25 @@ struct GeluFunction {
   }
 };
 
+/// The activations that another codelet can end with: those whose derivative follows from their output.
+enum class FusedActivation { none, relu, sigmoid, tanh };
+
+template <class T>
+YOKE_HOST_DEVICE T value_of(FusedActivation activation, T x) {
+  if (activation == FusedActivation::relu) return ReluFunction::value(x, T{});
+  if (activation == FusedActivation::sigmoid) return SigmoidFunction::value(x, T{});
+  return activation == FusedActivation::tanh ? TanhFunction::value(x, T{}) : x;
+}
+
+template <class T>
+YOKE_HOST_DEVICE T derivative_of(FusedActivation activation, T y) {
+  // Selections, since branches would make the loads of a sum's terms wait for each other.
+  const T relu = ReluFunction::derivative(y, T{}), sigmoid = SigmoidFunction::derivative(y, T{});
+  T derivative = activation == FusedActivation::tanh ? TanhFunction::derivative(y, T{}) : 1;
+  derivative = activation == FusedActivation::relu ? relu : derivative;
+  return activation == FusedActivation::sigmoid ? sigmoid : derivative;
+}
+
 /// y = F(x). Only leaky ReLU uses `slope`.
 template <class T, class F>
 struct ActivationForward {

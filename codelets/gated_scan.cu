@@ -53,6 +53,7 @@ template <class Value>
 __global__ void scan_totals_kernel(Value* totals, Index chunks, Index series) {
   const Index column = Index{blockIdx.x} * blockDim.x + threadIdx.x, share = divide_up(chunks, blockDim.y);
   const Index first = threadIdx.y * share, last = column < series ? std::min(first + share, chunks) : 0;
+  await_earlier_kernels();
   Value own = Value::identity();
   for (Index i = first; i < last; ++i) own = own.then(totals[i * series + column]);
   Value before = scan_block(own, false);
@@ -66,6 +67,7 @@ __global__ void scan_totals_kernel(Value* totals, Index chunks, Index series) {
 /// A block with room along y for `parts`, if that is at most `limit`.
 dim3 block_for(Index parts, Index limit) {
   const unsigned height = std::bit_ceil(static_cast<unsigned>(std::min(parts, limit)));
+  if (getenv("X_EXACT")) return dim3(atoi(getenv("X_EXACT")) / std::min(parts, limit), std::min(parts, limit));  // EXPERIMENT
   return {block_threads / height, height};
 }
 
@@ -102,6 +104,7 @@ struct Segment {
 
   __device__ explicit Segment(const Problem<T>& problem)
       : p(problem), chunk(blockIdx.x % p.chunks), series(Index{blockIdx.x / p.chunks} * blockDim.x + threadIdx.x) {
+    await_earlier_kernels();
     if (series >= p.series) return;
     const Index sample = series / p.units, unit = series % p.units, steps = p.lengths.steps;
     const Index first = (Index{chunk} * blockDim.y + threadIdx.y) * segment_steps, left = p.lengths[sample] - first;
@@ -135,9 +138,9 @@ struct Segment {
 #pragma unroll
     for (int k = 0; k < segment_steps; ++k) {
       const T* step = p.x + x_start + Index{3} * k * p.units;
-      input[k] = k < valid && p.stop != gate_sums ? __ldg(step) : 0;
-      forget[k] = k < valid ? __ldg(step + p.units) : 0;
-      output[k] = k < valid ? __ldg(step + 2 * p.units) : 0;
+      input[k] = k < valid && p.stop != gate_sums ? step[0] : 0;
+      forget[k] = k < valid ? step[p.units] : 0;
+      output[k] = k < valid ? step[2 * p.units] : 0;
     }
 #pragma unroll
     for (int k = 0; k < segment_steps; ++k) {
@@ -151,7 +154,7 @@ struct Segment {
 #pragma unroll
       for (int k = 0; k < segment_steps; ++k) {
         input[k] = squash(input[k]);
-        forget[k] = sigmoid(sums.f + forget[k]);
+        forget[k] = gate_value(sums.f + forget[k]);
         output[k] += sums.o;
         map = map.then({forget[k], input[k]});
       }
@@ -171,7 +174,7 @@ __global__ void __launch_bounds__(block_threads, 3) forward_kernel(const Problem
   for (int k = 0; k < segment_steps; ++k) {
     cell = s.input[k] + s.forget[k] * cell;
     const bool wanted = p.every_step ? k < s.valid : k == s.last;
-    const T value = wanted ? squash(cell) * sigmoid(s.output[k]) : 0;
+    const T value = wanted ? squash(cell) * gate_value(s.output[k]) : 0;
     if (p.every_step ? k < s.present : wanted) y[p.every_step ? s.y_start + Index{k} * p.units : s.series] = value;
   }
 }
@@ -190,8 +193,8 @@ __global__ void __launch_bounds__(block_threads, 2) backward_kernel(const Proble
     cell = s.input[k] + s.forget[k] * cell;
     to_cell[k] = to_output[k] = 0;
     if (p.every_step ? k < s.valid : k == s.last) {
-      const T squashed = squash(cell), gate = sigmoid(s.output[k]);
-      const T gated = __ldg(dy + (p.every_step ? s.y_start + Index{k} * p.units : s.series)) * gate;
+      const T squashed = squash(cell), gate = gate_value(s.output[k]);
+      const T gated = dy[p.every_step ? s.y_start + Index{k} * p.units : s.series] * gate;
       to_cell[k] = gated * (1 - squashed * squashed);
       to_output[k] = gated * squashed * (1 - gate);
     }
@@ -231,13 +234,12 @@ __global__ void __launch_bounds__(block_threads, 2) backward_kernel(const Proble
 template <class Value, class T>
 void scan_totals(CudaContext& context, const Problem<T>& p) {
   const dim3 block = block_for(p.chunks, block_threads);
-  scan_totals_kernel<<<divide_up(p.series, block.x), block, 0, context.stream()>>>(p.template totals_of<Value>(p.stop),
-                                                                                   p.chunks, p.series);
+  launch(context, scan_totals_kernel<Value>, {dim3(divide_up(p.series, block.x)), block}, p.template totals_of<Value>(p.stop), p.chunks, p.series);
 }
 
 /// Runs a kernel that holds the first `scans` scans.
 template <class T, class... Arguments>
-void launch(CudaContext& context, void (*kernel)(Problem<T>, Arguments...), int scans, In<T, 3> x,
+void run_scans(CudaContext& context, void (*kernel)(Problem<T>, Arguments...), int scans, In<T, 3> x,
             In<std::int32_t> lengths, bool every_step, Arguments... arguments) {
   const Index steps = x.extent(1), segments = divide_up(steps, segment_steps);
   const dim3 block = block_for(segments, most_segments);
@@ -245,7 +247,7 @@ void launch(CudaContext& context, void (*kernel)(Problem<T>, Arguments...), int 
   Problem<T> p{x.data, {lengths.data, steps}, every_step, x.extent(0) * units, units, chunks};
   const auto run_until = [&](Scan stop) {
     p.stop = stop;
-    kernel<<<divide_up(p.series, block.x) * chunks, block, 0, context.stream()>>>(p, arguments...);
+    launch(context, kernel, {dim3(divide_up(p.series, block.x) * chunks), block}, p, arguments...);
   };
   if (chunks > 1) {
     p.totals = context.workspace<T>(2 * scans * p.series * chunks);
@@ -261,13 +263,13 @@ void launch(CudaContext& context, void (*kernel)(Problem<T>, Arguments...), int 
 
 template <class T>
 void GatedScanForward<T>::cuda(CudaContext& context, In<T, 3> x, In<std::int32_t> lengths, Out<T> y, bool every_step) {
-  launch(context, forward_kernel<T>, cells + 1, x, lengths, every_step, y.data);
+  run_scans(context, forward_kernel<T>, cells + 1, x, lengths, every_step, y.data);
 }
 
 template <class T>
 void GatedScanBackward<T>::cuda(CudaContext& context, In<T, 3> x, In<std::int32_t> lengths, In<T> dy, Out<T, 3> dx,
                                 bool every_step) {
-  launch(context, backward_kernel<T>, gate_gradients + 1, x, lengths, every_step, dy.data, dx.data);
+  run_scans(context, backward_kernel<T>, gate_gradients + 1, x, lengths, every_step, dy.data, dx.data);
 }
 
 YOKE_INSTANTIATE(GatedScanForward);

@@ -1,19 +1,9 @@
 #pragma once
 
-#include "yoke/codelets/arithmetic.hpp"
+#include "yoke/codelets/gate_functions.hpp"
 #include "yoke/runtime/context.hpp"
 
 namespace yoke::detail {
-
-/// tanh. In f64 it costs one exp and has no branch; its absolute error is that of rounding a number near 1.
-template <class T>
-YOKE_HOST_DEVICE T squash(T x) {
-  if constexpr (std::is_same_v<T, double>) {
-    return 2 * sigmoid(2 * x) - 1;
-  } else {
-    return std::tanh(x);
-  }
-}
 
 /// x is [samples, steps, 3 * units] and holds a, f and o. With F and O the running sums of f and o,
 /// c[t] = tanh(a[t]) + sigmoid(F[t]) * c[t-1] and y[t] = tanh(c[t]) * sigmoid(O[t]).

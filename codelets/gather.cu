@@ -1,39 +1,117 @@
+#include <cstdint>
+
 #include "yoke/codelets/gather.hpp"
 #include "yoke/codelets/instantiate.hpp"
 #include "yoke/codelets/launch.cuh"
+#include "yoke/runtime/cuda_fusion.hpp"
 
 namespace yoke::detail {
 namespace {
 
+/// The work of a GatherRows of any type.
+struct Rows {
+  const std::uint32_t* table = nullptr;
+  std::uint32_t* gathered = nullptr;
+  Index words = 0;
+};
+
+template <class T>
+struct Gather {
+  In<void> features;
+  In<T> scale, shift;
+  In<Index> step;
+  Out<T, 2> x;
+  int channels;
+  BatchOrder order;
+  Rows rows[2];  ///< of the same samples
+  int guesses = getenv("X_GUESSES") ? atoi(getenv("X_GUESSES")) : 2;  // EXPERIMENT
+};
+
+/// Awaits the earlier kernels and returns this block's sample. Shuffling takes longer than the rest of a small gather,
+/// so it is done during the wait, both for the step that the counter shows and for the next.
+__device__ Index await_sample(In<Index> step, const BatchOrder& order, int guesses) {
+  __shared__ Index sample;
+  Index guessed_step = -1, guess = 0;
+  let_next_kernel_start();
+  if (threadIdx.x < guesses) {
+    guessed_step = *static_cast<const volatile Index*>(step.data) + threadIdx.x;
+    guess = order.sample(guessed_step, blockIdx.x);
+    sample = guess;  // keeps the compiler from putting the work off until after the wait
+  }
+  await_earlier_kernels();
+  if (threadIdx.x < Warp::count) {
+    const Index true_step = *static_cast<const volatile Index*>(step.data);
+    const unsigned right = __ballot_sync(~0U, guessed_step == true_step);
+    guess = right ? __shfl_sync(~0U, guess, __ffs(right) - 1) : order.sample(true_step, blockIdx.x);
+    __syncwarp();
+    if (threadIdx.x == 0) sample = guess;
+  }
+  __syncthreads();
+  return sample;
+}
+
 /// blockIdx.x is the sample, and blockIdx.y a part of its pixels.
 template <class Stored, class T>
-__global__ void gather_kernel(const Stored* __restrict__ features, In<T> scale, In<T> shift, In<Index> step,
-                              Out<T, 2> x, int channels, BatchOrder order) {
-  __shared__ Index sample;
-  if (threadIdx.x == 0) sample = order.sample(step[0], blockIdx.x);
-  __syncthreads();
-  const Index width = x.extent(1), pixels = width / channels;
-  const Stored* from = features + sample * width;
-  T* __restrict__ to = &x(blockIdx.x, 0);
-  const bool is_uniform = scale.size() == 1;
-  for (Index pixel = blockIdx.y * blockDim.x + threadIdx.x; pixel < pixels; pixel += gridDim.y * blockDim.x) {
-    for (int c = 0; c < channels; ++c) {
-      const Index i = pixel * channels + c, entry = is_uniform ? 0 : i;
-      to[i] = static_cast<T>(from[c * pixels + pixel]) * __ldg(&scale[entry]) + __ldg(&shift[entry]);
+__global__ void gather_kernel(Gather<T> p) {
+  const Index sample = await_sample(p.step, p.order, p.guesses), width = p.x.extent(1), pixels = width / p.channels;
+  const Index first = blockIdx.y * blockDim.x + threadIdx.x, stride = gridDim.y * blockDim.x;
+  const Stored* from = static_cast<const Stored*>(p.features.data) + sample * width;
+  T* to = &p.x(blockIdx.x, 0);
+  const bool is_uniform = p.scale.size() == 1;
+  for (Index pixel = first; pixel < pixels; pixel += stride) {
+    for (int c = 0; c < p.channels; ++c) {
+      const Index i = pixel * p.channels + c, entry = is_uniform ? 0 : i;
+      to[i] = static_cast<T>(from[c * pixels + pixel]) * p.scale[entry] + p.shift[entry];
     }
   }
+  // From the other end, where the threads tend to be idle.
+  for (const Rows& rows : p.rows) {
+    for (Index i = stride - 1 - first; i < rows.words; i += stride)
+      rows.gathered[blockIdx.x * rows.words + i] = rows.table[sample * rows.words + i];
+  }
 }
+
+template <class T>
+void gather(CudaContext& context, const Gather<T>& p) {
+  const Index samples = p.x.extent(0), parts = divide_up(blocks_for(context, p.x.size() / p.channels), samples);
+  visit_dtype(p.features.dtype,
+              [&]<class Stored>(Stored) { launch(context, gather_kernel<Stored, T>, {dim3(samples, parts)}, p); });
+}
+
+/// Takes the next call if it gathers rows of the samples that `p` gathers.
+template <class Element, class T>
+bool take_rows(PendingCalls& calls, const Gather<T>& p, Rows& rows) {
+  PendingCalls rest = calls;
+  const auto call = rest.take<GatherRows<Element>>();
+  if (!call) return false;
+  const auto& [table, step, y, order] = *call;
+  if (step.data != p.step.data || order.value != p.order || y.extent(0) != p.x.extent(0)) return false;
+  rows = {reinterpret_cast<const std::uint32_t*>(table.value.data), reinterpret_cast<std::uint32_t*>(y.data),
+          y.extent(1) * Index{sizeof(Element) / sizeof(std::uint32_t)}};
+  calls = rest;
+  return true;
+}
+
+/// A batch's features, targets and lengths in one kernel.
+template <class T>
+bool gather_together(CudaContext& context, PendingCalls& calls) {
+  const auto call = calls.take<GatherFeatures<T>>();
+  if (!call) return false;
+  const auto& [features, scale, shift, step, x, channels, order] = *call;
+  Gather<T> p{features.value, scale, shift, step, x, channels, order.value};
+  for (Rows& rows : p.rows) take_rows<std::int32_t>(calls, p, rows) || take_rows<T>(calls, p, rows);
+  gather(context, p);
+  return true;
+}
+
+const CudaFusion fusions[] = {CudaFusion(gather_together<float>), CudaFusion(gather_together<double>)};
 
 }  // namespace
 
 template <class T>
 void GatherFeatures<T>::cuda(CudaContext& context, Untimed<In<void>> features, In<T> scale, In<T> shift, In<Index> step,
                              Out<T, 2> x, int channels, Untimed<BatchOrder> order) {
-  const Index samples = x.extent(0), parts = divide_up(blocks_for(context, x.size() / channels), samples);
-  visit_dtype(features.value.dtype, [&]<class Stored>(Stored) {
-    gather_kernel<<<dim3(samples, parts), block_threads, 0, context.stream()>>>(
-        static_cast<const Stored*>(features.value.data), scale, shift, step, x, channels, order.value);
-  });
+  gather<T>(context, {features.value, scale, shift, step, x, channels, order.value});
 }
 
 template <class T>
@@ -46,6 +124,14 @@ void GatherRows<T>::cuda(CudaContext& context, Untimed<In<T>> table, In<Index> s
 }
 
 template <class T>
+void ClearPadding<T>::cuda(CudaContext& context, InOut<T, 3> x, In<std::int32_t> lengths) {
+  for_each_row(context, x.extent(0) * x.extent(1), [=] __device__(Index row) {
+    if (row % x.extent(1) < lengths[row / x.extent(1)]) return;
+    for (Index i = Warp::lane(); i < x.extent(2); i += Warp::count) x[row * x.extent(2) + i] = 0;
+  });
+}
+
+template <class T>
 void KeepBatch<T>::cuda(CudaContext& context, In<T> y, In<Index> step, Untimed<InOut<T, 2>> table) {
   for_each(context, y.size(), [=] __device__(Index i) { table.value(step[0] % table.value.extent(0), i) = y[i]; });
 }
@@ -53,6 +139,7 @@ void KeepBatch<T>::cuda(CudaContext& context, In<T> y, In<Index> step, Untimed<I
 YOKE_INSTANTIATE(GatherFeatures);
 YOKE_INSTANTIATE(GatherRows);
 template struct GatherRows<std::int32_t>;
+YOKE_INSTANTIATE(ClearPadding);
 YOKE_INSTANTIATE(KeepBatch);
 
 }  // namespace yoke::detail

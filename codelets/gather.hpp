@@ -13,10 +13,15 @@ struct BatchOrder {
   std::uint64_t seed;
   bool shuffle;
 
+  bool operator==(const BatchOrder&) const = default;
+
+  /// Counting on past the end of the batch leads into the steps that follow.
   YOKE_HOST_DEVICE Index sample(Index step, Index in_shard) const {
+    Index in_batch = shard_offset + in_shard;
+    if (in_batch >= batch) step += in_batch / batch, in_batch %= batch;
     const Index steps_per_epoch = divide_up(samples, batch);
     // Calibration runs full batches at any step, so this wraps.
-    const Index position = (step % steps_per_epoch * batch + shard_offset + in_shard) % samples;
+    const Index position = (step % steps_per_epoch * batch + in_batch) % samples;
     return shuffle ? Random(seed).at(for_shuffling).at(step / steps_per_epoch).permute(position, samples) : position;
   }
 };
@@ -38,6 +43,15 @@ struct GatherRows {
   static constexpr auto name = "gather_rows";
   static void cpu(CpuContext&, Untimed<In<T>> table, In<Index> step, Out<T, 2> y, Untimed<BatchOrder> order);
   static void cuda(CudaContext&, Untimed<In<T>> table, In<Index> step, Out<T, 2> y, Untimed<BatchOrder> order);
+};
+
+/// Zeroes the steps of x [samples, steps, features] past each sample's length. A gradient of zero would not cancel a
+/// NaN there.
+template <class T>
+struct ClearPadding {
+  static constexpr auto name = "clear_padding";
+  static void cpu(CpuContext&, InOut<T, 3> x, In<std::int32_t> lengths);
+  static void cuda(CudaContext&, InOut<T, 3> x, In<std::int32_t> lengths);
 };
 
 /// table[step % rows] = y, which keeps every batch's outputs on the device until the last.

@@ -16,6 +16,7 @@ __global__ void __launch_bounds__(samples_per_block* Warp::count)
   const int warp = threadIdx.x / Warp::count;
   const Index n = Index{blockIdx.x} * samples_per_block + warp;
   Score score{};
+  await_earlier_kernels();
   if (n < y.extent(0)) score = F::template score<Warp>(LossPass<T, F>::row(n, y, labels, targets, dy), scale);
   if (!block_scores) return;
   if (Warp::lane() == 0) scores[warp] = score;
@@ -33,8 +34,7 @@ void LossPass<T, F>::cuda(CudaContext& context, In<T, 2> y, In<std::int32_t> lab
                           Out<double> score, Out<T, 2> dy, double batch) {
   const Index blocks = divide_up(y.extent(0), samples_per_block);
   double* block_scores = score && blocks > 1 ? context.workspace<double>(2 * blocks) : score.data;
-  loss_kernel<T, F><<<blocks, samples_per_block * Warp::count, 0, context.stream()>>>(y, labels, targets, block_scores,
-                                                                                      dy, T(1 / batch));
+  launch(context, loss_kernel<T, F>, {dim3(blocks), samples_per_block * Warp::count}, y, labels, targets, block_scores, dy, T(1 / batch));
   if (block_scores != score.data) sum_columns(context, block_scores, blocks, 2, score.data);
 }
 

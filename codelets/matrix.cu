@@ -1,5 +1,6 @@
 #include "yoke/codelets/launch.cuh"
 #include "yoke/codelets/matrix.hpp"
+#include "yoke/codelets/small_product.cuh"
 #include "yoke/runtime/cuda_libraries.cuh"
 
 namespace yoke::detail {
@@ -10,35 +11,14 @@ __device__ void finish(const Product<T>& p, Index row, Index column, T sum) {
   p.c(row, column) = sum + (p.bias ? p.bias[column] : 0) + (p.accumulate ? p.c(row, column) : 0);
 }
 
-/// A product this small lasts about as long as its launch. Own kernels then match cuBLAS and spare its start-up, which
-/// takes longer than a small network's whole training.
 template <class T>
 void multiply_small(CudaContext& context, const Product<T>& p) {
-  const Index outputs = p.c.rows * p.c.columns, depth = p.a.columns;
-  const auto columns = static_cast<unsigned>(p.c.columns);
-  if (depth <= 32) {
-    for_each(context, outputs, [=] __device__(Index i) {
-      const unsigned row = static_cast<unsigned>(i) / columns, column = static_cast<unsigned>(i) % columns;
-      T sum = 0;
-#pragma unroll 8
-      for (Index k = 0; k < depth; ++k) sum += p.a(row, k) * p.b(k, column);
-      finish(p, row, column, sum);
-    });
-  } else if (p.b.row_stride == 1) {
-    for_each_row(context, outputs, [=] __device__(Index i) {
-      const unsigned row = static_cast<unsigned>(i) / columns, column = static_cast<unsigned>(i) % columns;
-      T sum = 0;
-#pragma unroll 8
-      for (Index k = Warp::lane(); k < depth; k += Warp::count) sum += p.a(row, k) * p.b(k, column);
-      sum = Warp::sum(sum);
-      if (Warp::lane() == 0) finish(p, row, column, sum);
-    });
-  } else {
-    sum_rows<T>(
-        context, depth, outputs,
-        [=] __device__(Index k, unsigned i) -> T { return p.a(i / columns, k) * p.b(k, i % columns); },
-        [=] __device__(unsigned i, T sum) { finish(p, i / columns, i % columns, sum); });
-  }
+  compute_together(
+      context,
+      SmallProduct(
+          p.c.rows, p.c.columns, p.a.columns, p.b.row_stride == 1 ? Contiguous::depth : Contiguous::columns,
+          [=] __device__(int row, int column, int k) -> T { return p.a(row, k) * p.b(k, column); },
+          [=] __device__(int row, int column, T sum) { finish(p, row, column, sum); }));
 }
 
 cublasComputeType_t compute_type(Precision precision) {
@@ -50,7 +30,7 @@ cublasComputeType_t compute_type(Precision precision) {
 
 template <class T>
 void multiply(CudaContext& context, const Product<T>& p) {
-  if (p.c.rows * p.c.columns * p.a.columns <= 1 << 21 && p.a.columns <= 8192) return multiply_small(context, p);
+  if (is_small_product(p.c.rows, p.c.columns, p.a.columns)) return multiply_small(context, p);
   if (p.bias) {
     for_each(context, p.c.rows * p.c.columns,
              [=] __device__(Index i) { finish(p, i / p.c.columns, i % p.c.columns, T{}); });

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "yoke/codelets/arithmetic.hpp"
+#include "yoke/codelets/gate_functions.hpp"
 #include "yoke/runtime/context.hpp"
 
 namespace yoke::detail {
@@ -26,8 +26,8 @@ struct LstmCell {
 
   template <class T>
   YOKE_HOST_DEVICE static T forward(Gates<T> gate, Gates<const T> share, Gates<const T> bias, T& state, T& kept) {
-    const T i = sigmoid(gate[0] + share[0] + bias[0]), f = sigmoid(gate[1] + share[1] + bias[1]);
-    const T g = std::tanh(gate[2] + share[2] + bias[2]), o = sigmoid(gate[3] + share[3] + bias[3]);
+    const T i = gate_value(gate[0] + share[0] + bias[0]), f = gate_value(gate[1] + share[1] + bias[1]);
+    const T g = std::tanh(gate[2] + share[2] + bias[2]), o = gate_value(gate[3] + share[3] + bias[3]);
     const T before = state, c = f * before + i * g;
     gate[0] = i, gate[1] = f, gate[2] = g, gate[3] = o;
     kept = before, state = c;
@@ -54,7 +54,7 @@ struct GruCell {
 
   template <class T>
   YOKE_HOST_DEVICE static T forward(Gates<T> gate, Gates<const T> share, Gates<const T> bias, T& state, T& kept) {
-    const T r = sigmoid(gate[0] + share[0] + bias[0]), z = sigmoid(gate[1] + share[1] + bias[1]);
+    const T r = gate_value(gate[0] + share[0] + bias[0]), z = gate_value(gate[1] + share[1] + bias[1]);
     const T recalled = share[2] + bias[2], n = std::tanh(gate[2] + r * recalled), h = n + z * (state - n);
     gate[0] = r, gate[1] = z, gate[2] = n;
     kept = recalled, state = h;

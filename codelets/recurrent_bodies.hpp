@@ -2,6 +2,7 @@
 
 #include "yoke/codelets/matrix.hpp"
 #include "yoke/codelets/recurrent.hpp"
+#include "yoke/codelets/recurrent_resident.hpp"
 #include "yoke/codelets/sequences.hpp"
 
 // The bodies of the recurrent codelets, for both devices. Step t of sample n is row n * steps + t of every matrix.
@@ -43,6 +44,12 @@ void RecurrentForward<T, Cell>::body(WorkerContext& context, In<T, 3> x, In<std:
   const Index samples = x.extent(0), steps = x.extent(1), units = h.extent(1), width = Cell::gates * units;
   const Lengths length{lengths.data, steps};
   const Matrix<const T> inputs{x.data, samples * steps, x.extent(2), x.extent(2)};
+  if constexpr (std::is_same_v<WorkerContext, CudaContext>) {
+    if (ResidentSweep<T, Cell>::suits(context, samples, units)) {
+      multiply<T>(context, {inputs, matrix(w_ih).transposed(), matrix(gates), precision});
+      return ResidentSweep<T, Cell>::forward(context, {length, w_hh, b_ih, b_hh, gates, kept, h, last});
+    }
+  }
   multiply<T>(context, {inputs, matrix(w_ih).transposed(), matrix(gates), precision, b_ih.data});
 
   const Matrix<T> shares = scratch_matrix<T>(context, samples, width),
@@ -67,6 +74,46 @@ void RecurrentForward<T, Cell>::body(WorkerContext& context, In<T, 3> x, In<std:
   }
 }
 
+/// Does what `ResidentSweep::backward` does, with a matrix product for each step.
+template <class T, class Cell, class WorkerContext>
+void sweep_backward(WorkerContext& context, const BackwardSweep<T>& p, Precision precision) {
+  const Index rows = p.h.extent(0), steps = p.lengths.steps, samples = rows / steps;
+  const Index units = p.h.extent(1), width = Cell::gates * units;
+  const Matrix<T> dh = scratch_matrix<T>(context, rows, units), d_states = scratch_matrix<T>(context, samples, units);
+  fill_rows(context, d_states, NoRow<T>{});
+  fill_rows(context, p.previous,
+            [=] YOKE_HOST_DEVICE(Index row) -> const T* { return row % steps == 0 ? nullptr : &p.h(row - 1, 0); });
+  fill_rows(context, dh, [=] YOKE_HOST_DEVICE(Index row) -> const T* {
+    if (p.every_step) return &p.dy(row, 0);
+    return row % steps == p.lengths[row / steps] - 1 ? &p.dy(row / steps, 0) : nullptr;
+  });
+
+  for (Index t = steps - 1; t >= 0; --t) {
+    for_each_entry(
+        context, samples, units, [=] YOKE_HOST_DEVICE(Index n) { return t < p.lengths[n]; },
+        [=] YOKE_HOST_DEVICE(Index n, Index j) {
+          const Index unit = (n * steps + t) * units + j, gate = (n * steps + t) * width + j;
+          Cell::template backward<T>({&p.gates[gate], units}, p.kept[unit], p.previous.data[unit], dh.data[unit],
+                                     d_states.data[n * units + j], {p.d_inputs.data + gate, units},
+                                     {p.d_shares.data + gate, units});
+        },
+        [=] YOKE_HOST_DEVICE(Index n, Index j) {
+          for (Index k = j; k < width; k += units) p.d_inputs(n * steps + t, k) = p.d_shares(n * steps + t, k) = 0;
+        });
+    if (t == 0) break;
+    multiply<T>(context, {at_step(p.d_shares, t, steps), matrix(p.w_hh), at_step(dh, t - 1, steps), precision, nullptr,
+                          /*accumulate=*/true});
+  }
+
+  sum_columns(context, p.d_inputs.data, rows, width, p.db_ih.data);
+  if (Cell::shares_have_one_gradient) {
+    fill_rows(context, Matrix<T>{p.db_hh.data, 1, width, width},
+              [=] YOKE_HOST_DEVICE(Index) -> const T* { return p.db_ih.data; });
+  } else {
+    sum_columns(context, p.d_shares.data, rows, width, p.db_hh.data);
+  }
+}
+
 template <class T, class Cell>
 template <class WorkerContext>
 void RecurrentBackward<T, Cell>::body(WorkerContext& context, In<T, 3> x, In<std::int32_t> lengths, In<T, 2> w_ih,
@@ -76,54 +123,20 @@ void RecurrentBackward<T, Cell>::body(WorkerContext& context, In<T, 3> x, In<std
   const Index samples = x.extent(0), steps = x.extent(1), features = x.extent(2), rows = samples * steps;
   const Index units = h.extent(1), width = Cell::gates * units;
   const Lengths length{lengths.data, steps};
-  const Matrix<T> previous = scratch_matrix<T>(context, rows, units), dh = scratch_matrix<T>(context, rows, units);
-  const Matrix<T> d_states = scratch_matrix<T>(context, samples, units);
-  const Matrix<T> d_inputs = scratch_matrix<T>(context, rows, width);
+  const Matrix<T> previous = scratch_matrix<T>(context, rows, units), d_inputs = scratch_matrix<T>(context, rows, width);
   const Matrix<T> d_shares = Cell::shares_have_one_gradient ? d_inputs : scratch_matrix<T>(context, rows, width);
-  fill_rows(context, d_states, NoRow<T>{});
-  fill_rows(context, previous,
-            [=] YOKE_HOST_DEVICE(Index row) -> const T* { return row % steps == 0 ? nullptr : &h(row - 1, 0); });
-  fill_rows(context, dh, [=] YOKE_HOST_DEVICE(Index row) -> const T* {
-    if (every_step) return &dy(row, 0);
-    return row % steps == length[row / steps] - 1 ? &dy(row / steps, 0) : nullptr;
-  });
-
-  for (Index t = steps - 1; t >= 0; --t) {
-    for_each_entry(
-        context, samples, units, [=] YOKE_HOST_DEVICE(Index n) { return t < length[n]; },
-        [=] YOKE_HOST_DEVICE(Index n, Index j) {
-          const Index unit = (n * steps + t) * units + j, gate = (n * steps + t) * width + j;
-          Cell::template backward<T>({&gates[gate], units}, kept[unit], previous.data[unit], dh.data[unit],
-                                     d_states.data[n * units + j], {d_inputs.data + gate, units},
-                                     {d_shares.data + gate, units});
-        },
-        [=] YOKE_HOST_DEVICE(Index n, Index j) {
-          for (Index k = j; k < width; k += units) d_inputs(n * steps + t, k) = d_shares(n * steps + t, k) = 0;
-        });
-    if (t == 0) break;
-    multiply<T>(context, {at_step(d_shares, t, steps), matrix(w_hh), at_step(dh, t - 1, steps), precision, nullptr,
-                          /*accumulate=*/true});
+  const BackwardSweep<T> sweep{length, w_hh, gates, kept, h, dy, every_step, previous, d_inputs, d_shares, db_ih, db_hh};
+  bool is_swept = false;
+  if constexpr (std::is_same_v<WorkerContext, CudaContext>) {
+    is_swept = ResidentSweep<T, Cell>::suits(context, samples, units);
+    if (is_swept) ResidentSweep<T, Cell>::backward(context, sweep);
   }
+  if (!is_swept) sweep_backward<T, Cell>(context, sweep, precision);
 
-  Matrix<const T> inputs{x.data, rows, features, features};
-  if (lengths) {
-    // A gradient of zero would not cancel a NaN in the padding.
-    const Matrix<T> masked = scratch_matrix<T>(context, rows, features);
-    fill_rows(context, masked, [=] YOKE_HOST_DEVICE(Index row) -> const T* {
-      return row % steps < length[row / steps] ? &x[row * features] : nullptr;
-    });
-    inputs = masked;
-  }
+  const Matrix<const T> inputs{x.data, rows, features, features};
   if (dx) multiply<T>(context, {d_inputs, matrix(w_ih), matrix(dx), precision});
   multiply<T>(context, {d_inputs.transposed(), inputs, matrix(dw_ih), precision});
   multiply<T>(context, {d_shares.transposed(), previous, matrix(dw_hh), precision});
-  sum_columns(context, d_inputs.data, rows, width, db_ih.data);
-  if (Cell::shares_have_one_gradient) {
-    fill_rows(context, Matrix<T>{db_hh.data, 1, width, width},
-              [=] YOKE_HOST_DEVICE(Index) -> const T* { return db_ih.data; });
-  } else {
-    sum_columns(context, d_shares.data, rows, width, db_hh.data);
-  }
 }
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are keywords and types

@@ -27,6 +27,13 @@ struct RateSchedule {
     return t <= top && top > 0 ? glide(start, peak, t / top) : glide(peak, start / 1e4, (t - top) / (steps - 1 - top));
   }
 
+  YOKE_HOST_DEVICE void write_rates(Index step, double* rates) const {
+    const auto count = static_cast<double>(step + 1);
+    rates[learning_rate] = at(step);
+    rates[first_moment_correction] = corrects_moments ? 1 / (1 - std::pow(adam_beta1, count)) : 1;
+    rates[second_moment_correction] = corrects_moments ? 1 / std::sqrt(1 - std::pow(adam_beta2, count)) : 1;
+  }
+
   YOKE_HOST_DEVICE static double glide(double from, double to, double progress) {
     return to + (from - to) * (1 + std::cos(std::numbers::pi * progress)) / 2;
   }
@@ -45,14 +52,14 @@ struct Tally {
 
   YOKE_HOST_DEVICE static void apply(In<double> score, InOut<double> totals, InOut<Index> step, Out<double> rates,
                                      const RateSchedule& schedule) {
-    for (Index i = 0; i < score.size(); ++i) totals[i] += score[i];
-    if (rates) {
-      const auto count = static_cast<double>(step[0] + 1);
-      rates[learning_rate] = schedule.at(step[0]);
-      rates[first_moment_correction] = schedule.corrects_moments ? 1 / (1 - std::pow(adam_beta1, count)) : 1;
-      rates[second_moment_correction] = schedule.corrects_moments ? 1 / std::sqrt(1 - std::pow(adam_beta2, count)) : 1;
+    // Everything is read before anything is written, so that a GPU waits for its memory only once.
+    const Index done = step[0];
+    if (score) {
+      const double loss = totals[0] + score[0], correct = totals[1] + score[1];
+      totals[0] = loss, totals[1] = correct;
     }
-    ++step[0];
+    if (rates) schedule.write_rates(done, rates.data);
+    step[0] = done + 1;
   }
 };
 

@@ -7,6 +7,8 @@ namespace yoke::detail {
 struct UpdateSettings {
   double momentum, eps, weight_decay, clip_norm;
   bool decouples_decay;  ///< AdamW shrinks the weights; the others add to the gradient
+
+  bool operator==(const UpdateSettings&) const = default;
 };
 
 /// The numbers that are the same for every weight of one update.
@@ -24,17 +26,22 @@ struct UpdateFactors {
         first_correction(rates[first_moment_correction]),
         second_correction(rates[second_moment_correction]) {}
 
+  /// The next value of a weight, whose state is in column `i`.
+  template <class Rule>
+  YOKE_HOST_DEVICE T updated(T w, T dw, InOut<T, 2> state, Index i) const {
+    return w * shrink - rate * Rule::direction(*this, dw * clip + decay * w, state, i);
+  }
+
   template <class Rule>
   YOKE_HOST_DEVICE void apply(Index i, InOut<T> w, In<T> dw, InOut<T, 2> state) const {
-    w[i] = w[i] * shrink - rate * Rule::direction(*this, dw[i] * clip + decay * w[i], state, i);
+    w[i] = updated<Rule>(w[i], dw[i], state, i);
   }
 };
 
-// Each rule turns a gradient into the direction to move in, using `state_rows` values of state per weight.
+// Each rule turns a gradient into the direction to move in, using a column of `state` per weight.
 
 struct SgdRule {
   static constexpr auto name = "sgd_update";
-  static constexpr int state_rows = 0;
   template <class T>
   YOKE_HOST_DEVICE static T direction(const UpdateFactors<T>&, T gradient, InOut<T, 2>, Index) {
     return gradient;
@@ -43,7 +50,6 @@ struct SgdRule {
 
 struct MomentumRule {
   static constexpr auto name = "momentum_update";
-  static constexpr int state_rows = 1;
   template <class T>
   YOKE_HOST_DEVICE static T direction(const UpdateFactors<T>& f, T gradient, InOut<T, 2> state, Index i) {
     return state[i] = f.momentum * state[i] + gradient;
@@ -52,7 +58,6 @@ struct MomentumRule {
 
 struct AdagradRule {
   static constexpr auto name = "adagrad_update";
-  static constexpr int state_rows = 1;
   template <class T>
   YOKE_HOST_DEVICE static T direction(const UpdateFactors<T>& f, T gradient, InOut<T, 2> state, Index i) {
     return gradient / (std::sqrt(state[i] += gradient * gradient) + f.eps);
@@ -61,7 +66,6 @@ struct AdagradRule {
 
 struct AdamRule {
   static constexpr auto name = "adam_update";
-  static constexpr int state_rows = 2;
   template <class T>
   YOKE_HOST_DEVICE static T direction(const UpdateFactors<T>& f, T gradient, InOut<T, 2> state, Index i) {
     T &first = state[i], &second = state[state.extent(1) + i];

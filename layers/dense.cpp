@@ -15,12 +15,16 @@ Shape Dense::set_up(Setup& setup) const {
 }
 
 Recorded Dense::record(Pass& pass, const Tensor& x) const {
+  return detail::record_dense(pass, x, detail::FusedActivation::none);
+}
+
+Recorded detail::record_dense(Pass& pass, const Tensor& x, FusedActivation activation) {
   const Tensor w = pass.parameter("weight"), y = pass.output();
-  pass.call<detail::DenseForward>(x, w, pass.parameter("bias"), y, pass.precision());
-  return {y, [=](Pass& back, const Tensor& dy) {
+  pass.call<DenseForward>(x, w, pass.parameter("bias"), y, activation, pass.precision());
+  return {y, [=, saved = activation == FusedActivation::none ? Tensor() : y](Pass& back, const Tensor& dy) {
             Tensor dx = back.input_gradient(x);
-            back.call<detail::DenseBackward>(x, w, dy, dx, back.gradient("weight"), back.gradient("bias"),
-                                             back.precision());
+            back.call<DenseBackward>(x, w, saved, dy, dx, back.gradient("weight"), back.gradient("bias"), activation,
+                                     back.precision());
             return dx;
           }};
 }

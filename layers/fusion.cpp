@@ -1,9 +1,11 @@
 #include "yoke/layers/fusion.hpp"
 
+#include "yoke/codelets/activation.hpp"
 #include "yoke/codelets/conv2d.hpp"
 #include "yoke/layers/activation.hpp"
 #include "yoke/layers/batch_norm.hpp"
 #include "yoke/layers/conv2d.hpp"
+#include "yoke/layers/dense.hpp"
 #include "yoke/layers/max_pool2d.hpp"
 #include "yoke/layers/reshape.hpp"
 #include "yoke/layers/windows.hpp"
@@ -44,6 +46,16 @@ std::optional<Fusion> conv_relu_pool(std::span<const LayerNode> nodes, bool need
                 }};
 }
 
+std::optional<Fusion> dense_activation(std::span<const LayerNode> nodes, bool /*needs_input_gradient*/) {
+  const FusedActivation activation = layer_at<Relu>(nodes, 1)      ? FusedActivation::relu
+                                     : layer_at<Sigmoid>(nodes, 1) ? FusedActivation::sigmoid
+                                     : layer_at<Tanh>(nodes, 1)    ? FusedActivation::tanh
+                                                                   : FusedActivation::none;
+  const bool takes_images = nodes[0].input.rank() == 3;  // which would have to be turned round first
+  if (!layer_at<Dense>(nodes, 0) || activation == FusedActivation::none || takes_images) return std::nullopt;
+  return Fusion{2, [activation](Pass& pass, const Tensor& x) { return record_dense(pass, x, activation); }};
+}
+
 std::optional<Fusion> relu_pool(std::span<const LayerNode> nodes, bool /*needs_input_gradient*/) {
   const auto* pool = layer_at<MaxPool2d>(nodes, 1);
   if (!layer_at<Relu>(nodes, 0) || !pool) return std::nullopt;
@@ -59,7 +71,7 @@ std::optional<Fusion> batch_norm_relu(std::span<const LayerNode> nodes, bool /*n
 }  // namespace
 
 std::optional<Fusion> find_fusion(std::span<const LayerNode> nodes, bool needs_input_gradient) {
-  for (const auto rule : {conv_relu_pool, relu_pool, batch_norm_relu}) {
+  for (const auto rule : {conv_relu_pool, dense_activation, relu_pool, batch_norm_relu}) {
     if (auto fusion = rule(nodes, needs_input_gradient)) return fusion;
   }
   return std::nullopt;

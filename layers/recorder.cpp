@@ -34,6 +34,15 @@ void require_shape(const LayerNode& node, std::string_view what, const Tensor& t
                                to_string(expected)));
 }
 
+/// Lengths count the steps of the model's input, so they would be wrong for any other sequence.
+void require_same_steps(const LayerNode& node) {
+  if (node.output.rank() != 2 || (node.input.rank() == 2 && node.input[0] == node.output[0])) return;
+  throw InputError(fmt::format(
+      "layer {} ({}): it makes a sequence {} from {}, but the data's lengths count the steps of the model's input; "
+      "keep those steps, or leave the lengths out",
+      node.path, node.layer.type(), to_string(node.output), to_string(node.input)));
+}
+
 }  // namespace
 
 Recording Recorder::record(std::span<const LayerNode> nodes, const Tensor& x, bool needs_input_gradient) {
@@ -49,6 +58,7 @@ Recording Recorder::record(std::span<const LayerNode> nodes, const Tensor& x, bo
   Tensor y = x;
   while (!nodes.empty()) {
     const LayerNode& node = nodes.front();
+    if (options_.lengths) require_same_steps(node);
     const std::optional<Fusion> fusion = graph_.fused() ? find_fusion(nodes, needs_input_gradient) : std::nullopt;
     const LayerNode& last = nodes[fusion ? fusion->layers - 1 : 0];
     const std::string name = fusion ? node.path + "-" + last.path.substr(last.path.rfind('.') + 1) : node.path;

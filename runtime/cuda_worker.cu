@@ -1,8 +1,11 @@
 #include <algorithm>
 #include <list>
+#include <memory>
+#include <utility>
 
 #include <starpu.h>
 
+#include "yoke/runtime/cuda_fusion.hpp"
 #include "yoke/runtime/cuda_libraries.cuh"
 #include "yoke/runtime/cuda_worker.hpp"
 #include "yoke/runtime/engine.hpp"
@@ -12,13 +15,20 @@ namespace yoke::detail {
 namespace {
 
 using Event = Owned<cudaEvent_t, cudaEventDestroy>;
-using Executable = Owned<cudaGraphExec_t, cudaGraphExecDestroy>;
+struct DestroyExecutable {
+  void operator()(cudaGraphExec_t executable) const { cudaGraphExecDestroy(executable); }
+};
+using Executable = std::unique_ptr<CUgraphExec_st, DestroyExecutable>;
+
+/// A GPU idles for microseconds between two graphs, so a task that repeats gets a second graph that holds this many.
+const int unrolled_repeats = getenv("X_UNROLL") ? atoi(getenv("X_UNROLL")) : 16;  // EXPERIMENT
 
 /// What a worker remembers of a task. A CUDA graph holds addresses, so it is good only while the memory stays put.
 struct Replay {
   std::uint64_t task;
   std::vector<void*> memory;
-  std::optional<Executable> graph;
+  Executable graph, unrolled;
+  bool tried_unrolling = false;
   bool warm = false;  ///< has run on this memory without allocating, so it can be captured
   int captures_left = 8;
 };
@@ -74,17 +84,28 @@ class CudaRunner final : public RunnerFor<CudaContext> {
  private:
   void execute(const Job& job) override {
     if (job.call_times) return launch_timed(job);
+    if (launch_whole_job(*this, job)) return;
     Replay& replay = replay_of(job);
-    for (int repeat = 0; repeat < job.repeats; ++repeat) {
-      if (replay.warm && !replay.graph && replay.captures_left > 0) capture(job, replay);
-      if (replay.graph) {
-        check(cudaGraphLaunch(*replay.graph, stream_), "cudaGraphLaunch");
-      } else {
-        const Index before = allocations_;
-        launch(job);
-        replay.warm = allocations_ == before;
-      }
+    for (int left = job.repeats; left > 0;) left -= launch_repeats(job, replay, left);
+  }
+
+  /// Launches at least one repeat and at most `left`, and says how many.
+  int launch_repeats(const Job& job, Replay& replay, int left) {
+    if (replay.warm && !replay.graph && replay.captures_left > 0) {
+      replay.graph = capture(job, 1);
+      replay.captures_left = replay.graph ? replay.captures_left - 1 : 0;
     }
+    if (!replay.graph) {
+      const Index before = allocations_;
+      launch(job);
+      replay.warm = allocations_ == before;
+      return 1;
+    }
+    if (left >= unrolled_repeats && !std::exchange(replay.tried_unrolling, true))
+      replay.unrolled = capture(job, unrolled_repeats);
+    const bool unrolls = left >= unrolled_repeats && replay.unrolled;
+    check(cudaGraphLaunch(unrolls ? replay.unrolled.get() : replay.graph.get(), stream_), "cudaGraphLaunch");
+    return unrolls ? unrolled_repeats : 1;
   }
 
   std::shared_ptr<void> spill(std::size_t bytes) override {
@@ -98,21 +119,26 @@ class CudaRunner final : public RunnerFor<CudaContext> {
             }};
   }
 
-  void launch(const Job& job, const std::function<void()>& after_call = nullptr) {
-    for_each_call(job, [&](const Call& call, void* const* memory) {
-      call.bodies->cuda(*this, call, memory);
-      check(cudaGetLastError(), call.bodies->name);
-      if (after_call) after_call();
-    });
+  void launch(const Job& job) {
+    for (PendingCalls calls(job); !calls.empty();) {
+      const std::string_view name = calls.front().bodies->name;
+      launch_next(*this, calls);
+      check(cudaGetLastError(), name);
+    }
   }
 
+  /// Fuses nothing, so that each call has a time.
   void launch_timed(const Job& job) {
     std::vector<Event> events(job.task.run.calls.size() + 1);
     for (Event& event : events) check(cudaEventCreate(event.out()), "cudaEventCreate");
     auto next = events.begin();
     const auto mark = [&] { check(cudaEventRecord(*next++, stream_), "cudaEventRecord"); };
     mark();
-    launch(job, mark);
+    for_each_call(job, [&](const Call& call, void* const* memory) {
+      call.bodies->cuda(*this, call, memory);
+      check(cudaGetLastError(), call.bodies->name);
+      mark();
+    });
     check(cudaStreamSynchronize(stream_), job.task.run.name);
     for (std::size_t i = 0; i + 1 < events.size(); ++i) {
       float milliseconds = 0;
@@ -136,33 +162,32 @@ class CudaRunner final : public RunnerFor<CudaContext> {
       memory.assign(job.operands.begin(), job.operands.end());
       memory.push_back(job.workspace.data());
       known->graph.reset();
-      known->warm = false;
+      known->unrolled.reset();
+      known->warm = known->tried_unrolling = false;
     }
     return *known;
   }
 
-  /// Leaves `replay` without a graph, for good, if its bodies cannot be captured or are quicker launched directly.
-  void capture(const Job& job, Replay& replay) {
-    const int captures_left = std::exchange(replay.captures_left, 0);
+  /// Null if the bodies cannot be captured or are quicker launched directly.
+  Executable capture(const Job& job, int repeats) {
     const Index before = allocations_;
     check(cudaStreamBeginCapture(stream_, cudaStreamCaptureModeThreadLocal), "cudaStreamBeginCapture");
     bool launched = true;
     try {
-      launch(job);
+      for (int repeat = 0; repeat < repeats; ++repeat) launch(job);
     } catch (...) {
       launched = false;  // a real fault comes again when the bodies are launched directly
     }
     Owned<cudaGraph_t, cudaGraphDestroy> graph;
-    Executable executable;
+    cudaGraphExec_t executable = nullptr;
     std::size_t nodes = 0;
-    if (cudaStreamEndCapture(stream_, graph.out()) == cudaSuccess && launched && allocations_ == before &&
-        cudaGraphGetNodes(graph, nullptr, &nodes) == cudaSuccess && nodes > 1 &&
-        cudaGraphInstantiate(executable.out(), graph, 0) == cudaSuccess) {
-      replay.graph.emplace(std::move(executable));
-      replay.captures_left = captures_left - 1;
-    }
+    const bool captured = cudaStreamEndCapture(stream_, graph.out()) == cudaSuccess && launched &&
+                          allocations_ == before && cudaGraphGetNodes(graph, nullptr, &nodes) == cudaSuccess &&
+                          nodes > 1 && cudaGraphInstantiate(&executable, graph, 0) == cudaSuccess;
+    if (getenv("X_SAY")) fprintf(stderr, "captured %d: %d repeats, %zu nodes, %s\n", captured, repeats, nodes, cudaGetErrorString(cudaGetLastError()));  // EXPERIMENT
     cudaGetLastError();
     ++allocations_;
+    return Executable(captured ? executable : nullptr);
   }
 
   Engine& engine_;

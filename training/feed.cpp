@@ -176,7 +176,9 @@ Feed::Batch Feed::record(Graph& graph, const Tensor& step) const {
     graph.call<GatherFeatures>(dtype_, features_, scale_, shift_, step, x.reshaped({count, sample_.size()}), channels,
                                stored);
   }
-  return {x, gather_rows(targets_), gather_rows(lengths_)};
+  const Tensor targets = gather_rows(targets_), lengths = gather_rows(lengths_);
+  if (lengths) graph.call<ClearPadding>(dtype_, x, lengths);
+  return {x, targets, lengths};
 }
 
 }  // namespace yoke::detail
