@@ -7,12 +7,15 @@ import memory
 import planner
 import policies
 import process
+import ranks
+import search
+import streaming
 from timing import DEVICE_SETTINGS
 from workloads import NEIGHBOURS, WORKLOADS
 
 PLANNER_WORKLOADS = "basic_cnn:10 basic_cnn:1024 two_conv:20 two_conv:256 big_image:64"
 POLICY_WORKLOADS = "basic_cnn:10 mlp:1 two_conv:20 lstm:64"
-SUITES = ["process", "devices", "cores", "policies", "memory", "peers", "neighbours"]
+SUITES = ["process", "devices", "cores", "policies", "memory", "search", "ranks", "streaming", "peers", "neighbours"]
 
 
 def workloads(text: str) -> list[tuple[str, int]]:
@@ -45,8 +48,9 @@ def main() -> None:
         planner.run_cores()
     if "policies" in suites:
         policies.run(options.workloads or workloads(POLICY_WORKLOADS))
-    if "memory" in suites:
-        memory.run()
+    for suite, module in {"memory": memory, "search": search, "ranks": ranks, "streaming": streaming}.items():
+        if suite in suites:
+            module.run()
     for suite, known in {"peers": WORKLOADS, "neighbours": NEIGHBOURS}.items():
         if suite in suites:
             import peers  # last, since a child's peak memory starts from its parent's

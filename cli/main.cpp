@@ -7,6 +7,7 @@
 #include "command.hpp"
 #include "signals.hpp"
 #include "yoke/runtime/error.hpp"
+#include "yoke/runtime/launcher.hpp"
 #include "yoke/runtime/text.hpp"
 
 namespace yoke::cli {
@@ -104,6 +105,8 @@ void run(int argc, char** argv) {
     for (const std::string& extra : extras) {
       if (extra != "--") refuse_extra(extra, command);
     }
+    if (rank_count() > 1 && command.name != "train")
+      throw InputError("only train spans ranks; run " + command.name + " without a launcher, or set YOKE_RANKS=1");
     return command.run(arguments_of(*app.get_subcommand(command.name), command));
   }
   if (!extras.empty())

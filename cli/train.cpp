@@ -4,6 +4,7 @@
 #include "progress_bar.hpp"
 #include "signals.hpp"
 #include "yoke/runtime/error.hpp"
+#include "yoke/runtime/launcher.hpp"
 #include "yoke/runtime/text.hpp"
 
 namespace yoke::cli {
@@ -33,10 +34,11 @@ std::string epoch_line(const EpochReport& epoch, const Progress& progress) {
 
 std::string placement_line(const TrainingReport& report) {
   return fmt::format(
-      "ran {} steps in {} as {} CPU and {} CUDA tasks{}, moving {}; repeat the plan with --grain {} --shards {}",
-      report.steps, format_seconds(report.train_seconds), report.placement.tasks_on("cpu"),
-      report.placement.tasks_on("cuda"), report.placement.emulated ? " on emulated devices" : "",
-      detail::format_bytes(report.bytes_moved), to_string(report.plan.grain), report.plan.shards_setting());
+      "{}ran {} steps in {} as {} CPU and {} CUDA tasks{}, moving {}; repeat the plan with --grain {} --shards {}",
+      rank_count() > 1 ? fmt::format("rank 0 of {} ", rank_count()) : "", report.steps,
+      format_seconds(report.train_seconds), report.placement.tasks_on("cpu"), report.placement.tasks_on("cuda"),
+      report.placement.emulated ? " on emulated devices" : "", detail::format_bytes(report.bytes_moved),
+      to_string(report.plan.grain), report.plan.shards_setting());
 }
 
 void print_summary(const Console& console, const TrainingJob& job, const TrainingReport& report) {
@@ -88,6 +90,7 @@ Json json_of(const TrainingJob& job, const TrainingReport& report) {
           {"checkpoint", job.out.empty() ? Json() : Json(job.out.string())},
           {"interrupted", report.stopped},
           {"emulated", report.placement.emulated},
+          {"ranks", rank_count()},
           {"workers", json_of_workers(report)},
           {"version", YOKE_VERSION}};
 }
@@ -100,7 +103,7 @@ void run(const Arguments& arguments) {
   listener.notes = [&](const Notes& notes) { console.say(notes); };
   listener.go_on = [&](const Progress& progress) {
     defer_signals(true);
-    bar.update(progress);
+    if (rank() == 0) bar.update(progress);
     return signal_status() == 0;
   };
   listener.after_epoch = [&](const EpochReport& epoch, const Progress& progress) {
@@ -109,6 +112,7 @@ void run(const Arguments& arguments) {
   };
   listener.after_training = release_signals;
   const TrainingReport report = train(job, listener);
+  if (rank() > 0) return;
   bar.clear();
   print_summary(console, job, report);
   if (arguments.json) print_json(json_of(job, report));

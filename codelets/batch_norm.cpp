@@ -1,16 +1,10 @@
-#include "yoke/codelets/batch_norm.hpp"
-
 #include <algorithm>
 
-#include "yoke/codelets/arithmetic.hpp"
-#include "yoke/codelets/batch_norm_formulas.hpp"
-#include "yoke/codelets/instantiate.hpp"
+#include "yoke/codelets/batch_norm_passes.hpp"
 #include "yoke/codelets/vectorized.hpp"
 
-namespace yoke::detail {
+namespace yoke::detail::batch_norm {
 namespace {
-
-using namespace batch_norm;
 
 /// Every channel's constants, an array for each, as vector loads need them.
 template <class T>
@@ -37,47 +31,88 @@ class Channels {
   Index count_;
 };
 
-template <class T, class Formula>
-void map_channels(CpuContext& context, const Formula& formula, In<T, 2> x, In<T, 2> dy, Out<T, 2> out) {
-  const Index width = x.extent(1);
+template <class Formula, class S>
+Computed<S> dy_at(const Arrays<S>& arrays, Index position) {
+  if constexpr (Formula::reads_dy) return arrays.dy[position];
+  return 0;
+}
+
+template <class T, class S>
+auto choice_in(const Cell& cell, const Channel<T>& channel, In<S, 2> x, Index c) {
+  return channel.choose(x(cell.row(0), c), x(cell.row(1), c), x(cell.row(2), c), x(cell.row(3), c));
+}
+
+}  // namespace
+
+template <class S, class Formula>
+void map_channels(CpuContext& context, const Formula& formula, const Arrays<S>& arrays) {
+  using T = Computed<S>;
+  const In<S, 2> x = arrays.x;
+  const Index width = x.extent(1), cells = arrays.pools.cells(x.extent(0));
   const Channels<T> channels(context, formula, width);
-  for_each_row(context, x.extent(0), width, [=](Index row) {
-    const auto map = [=](Index c) {
-      out[row * width + c] = formula.value(channels[c], x[row * width + c], dy[row * width + c]);
-    };
-#pragma omp simd
-    for (Index c = 0; c < width; ++c) map(c);
+  if constexpr (Formula::meets_pools) {
+    if (arrays.pools) {
+      return for_each_row(context, cells, Pools::taps * width, [=](Index number) {
+        const Cell cell = arrays.pools.cell(number);
+        const T skipped = cell.has(3) ? 0 : Pools::taps;
+        across(width, [=](Index c) {
+          const Channel<T> channel = channels[c];
+          const T chosen = choice_in(cell, channel, x, c).tap + skipped, dy = arrays.dy[cell.output * width + c];
+          const auto map = [&](int tap) {
+            const Index position = cell.row(tap) * width + c;
+            store(arrays.out[position], formula.value(channel, x[position], chosen == T(tap) ? dy : 0));
+          };
+          map(0), map(1), map(2), map(3);
+        });
+      });
+    }
+  }
+  for_each_row(context, cells, width, [=](Index row) {
+    across(width, [=](Index c) {
+      const Index position = row * width + c;
+      store(arrays.out[position], formula.value(channels[c], x[position], dy_at<Formula>(arrays, position)));
+    });
   });
 }
 
-template <class T, class Formula>
-void sum_channels(CpuContext& context, const Formula& formula, In<T, 2> x, In<T, 2> dy) {
+template <class S, class Formula>
+void sum_channels(CpuContext& context, const Formula& formula, const Arrays<S>& arrays) {
+  using T = Computed<S>;
+  const In<S, 2> x = arrays.x;
   const Index width = x.extent(1), per_thread = round_up(2 * width, 16);  // threads share no cache line
   const Channels<T> channels(context, formula, width);
   auto* partial = context.workspace<double>(context.threads() * per_thread);
   std::fill_n(partial, context.threads() * per_thread, 0);
 
-  context.parallel_for(x.extent(0), team_grain / width + 1, [&](Index row, Index last, int thread) {
+  const Index cells = arrays.pools.cells(x.extent(0));
+  context.parallel_for(cells, team_grain / width + 1, [&](Index first, Index last, int thread) {
     double* sums = partial + thread * per_thread;
-    const auto add = [=]<int Rows>(Index first, Index c) {
-      Pair<T> sum{};
-#pragma GCC unroll 4
-      for (int i = 0; i < Rows; ++i) {
-        sum += formula.terms(channels[c], x[(first + i) * width + c], dy[(first + i) * width + c]);
+    // A few rows are added in T, and their sum in f64.
+    const auto add_rows = [=](auto... rows) {
+      across(width, [=](Index c) {
+        Pair<T> sum{};
+        ((sum += formula.terms(channels[c], x(rows, c), dy_at<Formula>(arrays, rows * width + c))), ...);
+        sums[c] += sum.first;
+        sums[width + c] += sum.second;
+      });
+    };
+    const auto add_pool = [=](const Cell& cell) {
+      if (cell.has(3)) {
+        add_rows(cell.row(0), cell.row(1), cell.row(2), cell.row(3));
+        S* chosen = arrays.out + cell.output * width;
+        return across(width, [=](Index c) { store(chosen[c], choice_in(cell, channels[c], x, c).x); });
       }
-      sums[c] += sum.first;
-      sums[width + c] += sum.second;
+      for (int tap = 0; tap < Pools::taps; ++tap) {
+        if (cell.has(tap)) add_rows(cell.row(tap));
+      }
     };
     vectorized([=] {
-      Index first = row;
-      for (; first + rows_at_once <= last; first += rows_at_once) {
-#pragma omp simd
-        for (Index c = 0; c < width; ++c) add.template operator()<rows_at_once>(first, c);
+      Index i = first;
+      if constexpr (Formula::meets_pools) {
+        for (; arrays.pools && i < last; ++i) add_pool(arrays.pools.cell(i));
       }
-      for (; first < last; ++first) {
-#pragma omp simd
-        for (Index c = 0; c < width; ++c) add.template operator()<1>(first, c);
-      }
+      for (; i + 4 <= last; i += 4) add_rows(i, i + 1, i + 2, i + 3);
+      for (; i < last; ++i) add_rows(i);
     });
   });
 
@@ -90,53 +125,11 @@ void sum_channels(CpuContext& context, const Formula& formula, In<T, 2> x, In<T,
   }
 }
 
-}  // namespace
-
-void BatchNormRecentre::cpu(CpuContext& context, In<double> own_mean, In<double> own_variance, In<double> mean,
-                            Out<double> variance, double share) {
-  for_each(context, mean.size(), Recentre{own_mean, own_variance, mean, variance, share});
+template <class Formula>
+void for_each_channel(CpuContext& context, Index channels, const Formula& formula) {
+  for_each(context, channels, formula);
 }
 
-template <class T>
-void BatchNormMoments<T>::cpu(CpuContext& context, In<T, 2> x, Out<double> mean, Out<double> variance, double share) {
-  sum_channels(context, Moments<T>{x, mean, variance, share}, x, x);
-}
+YOKE_INSTANTIATE_BATCH_NORM(CpuContext);
 
-template <class T>
-void BatchNormTrack<T>::cpu(CpuContext& context, In<double> mean, In<double> variance, InOut<T> running_mean,
-                            InOut<T> running_variance, InOut<Index> batches, double momentum, double count) {
-  for_each(context, mean.size(), Track<T>{mean, variance, running_mean, running_variance, batches, momentum, count});
-}
-
-template <class T>
-void BatchNormRecall<T>::cpu(CpuContext& context, In<T> running_mean, In<T> running_variance, Out<double> mean,
-                             Out<double> variance) {
-  for_each(context, mean.size(), Recall<T>{running_mean, running_variance, mean, variance});
-}
-
-template <class T>
-void BatchNormForward<T>::cpu(CpuContext& context, In<T, 2> x, In<double> mean, In<double> variance, In<T> w, In<T> b,
-                              Out<T, 2> y, double eps, bool relu) {
-  map_channels(context, Normalise<T>(mean, variance, w, b, eps, relu), x, x, y);
-}
-
-template <class T>
-void BatchNormGradients<T>::cpu(CpuContext& context, In<T, 2> x, In<double> mean, In<double> variance, In<T> w, In<T> b,
-                                In<T, 2> dy, Out<T> dw, Out<T> db, Out<double, 2> sums, double eps, bool relu) {
-  sum_channels(context, Gradients<T>{{mean, variance, w, b, eps, relu}, dw, db, sums}, x, dy);
-}
-
-template <class T>
-void BatchNormBackward<T>::cpu(CpuContext& context, In<T, 2> x, In<double> mean, In<double> variance, In<T> w, In<T> b,
-                               In<T, 2> dy, In<double, 2> sums, Out<T, 2> dx, double count, double eps, bool relu) {
-  map_channels(context, InputGradient<T>{{mean, variance, w, b, eps, relu}, sums, 1 / count}, x, dy, dx);
-}
-
-YOKE_INSTANTIATE(BatchNormMoments);
-YOKE_INSTANTIATE(BatchNormTrack);
-YOKE_INSTANTIATE(BatchNormRecall);
-YOKE_INSTANTIATE(BatchNormForward);
-YOKE_INSTANTIATE(BatchNormGradients);
-YOKE_INSTANTIATE(BatchNormBackward);
-
-}  // namespace yoke::detail
+}  // namespace yoke::detail::batch_norm

@@ -1,199 +1,220 @@
-#include "yoke/codelets/batch_norm.hpp"
-#include "yoke/codelets/batch_norm_formulas.hpp"
-#include "yoke/codelets/instantiate.hpp"
-#include "yoke/codelets/launch.cuh"
+#include <algorithm>
 
-// A thread keeps the constants of a few neighbouring channels in registers and walks down their rows, so no element
-// costs a division. threadIdx.x and blockIdx.x pick the channels; threadIdx.y and blockIdx.y pick the rows.
-namespace yoke::detail {
+#include "yoke/codelets/batch_norm_passes.hpp"
+#include "yoke/codelets/pack.cuh"
+
+// A thread keeps the constants of a few neighbouring channels in registers and walks down their cells.
+// threadIdx.x and blockIdx.x pick the channels; threadIdx.y and blockIdx.y pick the cells.
+namespace yoke::detail::batch_norm {
 namespace {
-
-using namespace batch_norm;
 
 /// One wave of blocks, with enough loads in flight to fill the memory bus.
 constexpr int blocks_per_multiprocessor = 3;
+template <class S, class Formula, int Taps>
+constexpr int cells_in_flight = (sizeof(S) == 2 && (Taps > 1 || !Formula::reads_dy) ? 8 : 4) / Taps;
 
-template <class T, int Lanes>
-struct alignas(sizeof(T) * Lanes) Pack {
-  T at[Lanes];
-};
+/// The channels of a block, and of one of its threads.
+template <int Lanes>
+struct Tile {
+  int width, size = blockDim.x * Lanes, thread = threadIdx.y * blockDim.x + threadIdx.x;
+  int first = blockIdx.x * size, column = first + threadIdx.x * Lanes;
 
-template <class T>
-constexpr int widest_pack = 16 / sizeof(T);
-
-template <class T>
-bool fits_packs(Index width, std::initializer_list<const T*> arrays) {
-  for (const T* array : arrays) {
-    if (reinterpret_cast<std::uintptr_t>(array) % 16 != 0) return false;
+  /// Whether this thread also does the work that is done once for the channel `first + thread`.
+  __device__ bool owns_channel() const { return thread < size && first + thread < width; }
+  __device__ Index position(const Cell& cell, int tap) const {
+    return cell.first * width + (cell.distance(tap) * width + column);
   }
-  return width % widest_pack<T> == 0;
-}
+  __device__ Index output(const Cell& cell) const { return cell.output * width + column; }
 
-struct Grid {
-  dim3 blocks, threads;
+  /// Each channel's constants take a chain of loads and a square root, so the block shares out the work.
+  template <class Formula, class T>
+  __device__ void work_out(const Formula& formula, Channel<T> (&channels)[Lanes]) const {
+    __shared__ Channel<T> all[Warp::count * Lanes];
+    if (owns_channel()) all[thread] = formula.channel(first + thread);
+    __syncthreads();
+    if (column >= width) return;
+#pragma unroll
+    for (int lane = 0; lane < Lanes; ++lane) channels[lane] = all[threadIdx.x * Lanes + lane];
+  }
 };
 
-Grid grid_for(CudaContext& context, Index rows, Index packs) {
-  const Index across = std::min<Index>(packs, Warp::count), down = block_threads / across;
-  const Index tiles = divide_up(packs, across);
-  const Index parts = std::min(divide_up(rows, down * rows_at_once),
-                               std::max<Index>(context.multiprocessors() * blocks_per_multiprocessor / tiles, 1));
-  return {dim3(tiles, parts), dim3(across, down)};
-}
+/// What a thread has loaded of one cell.
+template <class S, int Lanes, int Taps>
+struct Loaded {
+  Cell cell;
+  Pack<S, Lanes> x[Taps], dy;
 
-/// Loads a thread's rows `rows_at_once` at a time, calling `visit(row, x, dy)` for each and `flush()` after each group.
-template <bool Upwards, int Lanes, class T, class Visit, class Flush>
-__device__ void walk_rows(In<T, 2> x, In<T, 2> dy, Index column, const Visit& visit, const Flush& flush) {
-  const Index rows = x.extent(0), stride = Index{gridDim.y} * blockDim.y;
-  for (Index first = Index{blockIdx.y} * blockDim.y + threadIdx.y; first < rows; first += stride * rows_at_once) {
-    const auto row = [&](int i) { return Upwards ? rows - 1 - first - i * stride : first + i * stride; };
-    Pack<T, Lanes> xs[rows_at_once], dys[rows_at_once];
+  __device__ auto choice(const Channel<Computed<S>>& channel, int lane) const {
+    return channel.choose(x[0].at[lane], x[1].at[lane], x[2].at[lane], x[3].at[lane]);
+  }
+};
+
+/// Loads a thread's cells a few at a time, calling `visit(loaded)` for each and `flush()` after each group.
+template <bool Upwards, class Formula, int Taps, int Lanes, class S, class Visit, class Flush>
+__device__ void walk(const Arrays<S>& arrays, Index cells, const Tile<Lanes>& tile, const Visit& visit,
+                     const Flush& flush) {
+  constexpr int at_once = cells_in_flight<S, Formula, Taps>;
+  if (tile.column >= tile.width) return;
+  const int stride = gridDim.y * blockDim.y;
+  for (Index first = blockIdx.y * blockDim.y + threadIdx.y; first < cells; first += stride * at_once) {
+    const auto left = static_cast<int>(min(cells - first, Index{stride} * at_once));
+    Loaded<S, Lanes, Taps> group[at_once];
 #pragma unroll
-    for (int i = 0; i < rows_at_once; ++i) {
-      // Past the end a row is loaded again, so that no branch separates the loads.
-      const Index position = row(first + i * stride < rows ? i : 0) * x.extent(1) + column;
-      xs[i] = *reinterpret_cast<const Pack<T, Lanes>*>(x.data + position);
-      dys[i] = *reinterpret_cast<const Pack<T, Lanes>*>(dy.data + position);
+    for (int i = 0; i < at_once; ++i) {
+      // Past the end a cell is loaded again, so that no branch separates the loads.
+      const Index counted = first + (i * stride < left ? i * stride : 0);
+      const Index number = Upwards ? cells - 1 - counted : counted;
+      const Cell cell = group[i].cell = Taps == 1 ? Cell{number, number} : arrays.pools.cell(number);
+#pragma unroll
+      for (int tap = 0; tap < Taps; ++tap) group[i].x[tap] = load_pack<Lanes>(&arrays.x[tile.position(cell, tap)]);
+      if constexpr (Formula::reads_dy) group[i].dy = load_pack<Lanes>(arrays.dy + tile.output(cell));
     }
 #pragma unroll
-    for (int i = 0; i < rows_at_once; ++i) {
-      if (first + i * stride < rows) visit(row(i), xs[i], dys[i]);
+    for (int i = 0; i < at_once; ++i) {
+      if (i * stride < left) visit(group[i]);
     }
     flush();
   }
 }
 
-/// Starts from the last row, which the sums before it read last and so left in the cache.
-template <int Lanes, class T, class Formula>
+template <int Lanes, int Taps, class S, class Formula>
 __global__ void __launch_bounds__(block_threads, blocks_per_multiprocessor)
-    map_kernel(Formula formula, In<T, 2> x, In<T, 2> dy, Out<T, 2> out) {
-  const Index column = (Index{blockIdx.x} * blockDim.x + threadIdx.x) * Lanes;
-  if (column >= x.extent(1)) return;
+    map_kernel(Formula formula, Arrays<S> arrays, Index cells) {
+  using T = Computed<S>;
+  await_earlier_kernels();
+  const Tile<Lanes> tile{static_cast<int>(arrays.x.extent(1))};
   Channel<T> channels[Lanes];
+  tile.work_out(formula, channels);
+  const auto map = [&](const Loaded<S, Lanes, Taps>& in) {
+    Pack<S, Lanes> values[Taps];
 #pragma unroll
-  for (int lane = 0; lane < Lanes; ++lane) channels[lane] = formula.channel(column + lane);
-  const auto map = [&](Index row, const Pack<T, Lanes>& xs, const Pack<T, Lanes>& dys) {
-    Pack<T, Lanes> values;
+    for (int lane = 0; lane < Lanes; ++lane) {
+      const T dy = Formula::reads_dy && in.cell.has(Taps - 1) ? T(in.dy.at[lane]) : 0;
+      T chosen = 0;
+      if constexpr (Taps > 1) chosen = in.choice(channels[lane], lane).tap;
 #pragma unroll
-    for (int lane = 0; lane < Lanes; ++lane) values.at[lane] = formula.value(channels[lane], xs.at[lane], dys.at[lane]);
-    *reinterpret_cast<Pack<T, Lanes>*>(&out(row, column)) = values;
+      for (int tap = 0; tap < Taps; ++tap) {
+        store(values[tap].at[lane], formula.value(channels[lane], in.x[tap].at[lane], chosen == tap ? dy : 0));
+      }
+    }
+#pragma unroll
+    for (int tap = 0; tap < Taps; ++tap) {
+      if (in.cell.has(tap)) store_pack(arrays.out + tile.position(in.cell, tap), values[tap]);
+    }
   };
-  walk_rows<true, Lanes>(x, dy, column, map, [] {});
+  walk<false, Formula, Taps>(arrays, cells, tile, map, [] {});
 }
 
-/// With several blocks down the rows, each one's sums go to its row of `partial`.
-template <int Lanes, class T, class Formula>
+/// Starts from the last cell, which the layer before left in the cache, and ends where the next pass begins. With
+/// several blocks down the cells, their sums go to `partial`, as [channel][block].
+template <int Lanes, int Taps, class S, class Formula>
 __global__ void __launch_bounds__(block_threads, blocks_per_multiprocessor)
-    sum_kernel(Formula formula, In<T, 2> x, In<T, 2> dy, Pair<double>* partial) {
+    sum_kernel(Formula formula, Arrays<S> arrays, Index cells, Pair<double>* partial) {
+  using T = Computed<S>;
   __shared__ Pair<double> shared[block_threads * Lanes];
-  const int tile_width = blockDim.x * Lanes, thread = threadIdx.y * blockDim.x + threadIdx.x;
-  const Index tile = Index{blockIdx.x} * tile_width, column = tile + threadIdx.x * Lanes;
+  await_earlier_kernels();
+  const Tile<Lanes> tile{static_cast<int>(arrays.x.extent(1))};
+  Channel<T> channels[Lanes];
+  tile.work_out(formula, channels);
+  Pair<T> recent[Lanes] = {};
   Pair<double> sums[Lanes] = {};
-  if (column < x.extent(1)) {
-    Channel<T> channels[Lanes];
-    Pair<T> recent[Lanes] = {};
+  const auto add = [&](const Loaded<S, Lanes, Taps>& in) {
 #pragma unroll
-    for (int lane = 0; lane < Lanes; ++lane) channels[lane] = formula.channel(column + lane);
-    const auto add = [&](Index, const Pack<T, Lanes>& xs, const Pack<T, Lanes>& dys) {
+    for (int tap = 0; tap < Taps; ++tap) {
+      if (!in.cell.has(tap)) continue;
 #pragma unroll
-      for (int lane = 0; lane < Lanes; ++lane) recent[lane] += formula.terms(channels[lane], xs.at[lane], dys.at[lane]);
-    };
-    walk_rows<false, Lanes>(x, dy, column, add, [&] {
+      for (int lane = 0; lane < Lanes; ++lane) {
+        recent[lane] += formula.terms(channels[lane], in.x[tap].at[lane], Formula::reads_dy ? T(in.dy.at[lane]) : 0);
+      }
+    }
+    if constexpr (Taps > 1) {
+      Pack<S, Lanes> chosen;
 #pragma unroll
-      for (int lane = 0; lane < Lanes; ++lane) sums[lane] += recent[lane], recent[lane] = {};
-    });
-  }
+      for (int lane = 0; lane < Lanes; ++lane) store(chosen.at[lane], in.choice(channels[lane], lane).x);
+      if (in.cell.has(Taps - 1)) store_pack(arrays.out + tile.output(in.cell), chosen);
+    }
+  };
+  walk<true, Formula, Taps>(arrays, cells, tile, add, [&] {
 #pragma unroll
-  for (int lane = 0; lane < Lanes; ++lane) shared[thread * Lanes + lane] = sums[lane];
+    for (int lane = 0; lane < Lanes; ++lane) sums[lane] += recent[lane], recent[lane] = {};
+  });
+#pragma unroll
+  for (int lane = 0; lane < Lanes; ++lane) shared[tile.thread * Lanes + lane] = sums[lane];
   __syncthreads();
 
-  if (thread >= tile_width || tile + thread >= x.extent(1)) return;
+  if (!tile.owns_channel()) return;
   Pair<double> total{};
-  for (int y = 0; y < blockDim.y; ++y) total += shared[y * tile_width + thread];
+  for (int y = 0; y < blockDim.y; ++y) total += shared[y * tile.size + tile.thread];
   if (partial) {
-    partial[blockIdx.y * x.extent(1) + tile + thread] = total;
+    partial[Index{tile.first + tile.thread} * gridDim.y + blockIdx.y] = total;
   } else {
-    formula.finish(tile + thread, total);
+    formula.finish(tile.first + tile.thread, total);
   }
 }
 
+/// A warp adds up one channel's partial sums.
 template <class Formula>
 struct Finish {
   Formula formula;
-  __device__ void operator()(Index c, const Pair<double>& sums) const { formula.finish(c, sums); }
+  const Pair<double>* partial;
+  int parts;
+
+  __device__ void operator()(Index c) const {
+    Pair<double> sum{};
+#pragma unroll 8
+    for (int part = Warp::lane(); part < parts; part += Warp::count) sum += partial[c * parts + part];
+    sum = {Warp::sum(sum.first), Warp::sum(sum.second)};
+    if (Warp::lane() == 0) formula.finish(c, sum);
+  }
 };
 
-template <class T, class Formula>
-void map_channels(CudaContext& context, const Formula& formula, In<T, 2> x, In<T, 2> dy, Out<T, 2> out) {
-  const bool is_packed = fits_packs<T>(x.extent(1), {x.data, dy.data, out.data});
-  const Grid grid = grid_for(context, x.extent(0), x.extent(1) / (is_packed ? widest_pack<T> : 1));
-  const auto kernel = is_packed ? map_kernel<widest_pack<T>, T, Formula> : map_kernel<1, T, Formula>;
-  kernel<<<grid.blocks, grid.threads, 0, context.stream()>>>(formula, x, dy, out);
-}
-
-template <class T, class Formula>
-void sum_channels(CudaContext& context, const Formula& formula, In<T, 2> x, In<T, 2> dy) {
-  const Index width = x.extent(1);
-  const bool is_packed = fits_packs<T>(width, {x.data, dy.data});
-  const Grid grid = grid_for(context, x.extent(0), width / (is_packed ? widest_pack<T> : 1));
-  const Index parts = grid.blocks.y;
-  Pair<double>* partial = parts > 1 ? context.workspace<Pair<double>>(parts * width) : nullptr;
-  const auto kernel = is_packed ? sum_kernel<widest_pack<T>, T, Formula> : sum_kernel<1, T, Formula>;
-  kernel<<<grid.blocks, grid.threads, 0, context.stream()>>>(formula, x, dy, partial);
-  if (partial) {
-    sum_rows<Pair<double>>(context, parts, width, LoadMatrix<Pair<double>>{partial, width}, Finish<Formula>{formula});
-  }
+/// Calls `run<Lanes, Taps>(shape, cells)` with the version of a kernel, and the grid, that suit the arrays.
+template <class Formula, class S, class Run>
+void choose_kernel(CudaContext& context, const Arrays<S>& arrays, const Run& run) {
+  const Index width = arrays.x.extent(1), cells = arrays.pools.cells(arrays.x.extent(0));
+  const auto with_taps = [&]<int Lanes, int Taps> {
+    const Index packs = width / Lanes, tiles = divide_up(packs, Warp::count);
+    const Index across = divide_up(packs, tiles), down = block_threads / across;
+    const Index parts = std::min(divide_up(cells, down * cells_in_flight<S, Formula, Taps>),
+                                 std::max<Index>(context.multiprocessors() * blocks_per_multiprocessor / tiles, 1));
+    run.template operator()<Lanes, Taps>(LaunchShape{dim3(tiles, parts), dim3(across, down)}, cells);
+  };
+  const auto with_lanes = [&]<int Lanes> {
+    if constexpr (Formula::meets_pools) {
+      if (arrays.pools) return with_taps.template operator()<Lanes, Pools::taps>();
+    }
+    with_taps.template operator()<Lanes, 1>();
+  };
+  if (!fits_packs<pack_lanes<S>>(width, arrays.x.data, arrays.dy, arrays.out))
+    return with_lanes.template operator()<1>();
+  with_lanes.template operator()<pack_lanes<S>>();
 }
 
 }  // namespace
 
-void BatchNormRecentre::cuda(CudaContext& context, In<double> own_mean, In<double> own_variance, In<double> mean,
-                             Out<double> variance, double share) {
-  for_each(context, mean.size(), Recentre{own_mean, own_variance, mean, variance, share});
+template <class S, class Formula>
+void map_channels(CudaContext& context, const Formula& formula, const Arrays<S>& arrays) {
+  choose_kernel<Formula>(context, arrays, [&]<int Lanes, int Taps>(const LaunchShape& shape, Index cells) {
+    launch(context, map_kernel<Lanes, Taps, S, Formula>, shape, formula, arrays, cells);
+  });
 }
 
-template <class T>
-void BatchNormMoments<T>::cuda(CudaContext& context, In<T, 2> x, Out<double> mean, Out<double> variance, double share) {
-  sum_channels(context, Moments<T>{x, mean, variance, share}, x, x);
+template <class S, class Formula>
+void sum_channels(CudaContext& context, const Formula& formula, const Arrays<S>& arrays) {
+  choose_kernel<Formula>(context, arrays, [&]<int Lanes, int Taps>(const LaunchShape& shape, Index cells) {
+    const Index width = arrays.x.extent(1);
+    const auto parts = static_cast<int>(shape.blocks.y);
+    Pair<double>* partial = parts > 1 ? context.workspace<Pair<double>>(parts * width) : nullptr;
+    launch(context, sum_kernel<Lanes, Taps, S, Formula>, shape, formula, arrays, cells, partial);
+    if (partial) for_each_row(context, width, Finish<Formula>{formula, partial, parts});
+  });
 }
 
-template <class T>
-void BatchNormTrack<T>::cuda(CudaContext& context, In<double> mean, In<double> variance, InOut<T> running_mean,
-                             InOut<T> running_variance, InOut<Index> batches, double momentum, double count) {
-  for_each(context, mean.size(), Track<T>{mean, variance, running_mean, running_variance, batches, momentum, count});
+template <class Formula>
+void for_each_channel(CudaContext& context, Index channels, const Formula& formula) {
+  for_each(context, channels, formula);
 }
 
-template <class T>
-void BatchNormRecall<T>::cuda(CudaContext& context, In<T> running_mean, In<T> running_variance, Out<double> mean,
-                              Out<double> variance) {
-  for_each(context, mean.size(), Recall<T>{running_mean, running_variance, mean, variance});
-}
+YOKE_INSTANTIATE_BATCH_NORM(CudaContext);
 
-template <class T>
-void BatchNormForward<T>::cuda(CudaContext& context, In<T, 2> x, In<double> mean, In<double> variance, In<T> w, In<T> b,
-                               Out<T, 2> y, double eps, bool relu) {
-  map_channels(context, Normalise<T>(mean, variance, w, b, eps, relu), x, x, y);
-}
-
-template <class T>
-void BatchNormGradients<T>::cuda(CudaContext& context, In<T, 2> x, In<double> mean, In<double> variance, In<T> w,
-                                 In<T> b, In<T, 2> dy, Out<T> dw, Out<T> db, Out<double, 2> sums, double eps,
-                                 bool relu) {
-  sum_channels(context, Gradients<T>{{mean, variance, w, b, eps, relu}, dw, db, sums}, x, dy);
-}
-
-template <class T>
-void BatchNormBackward<T>::cuda(CudaContext& context, In<T, 2> x, In<double> mean, In<double> variance, In<T> w,
-                                In<T> b, In<T, 2> dy, In<double, 2> sums, Out<T, 2> dx, double count, double eps,
-                                bool relu) {
-  map_channels(context, InputGradient<T>{{mean, variance, w, b, eps, relu}, sums, 1 / count}, x, dy, dx);
-}
-
-YOKE_INSTANTIATE(BatchNormMoments);
-YOKE_INSTANTIATE(BatchNormTrack);
-YOKE_INSTANTIATE(BatchNormRecall);
-YOKE_INSTANTIATE(BatchNormForward);
-YOKE_INSTANTIATE(BatchNormGradients);
-YOKE_INSTANTIATE(BatchNormBackward);
-
-}  // namespace yoke::detail
+}  // namespace yoke::detail::batch_norm

@@ -2,15 +2,13 @@
 
 #include <cmath>
 
-#include "yoke/runtime/view.hpp"
+#include "yoke/codelets/arithmetic.hpp"
+#include "yoke/codelets/bfloat16.hpp"
 
 // Batch norm's arithmetic, for both devices. A pass over the data is a struct with `channel(c)`, which works out one
 // channel's constants, and either `value(channel, x, dy)` for each element or `terms(channel, x, dy)` to sum over the
-// rows and `finish(c, sums)` to store the result.
+// rows and `finish(c, sums)` to store the result. `reads_dy` and `meets_pools` say which versions of it are compiled.
 namespace yoke::detail::batch_norm {
-
-/// Terms are added in the data's own type over this many rows, and then in f64.
-inline constexpr int rows_at_once = 4;
 
 template <class T>
 struct Pair {
@@ -28,16 +26,35 @@ struct Channel {
   T centre, scale, shift, slope, offset;
 
   YOKE_HOST_DEVICE T affine(T x) const { return (x - centre) * scale + shift; }
+
+  /// Which of a pool's inputs has the largest `affine`, and that input. Only the sign of `scale` matters.
+  struct Choice {
+    T tap, x;
+  };
+  YOKE_HOST_DEVICE Choice choose(T x0, T x1, T x2, T x3) const {
+    const T sign = (scale > 0 ? T{1} : T{0}) - (scale < 0 ? T{1} : T{0});
+    T tap = 0, x = x0;
+    const auto offer = [&](T number, T candidate) {
+      const bool wins = beats(sign * candidate, sign * x);
+      tap = wins ? number : tap, x = wins ? candidate : x;
+    };
+    offer(1, x1), offer(2, x2), offer(3, x3);
+    return {tap, x};
+  }
 };
 
 /// Sums distances from the first row.
-template <class T>
+template <class S>
 struct Moments {
-  In<T, 2> x;
+  using T = Computed<S>;
+  static constexpr bool reads_dy = false, meets_pools = true;
+
+  In<S, 2> x;
+  In<T> w;  ///< only with pools
   Out<double> mean, variance;
   double share;
 
-  YOKE_HOST_DEVICE Channel<T> channel(Index c) const { return {x[c]}; }
+  YOKE_HOST_DEVICE Channel<T> channel(Index c) const { return {x[c], w ? w[c] : 0}; }
   YOKE_HOST_DEVICE Pair<T> terms(const Channel<T>& channel, T value, T) const {
     const T distance = value - channel.centre;
     return {distance, distance * distance};
@@ -45,13 +62,15 @@ struct Moments {
   YOKE_HOST_DEVICE void finish(Index c, const Pair<double>& sums) const {
     const auto rows = static_cast<double>(x.extent(0));
     const double distance = sums.first / rows, spread = sums.second / rows - distance * distance;
-    mean[c] = share * (x[c] + distance);
+    mean[c] = share * (T(x[c]) + distance);
     variance[c] = share * (spread < 0 ? 0 : spread);
   }
 };
 
 template <class T>
 struct Normalise {
+  static constexpr bool reads_dy = false, meets_pools = false;
+
   In<double> mean, variance;
   In<T> w, b;
   double eps;
@@ -77,6 +96,8 @@ struct Normalise {
 
 template <class T>
 struct Gradients {
+  static constexpr bool reads_dy = true, meets_pools = false;
+
   Normalise<T> forward;
   Out<T> dw, db;
   Out<double, 2> sums;
@@ -94,6 +115,8 @@ struct Gradients {
 
 template <class T>
 struct InputGradient {
+  static constexpr bool reads_dy = true, meets_pools = true;
+
   Normalise<T> forward;
   In<double, 2> sums;
   double per_value;  ///< 1 / count

@@ -1,5 +1,6 @@
 #include "yoke/codelets/conv2d_narrow.hpp"
-#include "yoke/codelets/launch.cuh"
+#include "yoke/codelets/conv2d_tiled.hpp"
+#include "yoke/codelets/filter_sums.cuh"
 
 namespace yoke::detail {
 namespace {
@@ -77,7 +78,7 @@ __global__ void __launch_bounds__(threads)
 }
 
 /// Each thread keeps one filter, walks over output pixels and sums `Taps` of that filter's weight gradients, starting
-/// at blockIdx.y * Taps. A block's sums go to `partial`, as [filter][tap, then bias][block].
+/// at blockIdx.y * Taps. A block's sums go to `partial`, as `add_up_blocks` takes them.
 template <class T, int Taps>
 __global__ void __launch_bounds__(threads)
     backward_kernel(NarrowConvolution shape, const T* __restrict__ x, const T* __restrict__ dy,
@@ -135,7 +136,7 @@ __global__ void __launch_bounds__(threads)
     if (t < Taps ? first_tap + t >= patch : blockIdx.y != 0) continue;
     T sum = 0;
     for (int other = 0; other < slots; ++other) sum += block_sums[t][other * conv.filters + k];
-    partial[(k * (patch + 1) + (t < Taps ? first_tap + t : patch)) * gridDim.x + blockIdx.x] = sum;
+    partial[(blockIdx.x * conv.filters + k) * (patch + 1) + (t < Taps ? first_tap + t : patch)] = sum;
   }
 }
 
@@ -144,6 +145,9 @@ __global__ void __launch_bounds__(threads)
 template <class T>
 void narrow_forward(CudaContext& context, const NarrowConvolution& shape, const T* x, const T* w, const T* b, T* y,
                     std::uint8_t* choice) {
+  if constexpr (std::is_same_v<T, float>) {
+    if (tiled_forward(context, shape, x, w, b, y, choice)) return;
+  }
   const Index groups = divide_up(shape.conv.filters, filters_per_thread);
   const auto blocks_per_sample = static_cast<int>(divide_up(shape.pixels() * groups, threads));
   const auto kernel = shape.pool == 2 ? forward_kernel<T, 2> : forward_kernel<T, 1>;
@@ -154,21 +158,16 @@ void narrow_forward(CudaContext& context, const NarrowConvolution& shape, const 
 template <class T>
 void narrow_backward(CudaContext& context, const NarrowConvolution& shape, const T* x, const T* dy,
                      const std::uint8_t* choice, T* dw, T* db) {
+  if constexpr (std::is_same_v<T, float>) {
+    if (tiled_backward(context, shape, x, dy, choice, dw, db)) return;
+  }
   const int patch = shape.conv.patch(), filters = shape.conv.filters, taps = patch <= 18 ? 9 : 27;
   const Index wanted = divide_up(Index{shape.conv.samples} * shape.pixels(), threads / filters);
   const auto blocks = static_cast<int>(std::min<Index>(wanted, context.multiprocessors() * 8));
   T* partial = context.workspace<T>(Index{blocks} * filters * (patch + 1));
   const auto kernel = taps == 9 ? backward_kernel<T, 9> : backward_kernel<T, 27>;
   kernel<<<dim3(blocks, divide_up(patch, taps)), threads, 0, context.stream()>>>(shape, x, dy, choice, partial);
-
-  for_each_row(context, filters * (patch + 1), [=] __device__(int row) {
-    T sum = 0;
-#pragma unroll 4
-    for (int block = Warp::lane(); block < blocks; block += Warp::count) sum += partial[row * blocks + block];
-    sum = Warp::sum(sum);
-    const int filter = row / (patch + 1), tap = row % (patch + 1);
-    if (Warp::lane() == 0 && (tap < patch || db)) (tap < patch ? dw[filter * patch + tap] : db[filter]) = sum;
-  });
+  add_up_blocks(context, shape.conv, partial, blocks, dw, db);
 }
 
 YOKE_INSTANTIATE_NARROW(CudaContext, float);

@@ -40,6 +40,9 @@ struct Convolution {
   YOKE_HOST_DEVICE int patch() const { return window.taps() * (channels / groups); }
   YOKE_HOST_DEVICE Index in_image() const { return Index{rows} * columns * channels; }
   YOKE_HOST_DEVICE Index out_pixels() const { return Index{out_rows} * out_columns; }
+  Index x_size() const { return samples * in_image(); }
+  Index w_size() const { return Index{filters} * patch(); }
+  Index y_size() const { return samples * out_pixels() * filters; }
 
   /// With so few channels the libraries' blocked kernels leave most lanes empty, and Yoke's own are faster.
   bool is_narrow() const {
@@ -49,10 +52,13 @@ struct Convolution {
 };
 
 /// The tensors of a backward pass. The outputs that are null are not wanted.
-template <class T>
+template <class T, class X = T, class Y = X>
 struct ConvolutionGradients {
-  const T *x, *w, *dy;
-  T *dx, *dw;
+  const X* x;
+  const T* w;
+  const Y* dy;
+  X* dx;
+  T* dw;
 };
 
 }  // namespace yoke::detail

@@ -55,7 +55,8 @@ void DenseBackward<T>::cuda(CudaContext& context, In<T, 2> x, In<T, 2> w, In<T> 
       stored.data = scaled;
     }
     if constexpr (std::is_same_v<T, float>) {
-      if (is_thin_dense(x.extent(0), x.extent(1), dy.extent(1))) return thin_backward(context, x, w, stored, dx, dw, db);
+      if (is_thin_dense(x.extent(0), x.extent(1), dy.extent(1)))
+        return thin_backward(context, x, w, stored, dx, dw, db);
     }
     return dense_gradients(context, x, w, stored, dx, dw, db, precision);
   }

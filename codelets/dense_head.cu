@@ -18,7 +18,7 @@ namespace {
 
 constexpr int warps = 16, threads = warps * Warp::count;
 /// In multiplications per pass: what a block should get, and the most with which this beats three kernels.
-const Index block_work = getenv("X_HEAD_WORK") ? atoi(getenv("X_HEAD_WORK")) : 8192;  // EXPERIMENT
+const Index block_work = getenv("X_HEAD_WORK") ? atoi(getenv("X_HEAD_WORK")) : 8192;         // EXPERIMENT
 const Index most_block_work = getenv("X_HEAD_MOST") ? atoi(getenv("X_HEAD_MOST")) : 50'000;  // EXPERIMENT
 
 template <class T>
@@ -74,7 +74,8 @@ __global__ void __launch_bounds__(threads, 1) head_kernel(const Head<T> p) {
 
   constexpr int quad = 4;  // threads to an output
   for (int output = threadIdx.x / quad, k = lane % quad; output < outputs; output += threads / quad) {
-    T sum = dot((width - k + quad - 1) / quad, x + output / p.units * pitch + k, quad, w + output % p.units * pitch + k, quad);
+    T sum = dot((width - k + quad - 1) / quad, x + output / p.units * pitch + k, quad, w + output % p.units * pitch + k,
+                quad);
     for (int distance = 1; distance < quad; distance *= 2) sum += __shfl_xor_sync(0xfU << (lane - k), sum, distance);
 #pragma unroll 1
     for (int block = k; block < p.blocks; block += quad)
@@ -91,8 +92,9 @@ __global__ void __launch_bounds__(threads, 1) head_kernel(const Head<T> p) {
       y[start + lane] = value_of(p.activation, sum);
     }
     __syncwarp();
-    score += p.loss.score({y + start, p.units, __shfl_sync(~0U, label, n / warps), p.targets ? p.targets + start : nullptr, dz + start},
-                          p.activation);
+    score += p.loss.score(
+        {y + start, p.units, __shfl_sync(~0U, label, n / warps), p.targets ? p.targets + start : nullptr, dz + start},
+        p.activation);
   }
   if (lane == 0) scores[warp] = score;
   // The outputs may lie where the targets did, which every block must have read first.
@@ -134,15 +136,30 @@ bool run_head(CudaContext& context, PendingCalls& calls) {
   const bool is_chain = scored_y.data == y.data && scored_y.extent(0) == y.extent(0) && dy.data == scored_dy.data &&
                         same_x.data == x.data && same_w.data == w.data && score;
   // Neither is stored.
-  if (!calls.is_spent(loss_operands.front().tensor, y.data) || !calls.is_spent(loss_operands.back().tensor, dy.data)) return false;
+  if (!calls.is_spent(loss_operands.front().tensor, y.data) || !calls.is_spent(loss_operands.back().tensor, dy.data))
+    return false;
   const Index samples = x.extent(0), inputs = x.extent(1), units = y.extent(1), work = samples * inputs * units;
   if (!is_chain || units > Warp::count || samples > 4 * warps) return false;
 
   const ClusterLimits& limits = cluster_limits(context, head_kernel<T>, threads);
   const int blocks = std::bit_floor(std::min<std::uint64_t>(limits.blocks, divide_up(work, block_work)));
   if (blocks == 0 || work > blocks * most_block_work) return false;
-  const Head<T> head{x.data, w.data, b.data, targets.data, labels.data, dx.data, dw.data, db.data, score.data, activation, loss,
-                     static_cast<int>(samples), static_cast<int>(inputs), static_cast<int>(units), blocks, static_cast<int>(divide_up(inputs, blocks))};
+  const Head<T> head{x.data,
+                     w.data,
+                     b.data,
+                     targets.data,
+                     labels.data,
+                     dx.data,
+                     dw.data,
+                     db.data,
+                     score.data,
+                     activation,
+                     loss,
+                     static_cast<int>(samples),
+                     static_cast<int>(inputs),
+                     static_cast<int>(units),
+                     blocks,
+                     static_cast<int>(divide_up(inputs, blocks))};
   const std::size_t shared_bytes = head.shared_values() * sizeof(T);
   if (shared_bytes > limits.shared_bytes) return false;
   launch(context, head_kernel<T>, {dim3(blocks), threads, shared_bytes, static_cast<unsigned>(blocks)}, head);

@@ -60,10 +60,9 @@ class DenseStep {
           w.size() > most_block_work * most_cluster_blocks) {
         return false;
       }
-      net_.layers[l] = {.inputs = static_cast<int>(w.extent(1)),
-                        .units = static_cast<int>(w.extent(0)),
-                        .has_bias = static_cast<bool>(b),
-                        .activation = activation};
+      auto& layer = net_.layers[l];
+      layer.inputs = static_cast<int>(w.extent(1)), layer.units = static_cast<int>(w.extent(0));
+      layer.has_bias = static_cast<bool>(b), layer.activation = activation;
       weights_[l] = w;
       outputs_[l + 1] = y;
     }

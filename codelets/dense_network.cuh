@@ -7,19 +7,13 @@
 #include "yoke/codelets/activation.hpp"
 #include "yoke/codelets/cluster.cuh"
 #include "yoke/codelets/fused_loss.cuh"
+#include "yoke/codelets/pack.cuh"
 #include "yoke/codelets/update.hpp"
 
 // Many training steps of a small dense network in one kernel, whose cluster keeps the weights and the optimiser's
 // state in shared memory. The blocks share out the first layer's units. Each holds all of the later layers and repeats
 // the others' work on them, to the same bits, so a step needs a single exchange: the first layer's outputs.
 namespace yoke::detail {
-
-/// What one 16-byte access to shared memory moves.
-template <class T>
-struct alignas(16) Pack {
-  static constexpr int size = 16 / sizeof(T);
-  T values[size];
-};
 
 /// Members that end in `_at` are positions in shared memory, counted in T.
 template <class T>
@@ -55,14 +49,14 @@ struct DenseNetwork {
   void lay_out() {
     const auto take = [](int& used, Index count) {
       const int start = used;
-      used += round_up(count, Pack<T>::size);
+      used += round_up(count, pack_lanes<T>);
       return start;
     };
     layers[depth].inputs = layers[depth - 1].units;
     row_values = frame_values = 0;
     for (int l = 0; l <= depth; ++l) {
       Layer& layer = layers[l];
-      layer.pitch = round_up(layer.inputs + layer.has_bias, Pack<T>::size);
+      layer.pitch = round_up(layer.inputs + layer.has_bias, pack_lanes<T>);
       layer.rows_at = take(row_values, divide_up(layer.units, l == 0 ? blocks : 1) * layer.pitch);
       layer.x_in_frame = take(frame_values, samples * layer.pitch);
     }
@@ -80,6 +74,7 @@ template <class T, class Rule>
 class DenseNetworkBlock {
   using Network = DenseNetwork<T>;
   using Layer = Network::Layer;
+  using Values = Pack<T, pack_lanes<T>>;
 
  public:
   struct Shared {
@@ -99,7 +94,8 @@ class DenseNetworkBlock {
     clear();
     shared_.exchange.open(net_.blocks);
     await_earlier_kernels();
-    for_each_parameter(net_.depth, [](T& held, const T& stored) { __pipeline_memcpy_async(&held, &stored, sizeof(T)); });
+    for_each_parameter(net_.depth,
+                       [](T& held, const T& stored) { __pipeline_memcpy_async(&held, &stored, sizeof(T)); });
     fetch_batch(0);
     const Index first_step = *net_.step;
     if (threadIdx.x < steps) net_.schedule.write_rates(first_step + threadIdx.x, shared_.rates[threadIdx.x]);
@@ -131,7 +127,7 @@ class DenseNetworkBlock {
   __device__ int first_unit(int l) const { return l == 0 ? first_unit_ : 0; }
   __device__ int held_units(int l) const { return l == 0 ? own_units_ : net_.layers[l].units; }
   __device__ T* frame_of(int step) const { return values_ + net_.frames_at + (step & 1) * net_.frame_values; }
-  __device__ static Pack<T>& pack_at(T* place) { return *reinterpret_cast<Pack<T>*>(place); }
+  __device__ static Values& pack_at(T* place) { return *reinterpret_cast<Values*>(place); }
 
   __device__ void clear() const {
     for (int i = threadIdx.x; i < net_.shared_values; i += blockDim.x) values_[i] = 0;
@@ -190,15 +186,15 @@ class DenseNetworkBlock {
 #pragma unroll 1
       for (int n = 0; n < net_.samples; ++n) {
         T *w = values_ + layer.rows_at + row * pitch, *x = frame + layer.x_in_frame + n * pitch;
-        Pack<T> sums{};
+        Values sums{};
 #pragma unroll 2
-        for (int i = Warp::lane() * Pack<T>::size; i < pitch; i += Warp::count * Pack<T>::size) {
-          const Pack<T> weights = pack_at(w + i), inputs = pack_at(x + i);
-          for (int k = 0; k < Pack<T>::size; ++k) sums.values[k] += weights.values[k] * inputs.values[k];
+        for (int i = Warp::lane() * pack_lanes<T>; i < pitch; i += Warp::count * pack_lanes<T>) {
+          const Values weights = pack_at(w + i), inputs = pack_at(x + i);
+          for (int k = 0; k < pack_lanes<T>; ++k) sums.at[k] += weights.at[k] * inputs.at[k];
         }
-        for (int k = 1; k < Pack<T>::size; ++k) sums.values[0] += sums.values[k];
+        for (int k = 1; k < pack_lanes<T>; ++k) sums.at[0] += sums.at[k];
         store(frame + next.x_in_frame + n * next.pitch + first_unit(l) + row,
-              value_of(layer.activation, Warp::sum(sums.values[0])));
+              value_of(layer.activation, Warp::sum(sums.at[0])));
       }
     }
   }
@@ -262,17 +258,17 @@ class DenseNetworkBlock {
         T* x = frame + layer.x_in_frame;
         const T first_dz = dz[0];
 #pragma unroll 1
-        for (int i = Warp::lane() * Pack<T>::size; i < pitch; i += Warp::count * Pack<T>::size) {
+        for (int i = Warp::lane() * pack_lanes<T>; i < pitch; i += Warp::count * pack_lanes<T>) {
           const int at = layer.rows_at + row * pitch + i;
-          Pack<T> w = pack_at(values_ + at), dw = pack_at(x + i);
-          for (int k = 0; k < Pack<T>::size; ++k) dw.values[k] *= first_dz;
+          Values w = pack_at(values_ + at), dw = pack_at(x + i);
+          for (int k = 0; k < pack_lanes<T>; ++k) dw.at[k] *= first_dz;
 #pragma unroll 1
           for (int n = 1; n < net_.samples; ++n) {
-            const Pack<T> inputs = pack_at(x + n * pitch + i);
-            for (int k = 0; k < Pack<T>::size; ++k) dw.values[k] += dz[n * units] * inputs.values[k];
+            const Values inputs = pack_at(x + n * pitch + i);
+            for (int k = 0; k < pack_lanes<T>; ++k) dw.at[k] += dz[n * units] * inputs.at[k];
           }
-          for (int k = 0; k < Pack<T>::size; ++k)
-            w.values[k] = factors.template updated<Rule>(w.values[k], dw.values[k], state, at + k);
+          for (int k = 0; k < pack_lanes<T>; ++k)
+            w.at[k] = factors.template updated<Rule>(w.at[k], dw.at[k], state, at + k);
           pack_at(values_ + at) = w;
         }
       }

@@ -69,15 +69,17 @@ inline void thin_forward(CudaContext& context, In<float, 2> x, In<float, 2> w, I
   visit_units(y.extent(1), [&](auto units) {
     launch(context, thin_forward_kernel<units()>, {dim3(groups, parts)}, x, w, span, partial);
   });
-  sum_rows<float>(context, parts, y.size(), LoadMatrix<float>{partial, y.size()}, [=] __device__(unsigned i, float sum) {
-    y[i] = value_of(activation, sum + (b ? b[i % static_cast<unsigned>(b.size())] : 0));
-  });
+  sum_rows<float>(context, parts, y.size(), LoadMatrix<float>{partial, y.size()},
+                  [=] __device__(unsigned i, float sum) {
+                    y[i] = value_of(activation, sum + (b ? b[i % static_cast<unsigned>(b.size())] : 0));
+                  });
 }
 
 /// threadIdx.x picks an input, and threadIdx.y every blockDim.y-th sample. `dx` and `db` are optional.
 template <int Units>
 __global__ void __launch_bounds__(block_threads)
-    thin_backward_kernel(In<float, 2> x, In<float, 2> w, In<float, 2> dz, Out<float, 2> dx, Out<float, 2> dw, Out<float> db) {
+    thin_backward_kernel(In<float, 2> x, In<float, 2> w, In<float, 2> dz, Out<float, 2> dx, Out<float, 2> dw,
+                         Out<float> db) {
   constexpr int in_flight = 8;
   __shared__ alignas(16) float shared[block_threads][Units];  // some samples' dz, and at the end each thread's dw
   const int samples = x.extent(0), inputs = x.extent(1), units = w.extent(0), lanes = blockDim.y;

@@ -12,8 +12,9 @@ namespace yoke::detail {
 
 #ifdef __CUDACC__
 /// 1 / n! from n = 12 down to 2. As operands from constant memory they take no instructions and no registers.
-static __constant__ double exp_series[] = {1. / 479001600, 1. / 39916800, 1. / 3628800, 1. / 362880, 1. / 40320, 1. / 5040,
-                                           1. / 720,       1. / 120,      1. / 24,      1. / 6,      1. / 2};
+static __constant__ double exp_series[] = {1. / 479001600, 1. / 39916800, 1. / 3628800, 1. / 362880,
+                                           1. / 40320,     1. / 5040,     1. / 720,     1. / 120,
+                                           1. / 24,        1. / 6,        1. / 2};
 
 /// exp(x) = 2^k exp(r), for |x| <= 700 or NaN.
 __device__ inline double bounded_exp(double x) {

@@ -67,7 +67,8 @@ __global__ void scan_totals_kernel(Value* totals, Index chunks, Index series) {
 /// A block with room along y for `parts`, if that is at most `limit`.
 dim3 block_for(Index parts, Index limit) {
   const unsigned height = std::bit_ceil(static_cast<unsigned>(std::min(parts, limit)));
-  if (getenv("X_EXACT")) return dim3(atoi(getenv("X_EXACT")) / std::min(parts, limit), std::min(parts, limit));  // EXPERIMENT
+  if (getenv("X_EXACT"))
+    return dim3(atoi(getenv("X_EXACT")) / std::min(parts, limit), std::min(parts, limit));  // EXPERIMENT
   return {block_threads / height, height};
 }
 
@@ -234,13 +235,14 @@ __global__ void __launch_bounds__(block_threads, 2) backward_kernel(const Proble
 template <class Value, class T>
 void scan_totals(CudaContext& context, const Problem<T>& p) {
   const dim3 block = block_for(p.chunks, block_threads);
-  launch(context, scan_totals_kernel<Value>, {dim3(divide_up(p.series, block.x)), block}, p.template totals_of<Value>(p.stop), p.chunks, p.series);
+  launch(context, scan_totals_kernel<Value>, {dim3(divide_up(p.series, block.x)), block},
+         p.template totals_of<Value>(p.stop), p.chunks, p.series);
 }
 
 /// Runs a kernel that holds the first `scans` scans.
 template <class T, class... Arguments>
 void run_scans(CudaContext& context, void (*kernel)(Problem<T>, Arguments...), int scans, In<T, 3> x,
-            In<std::int32_t> lengths, bool every_step, Arguments... arguments) {
+               In<std::int32_t> lengths, bool every_step, Arguments... arguments) {
   const Index steps = x.extent(1), segments = divide_up(steps, segment_steps);
   const dim3 block = block_for(segments, most_segments);
   const unsigned units = x.extent(2) / 3, chunks = divide_up(segments, block.y);

@@ -23,7 +23,7 @@ struct Gather {
   Out<T, 2> x;
   int channels;
   BatchOrder order;
-  Rows rows[2];  ///< of the same samples
+  Rows rows[2];                                                       ///< of the same samples
   int guesses = getenv("X_GUESSES") ? atoi(getenv("X_GUESSES")) : 2;  // EXPERIMENT
 };
 

@@ -34,7 +34,8 @@ void LossPass<T, F>::cuda(CudaContext& context, In<T, 2> y, In<std::int32_t> lab
                           Out<double> score, Out<T, 2> dy, double batch) {
   const Index blocks = divide_up(y.extent(0), samples_per_block);
   double* block_scores = score && blocks > 1 ? context.workspace<double>(2 * blocks) : score.data;
-  launch(context, loss_kernel<T, F>, {dim3(blocks), samples_per_block * Warp::count}, y, labels, targets, block_scores, dy, T(1 / batch));
+  launch(context, loss_kernel<T, F>, {dim3(blocks), samples_per_block * Warp::count}, y, labels, targets, block_scores,
+         dy, T(1 / batch));
   if (block_scores != score.data) sum_columns(context, block_scores, blocks, 2, score.data);
 }
 

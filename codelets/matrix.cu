@@ -14,11 +14,10 @@ __device__ void finish(const Product<T>& p, Index row, Index column, T sum) {
 template <class T>
 void multiply_small(CudaContext& context, const Product<T>& p) {
   compute_together(
-      context,
-      SmallProduct(
-          p.c.rows, p.c.columns, p.a.columns, p.b.row_stride == 1 ? Contiguous::depth : Contiguous::columns,
-          [=] __device__(int row, int column, int k) -> T { return p.a(row, k) * p.b(k, column); },
-          [=] __device__(int row, int column, T sum) { finish(p, row, column, sum); }));
+      context, SmallProduct(
+                   p.c.rows, p.c.columns, p.a.columns, p.b.row_stride == 1 ? Contiguous::depth : Contiguous::columns,
+                   [=] __device__(int row, int column, int k) -> T { return p.a(row, k) * p.b(k, column); },
+                   [=] __device__(int row, int column, T sum) { finish(p, row, column, sum); }));
 }
 
 cublasComputeType_t compute_type(Precision precision) {

@@ -123,9 +123,11 @@ void RecurrentBackward<T, Cell>::body(WorkerContext& context, In<T, 3> x, In<std
   const Index samples = x.extent(0), steps = x.extent(1), features = x.extent(2), rows = samples * steps;
   const Index units = h.extent(1), width = Cell::gates * units;
   const Lengths length{lengths.data, steps};
-  const Matrix<T> previous = scratch_matrix<T>(context, rows, units), d_inputs = scratch_matrix<T>(context, rows, width);
+  const Matrix<T> previous = scratch_matrix<T>(context, rows, units),
+                  d_inputs = scratch_matrix<T>(context, rows, width);
   const Matrix<T> d_shares = Cell::shares_have_one_gradient ? d_inputs : scratch_matrix<T>(context, rows, width);
-  const BackwardSweep<T> sweep{length, w_hh, gates, kept, h, dy, every_step, previous, d_inputs, d_shares, db_ih, db_hh};
+  const BackwardSweep<T> sweep{length,     w_hh,     gates,    kept,     h,     dy,
+                               every_step, previous, d_inputs, d_shares, db_ih, db_hh};
   bool is_swept = false;
   if constexpr (std::is_same_v<WorkerContext, CudaContext>) {
     is_swept = ResidentSweep<T, Cell>::suits(context, samples, units);

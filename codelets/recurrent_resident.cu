@@ -99,7 +99,8 @@ __global__ void __launch_bounds__(block_threads)
 
 template <class T, class Cell>
 int threads_for(const UnitDivision& division) {
-  return std::max(ForwardWeights<T, Cell>::threads_needed(division), BackwardWeights<T, Cell>::threads_needed(division));
+  return std::max(ForwardWeights<T, Cell>::threads_needed(division),
+                  BackwardWeights<T, Cell>::threads_needed(division));
 }
 
 /// Over the fewest blocks that hold the weights.

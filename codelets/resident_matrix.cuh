@@ -29,7 +29,7 @@ class ResidentMatrix {
   struct Shared {
     ClusterExchange exchange;
     alignas(16) T vectors[2][most_resident_rows];  ///< zero past the last row
-    T sums[block_threads * tile_columns];  ///< [slice][column]
+    T sums[block_threads * tile_columns];          ///< [slice][column]
   };
 
   static int threads_needed(const UnitDivision& division) {
@@ -98,12 +98,15 @@ class ResidentMatrix {
 #pragma unroll(16 / Outputs)
     for (int slice = 0; slice < slices_; ++slice) {
 #pragma unroll
-      for (int i = 0; i < Outputs; ++i) entries[i] += shared_.sums[slice * columns + i * division_.per_block + threadIdx.x];
+      for (int i = 0; i < Outputs; ++i)
+        entries[i] += shared_.sums[slice * columns + i * division_.per_block + threadIdx.x];
     }
   }
 
  private:
-  YOKE_HOST_DEVICE static int groups_of(const UnitDivision& d) { return divide_up(Outputs * d.per_block, tile_columns); }
+  YOKE_HOST_DEVICE static int groups_of(const UnitDivision& d) {
+    return divide_up(Outputs * d.per_block, tile_columns);
+  }
   YOKE_HOST_DEVICE static int slices_of(const UnitDivision& d) { return divide_up(Inputs * d.units, tile_rows); }
 
   UnitDivision division_;

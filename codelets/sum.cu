@@ -1,15 +1,28 @@
 #include "yoke/codelets/instantiate.hpp"
-#include "yoke/codelets/launch.cuh"
+#include "yoke/codelets/pack.cuh"
 #include "yoke/codelets/sum.hpp"
 
 namespace yoke::detail {
+namespace {
+
+struct Add {
+  template <class... T>
+  __device__ auto operator()(T... terms) const {
+    return (... + terms);
+  }
+};
+
+}  // namespace
 
 template <class T>
 void Sum<T>::cuda(CudaContext& context, In<T> a, In<T> b, In<T> c, In<T> d, Out<T> y) {
-  for_each(context, y.size(),
-           [=] __device__(Index i) { y[i] = a[i] + (b ? b[i] : 0) + (c ? c[i] : 0) + (d ? d[i] : 0); });
+  const auto add = [&](auto... terms) { map_elements(context, y.size(), Add{}, y.data, terms.data...); };
+  if (d) return add(a, b, c, d);
+  if (c) return add(a, b, c);
+  return b ? add(a, b) : add(a);
 }
 
 YOKE_INSTANTIATE(Sum);
+template struct Sum<BFloat16>;
 
 }  // namespace yoke::detail

@@ -81,6 +81,14 @@ void vectorized(const Body& body) {
   call_with_width<16>(body);
 }
 
+/// Calls `body(i)` for each i in [0, count), inside `vectorized`. The calls must be independent. A function's locals,
+/// unlike those of the loop itself, stay in registers.
+template <class Body>
+void across(Index count, const Body& body) {
+#pragma omp simd
+  for (Index i = 0; i < count; ++i) body(i);
+}
+
 /// The least number of cheap operations that is worth waking a team's other threads for.
 inline constexpr Index team_grain = 8192;
 

@@ -3,10 +3,13 @@
 #include <fmt/core.h>
 
 #include "yoke/codelets/batch_norm.hpp"
+#include "yoke/layers/compact.hpp"
 #include "yoke/runtime/error.hpp"
 
 namespace yoke {
 namespace {
+
+using detail::batch_norm::Pools;
 
 /// f64 [channels] each.
 struct Moments {
@@ -29,10 +32,11 @@ Moments running_moments(const Pass& pass, const Tensor& x) {
   return running;
 }
 
-Moments batch_moments(const Pass& pass, const Tensor& x, double momentum) {
+Moments batch_moments(const Pass& pass, const Tensor& x, double momentum, Pools pools, const Tensor& chosen) {
   const double share = static_cast<double>(pass.samples().count) / static_cast<double>(pass.samples().batch);
   const Moments own(pass, x);
-  pass.call<detail::BatchNormMoments>(x, own.mean, own.variance, share);
+  detail::call_on<detail::BatchNormMoments>(pass, x, pools ? pass.parameter("weight") : Tensor(), own.mean,
+                                            own.variance, chosen, share, pools);
 
   Moments whole = own;
   if (share < 1) {
@@ -69,19 +73,29 @@ Shape BatchNorm::set_up(Setup& setup) const {
   return input;
 }
 
-Recorded BatchNorm::record(Pass& pass, const Tensor& x, bool relu) const {
-  const Moments moments = pass.training() ? batch_moments(pass, x, momentum) : running_moments(pass, x);
-  const Tensor w = pass.parameter("weight"), b = pass.parameter("bias"), y = pass.like(x);
-  pass.call<detail::BatchNormForward>(x, moments.mean, moments.variance, w, b, y, eps, relu);
-  return {y, [=, eps = eps](Pass& back, const Tensor& dy) {
+Recorded BatchNorm::record(Pass& pass, const Tensor& x) const {
+  return detail::record_batch_norm(pass, x, *this, detail::AfterNorm::nothing);
+}
+
+Recorded detail::record_batch_norm(Pass& pass, const Tensor& x, const BatchNorm& norm, AfterNorm after) {
+  const Shape& in = x.shape();
+  const bool relu = after != AfterNorm::nothing;
+  const Pools pools =
+      after == AfterNorm::relu_and_pool ? Pools{static_cast<int>(in[1]), static_cast<int>(in[2])} : Pools{};
+  const Tensor chosen = pools ? pass.temporary({in[0], in[1] / 2, in[2] / 2, in[3]}, x.dtype()) : Tensor();
+  const Moments moments =
+      pass.training() ? batch_moments(pass, x, norm.momentum, pools, chosen) : running_moments(pass, x);
+  const Tensor kept = pools ? chosen : x, w = pass.parameter("weight"), b = pass.parameter("bias"), y = pass.like(kept);
+  call_on<BatchNormForward>(pass, kept, moments.mean, moments.variance, w, b, y, norm.eps, relu);
+  return {y, [=, eps = norm.eps](Pass& back, const Tensor& dy) {
             const Tensor sums = back.temporary({2, w.size()}, DType::f64);
-            back.call<detail::BatchNormGradients>(x, moments.mean, moments.variance, w, b, dy, back.gradient("weight"),
-                                                  back.gradient("bias"), sums, eps, relu);
+            call_on<BatchNormGradients>(back, kept, moments.mean, moments.variance, w, b, dy, back.gradient("weight"),
+                                        back.gradient("bias"), sums, eps, relu);
             Tensor dx = back.input_gradient(x);
             if (dx) {
-              back.call<detail::BatchNormBackward>(x, moments.mean, moments.variance, w, b, dy,
-                                                   back.training() ? back.sum_over_batch(sums) : Tensor(), dx,
-                                                   count_of(back, x), eps, relu);
+              call_on<BatchNormBackward>(back, x, moments.mean, moments.variance, w, b, dy,
+                                         back.training() ? back.sum_over_batch(sums) : Tensor(), dx, count_of(back, x),
+                                         eps, relu, pools);
             }
             return dx;
           }};

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "yoke/codelets/conv2d.hpp"
+#include "yoke/layers/compact.hpp"
 #include "yoke/layers/windows.hpp"
 #include "yoke/runtime/error.hpp"
 
@@ -34,15 +35,22 @@ Shape Conv2d::set_up(Setup& setup) const {
   return output;
 }
 
-Recorded Conv2d::record(Pass& pass, const Tensor& x) const {
-  const detail::Conv2dSettings settings{detail::window_of(*this), groups, pass.precision()};
-  const Tensor w = pass.parameter("weight"), y = pass.output();
-  pass.call<detail::Conv2dForward>(x, w, pass.parameter("bias"), y, settings);
-  return {y, [=](Pass& back, const Tensor& dy) {
-            Tensor dx = back.input_gradient(x);
-            back.call<detail::Conv2dBackward>(x, w, dy, dx, back.gradient("weight"), back.gradient("bias"), settings);
-            return dx;
-          }};
+Recorded Conv2d::record(Pass& pass, const Tensor& x) const { return detail::record_conv2d(pass, x, *this, false); }
+
+Recorded detail::record_conv2d(Pass& pass, const Tensor& x, const Conv2d& conv, bool compacts) {
+  const Conv2dSettings settings{window_of(conv), conv.groups, pass.precision()};
+  const auto record = [&]<class X, class Y>() -> Recorded {
+    const Tensor w = pass.parameter("weight"), y = pass.temporary(pass.output().shape(), dtype_of<Y>);
+    pass.call<Conv2dForward<X, Y>>(x, w, pass.parameter("bias"), y, settings);
+    return {y, [=](Pass& back, const Tensor& dy) {
+              Tensor dx = back.input_gradient(x);
+              back.call<Conv2dBackward<X, Y>>(x, w, dy, dx, back.gradient("weight"), back.gradient("bias"), settings);
+              return dx;
+            }};
+  };
+  if (is_compact(x)) return record.operator()<BFloat16, BFloat16>();
+  if (compacts) return record.operator()<float, BFloat16>();
+  return pass.dtype() == DType::f64 ? record.operator()<double, double>() : record.operator()<float, float>();
 }
 
 }  // namespace yoke

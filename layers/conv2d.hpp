@@ -19,4 +19,9 @@ struct Conv2d {
   Recorded record(Pass& pass, const Tensor& x) const;
 };
 
+namespace detail {
+/// The output is compact if the input is, or if `compacts` is set.
+Recorded record_conv2d(Pass& pass, const Tensor& x, const Conv2d& conv, bool compacts);
+}  // namespace detail
+
 }  // namespace yoke

@@ -4,8 +4,13 @@
 
 #include <fmt/core.h>
 
+#include "yoke/codelets/convert.hpp"
 #include "yoke/codelets/transpose.hpp"
+#include "yoke/layers/batch_norm.hpp"
+#include "yoke/layers/compact.hpp"
+#include "yoke/layers/conv2d.hpp"
 #include "yoke/layers/fusion.hpp"
+#include "yoke/layers/residual.hpp"
 #include "yoke/runtime/error.hpp"
 
 namespace yoke::detail {
@@ -26,6 +31,16 @@ Recorded record_alone(Graph& graph, const Layer& layer, Pass& pass, const Tensor
             return to_inner_order(graph, backward(back, to_pytorch_order(graph, dy)));
           }};
 }
+
+/// Makes a tensor compact, or a compact one f32, unless it already has that type.
+Tensor stored_as(Graph& graph, const Tensor& x, DType type) {
+  if (!x || is_compact(x) == (type == compact_type)) return x;
+  Tensor y = graph.temporary(type, x.shape());
+  is_compact(x) ? graph.call<Convert<BFloat16, float>>(x, y) : graph.call<Convert<float, BFloat16>>(x, y);
+  return y;
+}
+
+bool takes_compact(const Layer& layer) { return layer.as<Conv2d>() || layer.as<BatchNorm>() || layer.as<Residual>(); }
 
 void require_shape(const LayerNode& node, std::string_view what, const Tensor& tensor, const Shape& expected) {
   if (tensor && tensor.shape() == expected) return;
@@ -50,6 +65,7 @@ Recording Recorder::record(std::span<const LayerNode> nodes, const Tensor& x, bo
     const LayerNode* node;
     std::string name;
     Shape x_shape;
+    DType y_type;
     bool needs_input_gradient;
     decltype(Recorded::backward) backward;
   };
@@ -59,33 +75,35 @@ Recording Recorder::record(std::span<const LayerNode> nodes, const Tensor& x, bo
   while (!nodes.empty()) {
     const LayerNode& node = nodes.front();
     if (options_.lengths) require_same_steps(node);
-    const std::optional<Fusion> fusion = graph_.fused() ? find_fusion(nodes, needs_input_gradient) : std::nullopt;
+    const std::optional<Fusion> fusion =
+        graph_.fused() ? find_fusion(nodes, options_.precision, options_.training) : std::nullopt;
     const LayerNode& last = nodes[fusion ? fusion->layers - 1 : 0];
-    const std::string name = fusion ? node.path + "-" + last.path.substr(last.path.rfind('.') + 1) : node.path;
+    const std::string name = &last == &node ? node.path : node.path + "-" + last.path.substr(last.path.rfind('.') + 1);
 
     graph_.label(name + ".forward");
+    if (!(fusion ? fusion->takes_compact : takes_compact(node.layer))) y = stored_as(graph_, y, DType::f32);
     Pass pass(*this, node, needs_input_gradient);
     Recorded recorded = fusion ? fusion->record(pass, y) : record_alone(graph_, node.layer, pass, y);
     require_shape(last, "output", recorded.y, inner_shape(resolved(last.output), x.shape()[0]));
     if (needs_input_gradient || node.is_trained()) {
-      tape.push_back({&node, name, y.shape(), needs_input_gradient, std::move(recorded.backward)});
+      tape.push_back({&node, name, y.shape(), recorded.y.dtype(), needs_input_gradient, std::move(recorded.backward)});
       needs_input_gradient = true;
     }
     y = recorded.y;
     nodes = nodes.subspan(&last - &node + 1);
   }
 
-  return {y, [this, tape = std::move(tape)](Tensor gradient) {
+  return {stored_as(graph_, y, x.dtype()), [this, tape = std::move(tape), x_type = x.dtype()](Tensor gradient) {
             for (const Entry& entry : tape | std::views::reverse) {
               const Tensor& parameters = entry.node->parameters;
               const Tensor partial = parameters ? graph_.temporary(parameters.dtype(), parameters.shape()) : Tensor();
               graph_.label(entry.name + ".backward");
               Pass pass(*this, *entry.node, entry.needs_input_gradient, partial);
-              gradient = entry.backward(pass, gradient);
+              gradient = entry.backward(pass, stored_as(graph_, gradient, entry.y_type));
               if (entry.needs_input_gradient) require_shape(*entry.node, "input's gradient", gradient, entry.x_shape);
               if (partial) gradients_[entry.node] = graph_.sum_over_batch(partial);
             }
-            return gradient;
+            return stored_as(graph_, gradient, x_type);
           }};
 }
 

@@ -25,7 +25,8 @@ class Recorder {
 
   Recorder(Graph& graph, Options options) : graph_(graph), options_(std::move(options)) {}
 
-  /// Backward passes that lead to no parameter are left out, unless the input's gradient is needed.
+  /// Backward passes that lead to no parameter are left out, unless the input's gradient is needed. The output is
+  /// stored in the input's type.
   Recording record(std::span<const LayerNode> nodes, const Tensor& x, bool needs_input_gradient);
   /// After a backward pass, the gradient of a node's `parameters`, summed over the whole batch.
   const Tensor& gradient_of(const LayerNode& node) const { return gradients_.at(&node); }

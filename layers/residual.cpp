@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "yoke/codelets/sum.hpp"
+#include "yoke/layers/compact.hpp"
 #include "yoke/runtime/error.hpp"
 
 namespace yoke {
@@ -20,12 +21,12 @@ Shape Residual::set_up(Setup& setup) const {
 
 Recorded Residual::record(Pass& pass, const Tensor& x) const {
   const Recorded main = pass.sequence("layers", x), bypass = pass.sequence("shortcut", x);
-  const Tensor y = pass.output();
-  pass.call<detail::Sum>(main.y, bypass.y, Tensor(), Tensor(), y);
+  const Tensor y = pass.like(main.y);
+  detail::call_on<detail::Sum>(pass, main.y, bypass.y, Tensor(), Tensor(), y);
   return {y, [=](Pass& back, const Tensor& dy) {
             const Tensor through_main = main.backward(back, dy), through_bypass = bypass.backward(back, dy);
             Tensor dx = back.input_gradient(x);
-            if (dx) back.call<detail::Sum>(through_main, through_bypass, Tensor(), Tensor(), dx);
+            if (dx) detail::call_on<detail::Sum>(back, through_main, through_bypass, Tensor(), Tensor(), dx);
             return dx;
           }};
 }

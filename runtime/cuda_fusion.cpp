@@ -22,7 +22,8 @@ bool PendingCalls::is_local(const void* address) const {
 
 bool PendingCalls::is_spent(const Tensor& tensor, const void* address) const {
   return is_local(address) && std::ranges::none_of(calls_, [&](const Call& call) {
-           return std::ranges::count(call.operands, tensor.storage(), [](const Operand& operand) { return operand.tensor.storage(); });
+           return std::ranges::count(call.operands, tensor.storage(),
+                                     [](const Operand& operand) { return operand.tensor.storage(); });
          });
 }
 

@@ -184,7 +184,9 @@ class CudaRunner final : public RunnerFor<CudaContext> {
     const bool captured = cudaStreamEndCapture(stream_, graph.out()) == cudaSuccess && launched &&
                           allocations_ == before && cudaGraphGetNodes(graph, nullptr, &nodes) == cudaSuccess &&
                           nodes > 1 && cudaGraphInstantiate(&executable, graph, 0) == cudaSuccess;
-    if (getenv("X_SAY")) fprintf(stderr, "captured %d: %d repeats, %zu nodes, %s\n", captured, repeats, nodes, cudaGetErrorString(cudaGetLastError()));  // EXPERIMENT
+    if (getenv("X_SAY"))
+      fprintf(stderr, "captured %d: %d repeats, %zu nodes, %s\n", captured, repeats, nodes,
+              cudaGetErrorString(cudaGetLastError()));  // EXPERIMENT
     cudaGetLastError();
     ++allocations_;
     return Executable(captured ? executable : nullptr);

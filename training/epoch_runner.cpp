@@ -44,12 +44,19 @@ EpochRunner::EpochRunner(const Workload& workload, const Feed& feed, const PlanO
     follow(planner);
     record_ = planner.record();
   }
-  if (feed.window()) stream_.emplace(execution_, workload.runtime, *feed.window(), full_);
+  if (feed.window() && !full_.tasks.empty()) stream_.emplace(execution_, workload.runtime, *feed.window(), full_);
   workload.engine().profile().note("plan: " + plan_.settings());
 }
 
 EpochRunner::~EpochRunner() {
   if (record_.step_time && std::isfinite(best_step_time_)) record_.correct(plan_.expected_step_us, best_step_time_);
+}
+
+void EpochRunner::submit(const Program& program, Index first, Index count) {
+  for (const Index last = first + count; first < last; first += count) {
+    count = stream_ ? std::min(last - first, stream_->prepare(first)) : last - first;
+    execution_.submit(program, static_cast<int>(count));
+  }
 }
 
 Index EpochRunner::run(Index epoch, Index first, Index last, const std::function<bool(Index)>& go_on) {
@@ -59,19 +66,18 @@ Index EpochRunner::run(Index epoch, Index first, Index last, const std::function
   const Index earlier = epoch * steps_per_epoch_;
   if (stream_) stream_->start(earlier + first, earlier + last);
   while (step < last && !execution_.failure() && (!go_on || go_on(step))) {
-    const Index end = stream_ ? std::min(last, step + stream_->prepare(earlier + step)) : last;
     if (step == full_steps_) {
-      execution_.submit(short_);
+      submit(short_, earlier + step, 1);
       ++step;
     } else if (cold_steps_ > 0) {
-      execution_.submit(full_);
+      submit(full_, earlier + step, 1);
       execution_.wait();
       --cold_steps_;
       timed_from = ++step;
       watch = {};
     } else {
-      const Index count = std::min<Index>(plan_.steps_per_task, std::min(end, full_steps_) - step);
-      execution_.submit(full_, static_cast<int>(count));
+      const Index count = std::min<Index>(plan_.steps_per_task, std::min(last, full_steps_) - step);
+      submit(full_, earlier + step, count);
       step += count;
     }
   }

@@ -30,6 +30,9 @@ class EpochRunner {
   Placement placement() const { return execution_.placement(); }
 
  private:
+  /// `first` counts over all epochs.
+  void submit(const Program& program, Index first, Index count);
+
   Execution execution_;
   Index full_steps_, steps_per_epoch_;
   Plan plan_;

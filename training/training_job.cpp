@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 
 #include "yoke/runtime/error.hpp"
+#include "yoke/runtime/launcher.hpp"
+#include "yoke/runtime/ranks.hpp"
 #include "yoke/runtime/stopwatch.hpp"
 #include "yoke/training/job_files.hpp"
 #include "yoke/training/resume.hpp"
@@ -21,8 +23,9 @@ std::optional<Checkpoint> open_output(const TrainingJob& job) {
     throw InputError(fmt::format("--{} needs --out", job.if_exists == IfExists::resume ? "resume" : "overwrite"));
   }
   const bool may_exist = job.if_exists != IfExists::refuse;
+  const std::string_view remedy = may_exist ? "" : "add --resume to go on from it, or --overwrite to replace it";
   const bool exists =
-      prepare_output(job.out, may_exist ? "" : "add --resume to go on from it, or --overwrite to replace it");
+      !decided_by_rank_0("opening --out", [&] { return prepare_output(job.out, remedy) ? "exists" : ""; }).empty();
   if (!exists || job.if_exists == IfExists::overwrite) return std::nullopt;
   return read_checkpoint(job.out);
 }
@@ -91,6 +94,7 @@ class JobRun {
         model_(first_model(job, inputs)),
         trainer_(model_, data_.train, options_.train) {
     if (inputs.earlier) explained(job.out.string(), [&] { trainer_.restore(inputs.earlier->run->state); });
+    if (rank() > 0) return;
     if (data_.validation.size() > 0) validator_.emplace(model_, data_.validation, evaluate_options());
     announce(inputs.earlier.has_value());
   }
@@ -104,7 +108,7 @@ class JobRun {
     report_.placement = trainer_.placement();
     report_.plan = trainer_.plan();
     const bool may_test = !listener_.after_training || listener_.after_training();
-    if (may_test && !report_.stopped && data_.test.size() > 0)
+    if (may_test && rank() == 0 && !report_.stopped && data_.test.size() > 0)
       report_.test = score(evaluate(model_, data_.test, evaluate_options()), data_.test, data_.preprocessing);
     return report_;
   }
@@ -145,11 +149,11 @@ class JobRun {
     report_.stopped = !result.finished;
 
     // An epoch's last update is not scored by any loss, so only the weights can show that it went wrong.
-    if (!job_.out.empty() || is_finished()) keep(model_.state_dict());
+    if (rank() == 0 && (!job_.out.empty() || is_finished())) keep(model_.state_dict());
     if (report_.stopped) return;
     EpochReport& epoch = report_.epochs.emplace_back(EpochReport{result});
     if (validator_) epoch.validation = score(validator_->run(), data_.validation, data_.preprocessing);
-    if (listener_.after_epoch) listener_.after_epoch(epoch, progress(trainer_.steps()));
+    if (listener_.after_epoch && rank() == 0) listener_.after_epoch(epoch, progress(trainer_.steps()));
   }
 
   void keep(StateDict weights) const {
@@ -176,12 +180,15 @@ class JobRun {
 
 TrainingReport train(const TrainingJob& job, const TrainingListener& listener) {
   const Stopwatch watch;
-  const Inputs inputs(job);
-  if (listener.notes) listener.notes(inputs.data->notes);
-  JobRun run(job, listener, inputs);
-  const double startup_seconds = watch.seconds();
-  TrainingReport report = run.run();
-  report.startup_seconds = startup_seconds;
+  TrainingReport report;
+  together("ending its training", [&] {
+    const Inputs inputs(job);
+    if (listener.notes && rank() == 0) listener.notes(inputs.data->notes);
+    JobRun run(job, listener, inputs);
+    const double startup_seconds = watch.seconds();
+    report = run.run();
+    report.startup_seconds = startup_seconds;
+  });
   return report;
 }
 

@@ -56,6 +56,7 @@ struct TrainingReport {
 };
 
 /// Throws InputError before any training if the job cannot be done as given, and Error if it fails.
+/// Under a launcher every rank calls it. Rank 0 alone saves, validates and tests, and is told of notes and epochs.
 TrainingReport train(const TrainingJob& job, const TrainingListener& listener = {});
 
 }  // namespace yoke

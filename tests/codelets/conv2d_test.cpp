@@ -64,6 +64,10 @@ const std::vector<Case> narrow_cases{{3, 9, 11, 1, 4, {{3}, {3}}},
                                      {2, 7, 8, 3, 7, {{2, 1, 1}, {5, 1, 3}}},
                                      {1, 12, 9, 2, 1, {{3, 1, 2, 2}, {2, 1, 0, 3}}},
                                      {2, 5, 6, 4, 37, {{1}, {1}}},
+                                     {3, 14, 13, 1, 32, {{5, 1, 2}, {5, 1, 2}}},
+                                     {2, 11, 10, 3, 6, {{5, 1, 1}, {5}}},
+                                     {2, 10, 12, 4, 64, {{3, 1, 1}, {3, 1, 1}}},
+                                     {1, 7, 141, 3, 4, {{3}, {3}}},               // several tiles across
                                      {2, 75, 61, 1, 5, {{3, 1, 1}, {3, 1, 1}}}};  // several bands
 const std::vector<Case> wide_cases{{3, 7, 9, 5, 3, {{3}, {2}}},
                                    {2, 9, 8, 16, 32, {{3, 1, 1}, {3, 1, 1}}},
@@ -116,7 +120,9 @@ TEST_P(Conv2dCodelets, StayWithinTheRoundingOfTheTensorCores) {
 }
 
 TEST_P(Conv2dCodelets, FusedWithReluAndPoolMatchTheSeparateSteps) {
-  for (const Case& test : narrow_cases) {
+  std::vector<Case> cases = narrow_cases;
+  cases.insert(cases.end(), wide_cases.begin(), wide_cases.begin() + 5);
+  for (const Case& test : cases) {
     for (const bool flatten : {false, true}) {
       Reference expected(test);
       SCOPED_TRACE(to_string(expected.x_shape) + (flatten ? " flattened" : ""));
@@ -143,18 +149,21 @@ TEST_P(Conv2dCodelets, FusedWithReluAndPoolMatchTheSeparateSteps) {
       for_each_type_and_width(GetParam(), [&]<class T>(T) {
         const Runtime on = runtime();
         constexpr DType dtype = dtype_of<T>;
-        const Conv2dSettings settings{test.window, 1, Precision::f32};
+        const Conv2dSettings settings{test.window, test.groups, Precision::f32};
         const Tensor x = tensor_of(on, dtype, expected.x_shape, expected.x), y = nan_tensor(on, dtype, pooled_shape);
         const Tensor choice(on, DType::u8, pooled_shape);
-        const Tensor dw = nan_tensor(on, dtype, expected.w_shape), db = nan_tensor(on, dtype, {test.filters});
-        on.submit<ConvReluPoolForward<T>>(x, tensor_of(on, dtype, expected.w_shape, expected.w),
-                                          tensor_of(on, dtype, {test.filters}, expected.b), y, choice, settings,
+        const Tensor w = tensor_of(on, dtype, expected.w_shape, expected.w);
+        on.submit<ConvReluPoolForward<T>>(x, w, tensor_of(on, dtype, {test.filters}, expected.b), y, choice, settings,
                                           flatten);
-        on.submit<ConvReluPoolBackward<T>>(x, tensor_of(on, dtype, pooled_shape, dy), choice, dw, db, settings,
-                                           flatten);
         EXPECT_TRUE(near(y, pooled, rounding<T>));
-        EXPECT_TRUE(near(dw, expected.dw, 10 * rounding<T>));
-        EXPECT_TRUE(near(db, expected.db, 10 * rounding<T>));
+        for (const Tensor& dx : {Tensor(), nan_tensor(on, dtype, expected.x_shape)}) {
+          const Tensor dw = nan_tensor(on, dtype, expected.w_shape), db = nan_tensor(on, dtype, {test.filters});
+          on.submit<ConvReluPoolBackward<T>>(x, w, tensor_of(on, dtype, pooled_shape, dy), choice, dx, dw, db, settings,
+                                             flatten);
+          EXPECT_TRUE(!dx || near(dx, expected.dx, rounding<T>));
+          EXPECT_TRUE(near(dw, expected.dw, 10 * rounding<T>));
+          EXPECT_TRUE(near(db, expected.db, 10 * rounding<T>));
+        }
       });
     }
   }

@@ -20,7 +20,9 @@ TEST_P(DenseCodelets, MatchTheDefinition) {
                                                                                 {601, 23, 6},
                                                                                 {33, 47, 21},
                                                                                 {131, 157, 139},
-                                                                                {1, 9001, 2}, {261, 1051, 9}, {35, 4099, 16}}) {
+                                                                                {1, 9001, 2},
+                                                                                {261, 1051, 9},
+                                                                                {35, 4099, 16}}) {
     SCOPED_TRACE(to_string(Shape{samples, inputs, units}));
     const Values x = random_values(samples * inputs, 1), w = random_values(units * inputs, 2),
                  b = random_values(units, 3);
@@ -45,9 +47,10 @@ TEST_P(DenseCodelets, MatchTheDefinition) {
       };
       const auto out = [&](const Shape& shape) { return nan_tensor(on, dtype_of<T>, shape); };
       const Tensor got_y = out(y_shape), got_dx = out(x_shape), got_dw = out(w_shape), got_db = out(b_shape);
-      on.submit<detail::DenseForward<T>>(in(x_shape, x), in(w_shape, w), in(b_shape, b), got_y, FusedActivation::none, Precision::f32);
-      on.submit<detail::DenseBackward<T>>(in(x_shape, x), in(w_shape, w), Tensor(), in(y_shape, dy), got_dx, got_dw, got_db, FusedActivation::none,
-                                          Precision::f32);
+      on.submit<detail::DenseForward<T>>(in(x_shape, x), in(w_shape, w), in(b_shape, b), got_y, FusedActivation::none,
+                                         Precision::f32);
+      on.submit<detail::DenseBackward<T>>(in(x_shape, x), in(w_shape, w), Tensor(), in(y_shape, dy), got_dx, got_dw,
+                                          got_db, FusedActivation::none, Precision::f32);
       EXPECT_TRUE(near(got_y, y, rounding<T>));
       EXPECT_TRUE(near(got_dx, dx, rounding<T>));
       EXPECT_TRUE(near(got_dw, dw, rounding<T>));

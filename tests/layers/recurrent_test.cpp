@@ -31,7 +31,8 @@ TEST_P(Recurrent, GradientsMatchWithProductsFromALibrary) {
 TEST(RecurrentOnAGpu, MatchesTheCpuHoweverItsWeightsAreHeld) {
   YOKE_SKIP_WITHOUT_GPU();
   // In one block, in clusters of two to eight, and, for too many units or samples, not at all.
-  for (const auto& [units, samples] : {std::pair(33, 5), {97, 3}, {128, 70}, {150, 3}, {181, 2}, {250, 2}, {350, 2}, {128, 600}}) {
+  for (const auto& [units, samples] :
+       {std::pair(33, 5), {97, 3}, {128, 70}, {150, 3}, {181, 2}, {250, 2}, {350, 2}, {128, 600}}) {
     SCOPED_TRACE(to_string(Shape{units, samples}));
     const Index steps = samples > 100 ? 2 : 7;
     Dataset data = synthetic_dataset({.samples = samples, .shape = {steps, 5}, .outputs = 3});
@@ -39,8 +40,11 @@ TEST(RecurrentOnAGpu, MatchesTheCpuHoweverItsWeightsAreHeld) {
     for (int n = 0; n < samples; ++n) lengths[n] = static_cast<std::int32_t>(steps - n * 3 % steps);
     data.lengths = Array({samples}, lengths);
     const auto trained = [&](Devices devices, Precision precision) {
-      const Model model(runtime(devices), {{steps, 5}, {Lstm{units, true}, Gru{units}, Dense{.units = 3}}}, {precision});
-      Trainer(model, data, {.epochs = 3, .batch = samples, .optimizer = Optimizer::sgd, .lr = 1, .plan = {Grain::step, "1"}}).run();
+      const Model model(runtime(devices), {{steps, 5}, {Lstm{units, true}, Gru{units}, Dense{.units = 3}}},
+                        {precision});
+      Trainer(model, data,
+              {.epochs = 3, .batch = samples, .optimizer = Optimizer::sgd, .lr = 1, .plan = {Grain::step, "1"}})
+          .run();
       return model.state_dict();
     };
     const StateDict expected = trained(Devices::cpu, Precision::f64);
