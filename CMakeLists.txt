@@ -33,6 +33,9 @@ set_target_properties(yoke_command PROPERTIES OUTPUT_NAME yoke)
 # It only parses and prints, and CLI11 takes several times as long to compile with optimisation.
 target_compile_options(yoke_command PRIVATE -O0)
 
+if(PROJECT_IS_TOP_LEVEL)
+  include(cmake/install.cmake)
+endif()
 if(YOKE_BUILD_EXTRAS)
   enable_testing()
   yoke_add_programs(examples)

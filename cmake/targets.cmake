@@ -8,7 +8,7 @@ if(YOKE_CCACHE AND PROJECT_IS_TOP_LEVEL AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
 endif()
 
 add_library(yoke_headers INTERFACE)
-target_include_directories(yoke_headers INTERFACE ${PROJECT_SOURCE_DIR}/include)
+target_include_directories(yoke_headers INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_compile_definitions(yoke_headers INTERFACE YOKE_WITH_CUDA=$<BOOL:${YOKE_WITH_CUDA}>)
 target_compile_features(yoke_headers INTERFACE cxx_std_20)
 target_compile_options(yoke_headers INTERFACE $<$<COMPILE_LANGUAGE:CUDA>:-std=c++20 --expt-relaxed-constexpr>)
@@ -20,6 +20,9 @@ target_compile_options(yoke_options INTERFACE
   # Loops with comparisons or calls to exp do not vectorise without these.
   $<$<COMPILE_LANGUAGE:CXX>:-fno-math-errno -fno-trapping-math -fopenmp-simd>
   $<$<COMPILE_LANGUAGE:CUDA>:--extended-lambda>)
+if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+  target_compile_options(yoke_options INTERFACE -O3) # a project that fetches Yoke often names no build type
+endif()
 target_link_libraries(yoke_options INTERFACE fmt::fmt nlohmann_json::nlohmann_json)
 
 # yoke_sources(VARIABLE GLOB...): the .cpp files, and the .cu files too in a CUDA build.

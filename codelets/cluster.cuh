@@ -31,9 +31,6 @@ const ClusterLimits& cluster_limits(CudaContext& context, void (*kernel)(Paramet
     check(cudaFuncSetAttribute(kernel, cudaFuncAttributeNonPortableClusterSizeAllowed, 1), "cudaFuncSetAttribute");
     const cudaLaunchConfig_t config{most_cluster_blocks, threads, static_cast<std::size_t>(bytes)};
     check(cudaOccupancyMaxPotentialClusterSize(&blocks, kernel, &config), "cudaOccupancyMaxPotentialClusterSize");
-    if (getenv("X_BLOCKS"))
-      fprintf(stderr, "cluster of %d, %d bytes\n", blocks, bytes),
-          blocks = std::min(blocks, atoi(getenv("X_BLOCKS")));  // EXPERIMENT
     return ClusterLimits{std::min(blocks, +most_cluster_blocks), static_cast<std::size_t>(bytes)};
   });
 }

@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <array>
-#include <chrono>  // EXPERIMENT
 #include <cmath>
 #include <cstdint>
 #include <memory>
@@ -149,18 +148,11 @@ bool is_acceptable(const Descriptor& candidate, Precision precision) {
   if (engine.empty()) return false;
   std::array<cudnnBackendNumericalNote_t, CUDNN_NUMERICAL_NOTE_TYPE_COUNT> numerical{};
   std::array<cudnnBackendBehaviorNote_t, CUDNN_BEHAVIOR_NOTE_TYPE_COUNT> behaviour{};
-  if (getenv("X_LOG")) {  // EXPERIMENT
-    std::int64_t id = -1;
-    engine[0].get<std::int64_t>(CUDNN_ATTR_ENGINE_GLOBAL_INDEX, CUDNN_TYPE_INT64, {&id, 1});  // EXPERIMENT
-    printf(" e%d", int(id));                                                                  // EXPERIMENT
-  }  // EXPERIMENT
   for (const auto note : engine[0].get<cudnnBackendNumericalNote_t>(CUDNN_ATTR_ENGINE_NUMERICAL_NOTE,
                                                                     CUDNN_TYPE_NUMERICAL_NOTE, numerical)) {
     const bool is_harmless = note == CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC ||
                              note == CUDNN_NUMERICAL_NOTE_STRICT_NAN_PROP ||
                              (note == CUDNN_NUMERICAL_NOTE_TENSOR_CORE && precision != Precision::f32);
-    if (!is_harmless && getenv("X_LOG")) printf("!n%d", note);                  // EXPERIMENT
-    if (!is_harmless && getenv("X_ANY") && (note == 1 || note == 2)) continue;  // EXPERIMENT
     if (!is_harmless) return false;
   }
   return std::ranges::count(engine[0].get<cudnnBackendBehaviorNote_t>(CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE,
@@ -239,25 +231,16 @@ float time_of(CudaContext& context, const Plan& plan, const ConvolutionTensors& 
 int search(CudaContext& context, const Problem& problem, std::span<const Descriptor> candidates,
            const ConvolutionTensors& tensors) {
   constexpr Index largest_workspace = 256 << 20;
-  int trials_left = getenv("X_TRIALS") ? atoi(getenv("X_TRIALS")) : 12, fastest = -1;  // EXPERIMENT
+  int trials_left = 12, fastest = -1;
   float least = INFINITY;
-  const auto began = std::chrono::steady_clock::now();  // EXPERIMENT
-  if (getenv("X_LOG"))
-    printf("%c p%d n%d %dx%d c%d k%d of %d:", "xwy"[int(problem.result)], int(problem.conv.precision),
-           problem.conv.samples, problem.conv.rows, problem.conv.columns, problem.conv.channels, problem.conv.filters,
-           int(candidates.size()));  // EXPERIMENT
   for (int number = 0; number < std::ssize(candidates) && trials_left > 0; ++number) {
     if (!is_acceptable(candidates[number], problem.conv.precision)) continue;
     const std::optional<Plan> plan = Plan::of(context.cudnn(), candidates[number]);
     if (!plan || plan->workspace_bytes > largest_workspace) continue;
     const float time = time_of(context, *plan, tensors);
-    if (getenv("X_LOG")) printf("=%.0f", time * 1e3);  // EXPERIMENT
     if (std::isfinite(time)) --trials_left;
     if (time < least) least = time, fastest = number;
   }
-  if (getenv("X_LOG"))
-    printf(" BEST %.1f in %.0f ms\n", least * 1e3,
-           std::chrono::duration<double>(std::chrono::steady_clock::now() - began).count() * 1e3);  // EXPERIMENT
   return fastest;
 }
 
@@ -292,7 +275,6 @@ bool cudnn_convolve(CudaContext& context, const Convolution& conv, Result result
   for (const void* tensor : {tensors.x, tensors.w, tensors.y}) bits |= reinterpret_cast<std::uintptr_t>(tensor);
   const Problem problem{conv, result, static_cast<int>(bits & -bits)};
   const std::optional<Plan>& plan = context.cached(problem, [&] { return Choice(context, problem, tensors); }).plan;
-  if (!plan) fprintf(stderr, "NO PLAN %d c%d k%d\n", int(result), conv.channels, conv.filters);  // EXPERIMENT
   if (!plan) return false;
   const Context::Scope scope(context);
   check(plan->run(context.cudnn(), tensors, context.workspace<std::byte>(plan->workspace_bytes)), "a convolution");

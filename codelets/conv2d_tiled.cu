@@ -45,9 +45,7 @@ struct Tiling {
 
   /// Gives about `wanted` tiles, unless they would then have fewer than `least` bricks, or outgrow shared memory.
   static Tiling of(const NarrowConvolution& shape, Index wanted, Index least) {
-    constexpr Index most_floats = 8192;
-    const Index most_across = getenv("X_ACROSS") ? atoi(getenv("X_ACROSS")) : 32,
-                most_bricks = getenv("X_BRICKS") ? atoi(getenv("X_BRICKS")) : 256;  // EXPERIMENT
+    constexpr Index most_floats = 8192, most_across = 32, most_bricks = 256;
     const Index all_down = divide_up(shape.rows() * shape.pool, brick_rows);
     const Index all_across = divide_up(shape.columns() * shape.pool, brick_columns);
     const Index tiles_across = divide_up(all_across, most_across), across = divide_up(all_across, tiles_across);
@@ -338,7 +336,6 @@ __global__ void __launch_bounds__(threads, backward_blocks_per_multiprocessor)
 template <class Y, class Run>
 bool with_constants(const NarrowConvolution& shape, const Run& run) {
   const auto& [down, across] = shape.conv.window;
-  if (getenv("X_NO_TILES")) return false;  // EXPERIMENT
   if (down.size != across.size || down.dilation != 1 || across.dilation != 1 || (down.size != 3 && down.size != 5)) {
     return false;
   }

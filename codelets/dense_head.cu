@@ -18,8 +18,7 @@ namespace {
 
 constexpr int warps = 16, threads = warps * Warp::count;
 /// In multiplications per pass: what a block should get, and the most with which this beats three kernels.
-const Index block_work = getenv("X_HEAD_WORK") ? atoi(getenv("X_HEAD_WORK")) : 8192;         // EXPERIMENT
-const Index most_block_work = getenv("X_HEAD_MOST") ? atoi(getenv("X_HEAD_MOST")) : 50'000;  // EXPERIMENT
+constexpr Index block_work = 8192, most_block_work = 50'000;
 
 template <class T>
 struct Head {

@@ -8,13 +8,13 @@
 #include "yoke/codelets/dense.hpp"
 #include "yoke/codelets/dense_network.cuh"
 #include "yoke/codelets/gather.hpp"
-#include "yoke/runtime/cuda_fusion.hpp"
+#include "yoke/runtime/call_fusion.hpp"
 
 namespace yoke::detail {
 namespace {
 
 /// Beyond this many multiplications per pass in one block, kernels that use the whole GPU are faster.
-const Index most_block_work = getenv("X_WORK") ? atoi(getenv("X_WORK")) : 100'000;  // EXPERIMENT
+constexpr Index most_block_work = 100'000;
 
 template <class K>
 using CallOf = decltype(std::declval<PendingCalls>().take<K>());

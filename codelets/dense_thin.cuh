@@ -12,7 +12,6 @@
 namespace yoke::detail {
 
 inline bool is_thin_dense(Index samples, Index inputs, Index units) {
-  if (getenv("X_NO_THIN")) return false;  // EXPERIMENT
   return units <= 16 && inputs >= 1024 && samples <= inputs / 4 && std::max(samples, units) * inputs < Index{1} << 31;
 }
 

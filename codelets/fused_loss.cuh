@@ -3,7 +3,7 @@
 #include "yoke/codelets/activation.hpp"
 #include "yoke/codelets/launch.cuh"
 #include "yoke/codelets/loss.hpp"
-#include "yoke/runtime/cuda_fusion.hpp"
+#include "yoke/runtime/call_fusion.hpp"
 
 namespace yoke::detail {
 

@@ -67,8 +67,6 @@ __global__ void scan_totals_kernel(Value* totals, Index chunks, Index series) {
 /// A block with room along y for `parts`, if that is at most `limit`.
 dim3 block_for(Index parts, Index limit) {
   const unsigned height = std::bit_ceil(static_cast<unsigned>(std::min(parts, limit)));
-  if (getenv("X_EXACT"))
-    return dim3(atoi(getenv("X_EXACT")) / std::min(parts, limit), std::min(parts, limit));  // EXPERIMENT
   return {block_threads / height, height};
 }
 

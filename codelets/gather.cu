@@ -3,7 +3,7 @@
 #include "yoke/codelets/gather.hpp"
 #include "yoke/codelets/instantiate.hpp"
 #include "yoke/codelets/launch.cuh"
-#include "yoke/runtime/cuda_fusion.hpp"
+#include "yoke/runtime/call_fusion.hpp"
 
 namespace yoke::detail {
 namespace {
@@ -23,17 +23,16 @@ struct Gather {
   Out<T, 2> x;
   int channels;
   BatchOrder order;
-  Rows rows[2];                                                       ///< of the same samples
-  int guesses = getenv("X_GUESSES") ? atoi(getenv("X_GUESSES")) : 2;  // EXPERIMENT
+  Rows rows[2];  ///< of the same samples
 };
 
 /// Awaits the earlier kernels and returns this block's sample. Shuffling takes longer than the rest of a small gather,
 /// so it is done during the wait, both for the step that the counter shows and for the next.
-__device__ Index await_sample(In<Index> step, const BatchOrder& order, int guesses) {
+__device__ Index await_sample(In<Index> step, const BatchOrder& order) {
   __shared__ Index sample;
   Index guessed_step = -1, guess = 0;
   let_next_kernel_start();
-  if (threadIdx.x < guesses) {
+  if (threadIdx.x < 2) {
     guessed_step = *static_cast<const volatile Index*>(step.data) + threadIdx.x;
     guess = order.sample(guessed_step, blockIdx.x);
     sample = guess;  // keeps the compiler from putting the work off until after the wait
@@ -50,18 +49,26 @@ __device__ Index await_sample(In<Index> step, const BatchOrder& order, int guess
   return sample;
 }
 
-/// blockIdx.x is the sample, and blockIdx.y a part of its pixels.
+/// blockIdx.x is the sample, and blockIdx.y a part of its values.
 template <class Stored, class T>
 __global__ void gather_kernel(Gather<T> p) {
-  const Index sample = await_sample(p.step, p.order, p.guesses), width = p.x.extent(1), pixels = width / p.channels;
-  const Index first = blockIdx.y * blockDim.x + threadIdx.x, stride = gridDim.y * blockDim.x;
+  constexpr int in_flight = 4;
+  const Index sample = await_sample(p.step, p.order);
+  const unsigned width = p.x.extent(1), channels = p.channels, pixels = width / channels;
+  const unsigned first = blockIdx.y * blockDim.x + threadIdx.x, stride = gridDim.y * blockDim.x;
   const Stored* from = static_cast<const Stored*>(p.features.data) + sample * width;
   T* to = &p.x(blockIdx.x, 0);
   const bool is_uniform = p.scale.size() == 1;
-  for (Index pixel = first; pixel < pixels; pixel += stride) {
-    for (int c = 0; c < p.channels; ++c) {
-      const Index i = pixel * p.channels + c, entry = is_uniform ? 0 : i;
-      to[i] = static_cast<T>(from[c * pixels + pixel]) * p.scale[entry] + p.shift[entry];
+  for (unsigned start = first; start < width; start += in_flight * stride) {
+    T values[in_flight];
+#pragma unroll
+    for (int k = 0; k < in_flight; ++k) {
+      const unsigned i = min(start + k * stride, width - 1), entry = is_uniform ? 0 : i;
+      values[k] = static_cast<T>(from[i % channels * pixels + i / channels]) * p.scale[entry] + p.shift[entry];
+    }
+#pragma unroll
+    for (int k = 0; k < in_flight; ++k) {
+      if (start + k * stride < width) to[start + k * stride] = values[k];
     }
   }
   // From the other end, where the threads tend to be idle.

@@ -55,8 +55,6 @@ void launch(CudaContext& context, void (*kernel)(Parameters...), const LaunchSha
                                        {cudaLaunchAttributeClusterDimension}};
   attributes[0].val.programmaticStreamSerializationAllowed = 1;
   attributes[1].val.clusterDim = {shape.cluster_blocks, 1, 1};
-  static const bool no_pdl = getenv("X_NO_PDL");                       // EXPERIMENT
-  attributes[0].val.programmaticStreamSerializationAllowed = !no_pdl;  // EXPERIMENT
   const unsigned count = !is_built_for_hopper(context, kernel) ? 0 : shape.cluster_blocks == 1 ? 1 : 2;
   const cudaLaunchConfig_t config{shape.blocks, shape.threads, shape.shared_bytes, context.stream(), attributes, count};
   check(cudaLaunchKernelEx(&config, kernel, arguments...), "launching a kernel");

@@ -127,7 +127,7 @@ LaunchShape shape_for(const UnitDivision& division, Index samples) {
 template <class T, class Cell>
 bool ResidentSweep<T, Cell>::suits(CudaContext& context, Index samples, Index units) {
   // A multiprocessor has registers for one full block, and a step here takes about a tenth of a step through cuBLAS.
-  static const Index most_waves = getenv("X_WAVES") ? atoi(getenv("X_WAVES")) : 8;  // EXPERIMENT
+  constexpr Index most_waves = 8;
   const std::optional<UnitDivision> division = divide_units<T, Cell>(context, units);
   return division && samples * division->blocks * threads_for<T, Cell>(*division) <=
                          most_waves * context.multiprocessors() * block_threads;

@@ -70,7 +70,6 @@ class Branch final : public CudaContext {
 
 void side_by_side(CudaContext& context, const std::function<void(CudaContext&)>& aside,
                   const std::function<void()>& main) {
-  if (getenv("X_NO_FORK")) return aside(context), main();  // EXPERIMENT
   for (int number = 0;; ++number) {
     Branch& branch = context.cached(number, [&] { return Branch(context); });
     if (!branch.is_busy) return branch.run(aside, main);

@@ -1,7 +1,7 @@
 #include "yoke/codelets/instantiate.hpp"
 #include "yoke/codelets/launch.cuh"
 #include "yoke/codelets/update.hpp"
-#include "yoke/runtime/cuda_fusion.hpp"
+#include "yoke/runtime/call_fusion.hpp"
 
 namespace yoke::detail {
 namespace {

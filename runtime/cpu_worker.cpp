@@ -5,6 +5,7 @@
 
 #include <omp.h>
 
+#include "yoke/runtime/call_fusion.hpp"
 #include "yoke/runtime/stopwatch.hpp"
 
 namespace yoke::detail {
@@ -18,16 +19,25 @@ class CpuRunner final : public RunnerFor<CpuContext> {
   void execute(const Job& job) override {
     omp_set_num_threads(threads_);  // oneDNN and OpenBLAS would otherwise start a thread on every core
     const Stopwatch whole;
-    double* call_time = job.call_times;
-    for (int repeat = 0; repeat < job.repeats; ++repeat) {
-      for_each_call(job, [&](const Call& call, void* const* memory) {
-        const double start = call_time ? now() : 0;
-        call.bodies->cpu(*this, call, memory);
-        if (call_time) *call_time++ = (now() - start) * slowdown_;
-      });
+    if (job.call_times) {
+      run_timed(job);
+    } else if (!CpuFusion::run_whole_job(*this, job)) {
+      for (int repeat = 0; repeat < job.repeats; ++repeat) {
+        for (PendingCalls calls(job); !calls.empty();) CpuFusion::run_next(*this, calls);
+      }
     }
     // One-off work, such as compiling a kernel, is not what is being emulated.
     if (slowdown_ > 1 && allocations_ == 0) idle_until(now() + whole.microseconds() * (slowdown_ - 1));
+  }
+
+  /// Fuses nothing, so that each call has a time.
+  void run_timed(const Job& job) {
+    double* call_time = job.call_times;
+    for_each_call(job, [&](const Call& call, void* const* memory) {
+      const Stopwatch watch;
+      call.bodies->cpu(*this, call, memory);
+      *call_time++ = watch.microseconds() * slowdown_;
+    });
   }
 
   std::shared_ptr<void> spill(std::size_t bytes) override {

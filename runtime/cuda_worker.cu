@@ -5,7 +5,7 @@
 
 #include <starpu.h>
 
-#include "yoke/runtime/cuda_fusion.hpp"
+#include "yoke/runtime/call_fusion.hpp"
 #include "yoke/runtime/cuda_libraries.cuh"
 #include "yoke/runtime/cuda_worker.hpp"
 #include "yoke/runtime/engine.hpp"
@@ -21,7 +21,7 @@ struct DestroyExecutable {
 using Executable = std::unique_ptr<CUgraphExec_st, DestroyExecutable>;
 
 /// A GPU idles for microseconds between two graphs, so a task that repeats gets a second graph that holds this many.
-const int unrolled_repeats = getenv("X_UNROLL") ? atoi(getenv("X_UNROLL")) : 16;  // EXPERIMENT
+constexpr int unrolled_repeats = 16;
 
 /// What a worker remembers of a task. A CUDA graph holds addresses, so it is good only while the memory stays put.
 struct Replay {
@@ -84,7 +84,7 @@ class CudaRunner final : public RunnerFor<CudaContext> {
  private:
   void execute(const Job& job) override {
     if (job.call_times) return launch_timed(job);
-    if (launch_whole_job(*this, job)) return;
+    if (CudaFusion::run_whole_job(*this, job)) return;
     Replay& replay = replay_of(job);
     for (int left = job.repeats; left > 0;) left -= launch_repeats(job, replay, left);
   }
@@ -122,7 +122,7 @@ class CudaRunner final : public RunnerFor<CudaContext> {
   void launch(const Job& job) {
     for (PendingCalls calls(job); !calls.empty();) {
       const std::string_view name = calls.front().bodies->name;
-      launch_next(*this, calls);
+      CudaFusion::run_next(*this, calls);
       check(cudaGetLastError(), name);
     }
   }
@@ -184,9 +184,6 @@ class CudaRunner final : public RunnerFor<CudaContext> {
     const bool captured = cudaStreamEndCapture(stream_, graph.out()) == cudaSuccess && launched &&
                           allocations_ == before && cudaGraphGetNodes(graph, nullptr, &nodes) == cudaSuccess &&
                           nodes > 1 && cudaGraphInstantiate(&executable, graph, 0) == cudaSuccess;
-    if (getenv("X_SAY"))
-      fprintf(stderr, "captured %d: %d repeats, %zu nodes, %s\n", captured, repeats, nodes,
-              cudaGetErrorString(cudaGetLastError()));  // EXPERIMENT
     cudaGetLastError();
     ++allocations_;
     return Executable(captured ? executable : nullptr);

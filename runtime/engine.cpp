@@ -99,11 +99,12 @@ Engine::~Engine() {
 
 void Engine::describe_workers() {
   const std::string processor = cpu_model();
-  int cpus = 0, gpus = 0;
+  int cpus = 0, gpus = 0, streams = 0;
   for (int id = 0; id < static_cast<int>(starpu_worker_get_count()); ++id) {
     Worker worker{.hardware = processor, .memory_node = starpu_worker_get_memory_node(id), .slowdown = 1};
     if (starpu_worker_get_type(id) == STARPU_CUDA_WORKER) {
-      worker.name = fmt::format("cuda{}", gpus++);
+      streams = gpus > 0 && workers_.back().memory_node == worker.memory_node ? streams + 1 : 0;
+      worker.name = streams == 0 ? fmt::format("cuda{}", gpus++) : fmt::format("cuda{}.{}", gpus - 1, streams);
       worker.device = Device::cuda;
       if constexpr (with_cuda) worker.hardware = gpu_name(id);
     } else {
@@ -118,7 +119,9 @@ void Engine::describe_workers() {
     const Worker& worker = workers_[id];
     // A shard stays with one memory, so GPUs and emulated workers are each a kind of their own.
     const bool alone = !settings_.slowdowns.empty() || (worker.device == Device::cuda && gpus > 1);
-    const std::string name = alone ? worker.name : worker.device == Device::cuda ? "cuda" : "cpu";
+    const std::string name = alone                           ? worker.name.substr(0, worker.name.find('.'))
+                             : worker.device == Device::cuda ? "cuda"
+                                                             : "cpu";
     auto kind = std::ranges::find(kinds_, name, &WorkerKind::name);
     if (kind == kinds_.end()) {
       kind = kinds_.insert(kind, {name, worker.device, hash_of(worker.hardware, std::lround(worker.slowdown * 1000))});

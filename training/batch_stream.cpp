@@ -6,16 +6,15 @@
 
 #include "yoke/codelets/copy.hpp"
 #include "yoke/runtime/runtime.hpp"
-#include "yoke/runtime/text.hpp"
 
 namespace yoke::detail {
 namespace {
 
 /// A window is one batch, or as many as make a decoding task last this many microseconds, within these bytes.
-const double shortest_task = parse_number<double>(environment("YOKE_X_TASK").value_or("2000")).value();
+constexpr double shortest_task = 2000;
 constexpr Index most_window_bytes = 4 << 20;
 /// A window waits for its slowest part, and meanwhile the other workers need later ones.
-const Index windows_ahead = parse_number<Index>(environment("YOKE_X_AHEAD").value_or("4")).value();
+constexpr Index windows_ahead = 4;
 
 std::vector<int> decoders_of(const Runtime& runtime) {
   const bool has_cores = allows(runtime.devices(), Device::cpu) && runtime.has(Device::cpu);

@@ -13,7 +13,7 @@ namespace yoke::detail {
 namespace {
 
 /// A trial is submitted in legs of about this many microseconds on its fastest worker.
-const double leg_time = parse_number<double>(environment("YOKE_LEG").value_or("4000")).value();
+constexpr double leg_time = 4000;
 
 }  // namespace
 

@@ -2,16 +2,16 @@
 # The Debian and Ubuntu packages that Yoke needs, and the Python tools for working on it.
 
 BUILD_PACKAGES=(
-  ca-certificates ccache cmake curl g++ make ninja-build patch pkg-config xz-utils
+  ca-certificates cmake curl g++ make patch pkg-config xz-utils
   libdnnl-dev libfmt-dev libhwloc-dev libopenblas-openmp-dev nlohmann-json3-dev zlib1g-dev
   libarchive-dev libcli11-dev libfast-float-dev libisal-dev libjpeg-dev liblzma-dev libpng-dev
-  libgmock-dev libgtest-dev librapidcheck-dev dataset-fashion-mnist
 )
+DEVELOPMENT_PACKAGES=(ccache ninja-build libgmock-dev libgtest-dev librapidcheck-dev dataset-fashion-mnist)
 MPI_PACKAGES=(libopenmpi-dev openmpi-bin)
 LINT_PACKAGES=(clang-format-19 clang-tidy-19 libomp-19-dev python3-venv shellcheck)
 BROWSER_PACKAGES=(chromium fonts-dejavu-core) # large, and Ubuntu has Chromium only as a snap
 LINT_WHEELS=(mypy==1.13.0 ruff==0.8.4 numpy==2.1.3)
-export BUILD_PACKAGES MPI_PACKAGES LINT_PACKAGES BROWSER_PACKAGES
+export BUILD_PACKAGES DEVELOPMENT_PACKAGES MPI_PACKAGES LINT_PACKAGES BROWSER_PACKAGES
 
 # install_packages MAY_INSTALL PACKAGE...
 install_packages() {

@@ -62,6 +62,7 @@ build_starpu() {
     for patch in "$YOKE_ROOT"/scripts/patches/*.patch; do logged "$log" patch -p1 -i "$patch"; done
     logged "$log" ./configure --prefix="$prefix" "$@"
     logged "$log" make -j"$(nproc)" install
+    cp COPYING.LGPL "$prefix" # for the packages that carry this build
   ) >&2
   rm -rf "$work"
   touch "$prefix/ready"

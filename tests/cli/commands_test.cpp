@@ -42,7 +42,7 @@ TEST_F(Commands, TrainReportsEveryKey) {
 
 TEST_F(Commands, TrainPrintsPlainLinesAndTheFlagsThatRepeatItsPlan) {
   const std::string train = "yoke train model.json --data fruit.csv --test fruit.csv --epochs 2 --batch 8";
-  const Outcome outcome = run("YOKE_EMULATE=1,2 YOKE_SHARDS=5,3 " + train);
+  const Outcome outcome = run("YOKE_EMULATE=1,2 YOKE_SHARDS=5@cpu0,3@cpu1 " + train);
   EXPECT_THAT(outcome.err, HasSubstr("nothing will be saved"));
   EXPECT_EQ(outcome.out.find_first_of("\r\033"), std::string::npos);
   for (const char* part : {"18 training samples of shape [4], 3 classes", "scale: standard", "\nepoch 2/2: loss ",
@@ -114,10 +114,21 @@ TEST_F(Commands, BadUsageEndsWithStatus2AndTheCause) {
   EXPECT_EQ(run(train + "--json --lr x").out, "");
 }
 
+TEST_F(Commands, EndWithAnErrorWhenMemoryRunsOut) {
+  folder.write("wide.json", R"({"input": [4000], "layers": [{"type": "dense", "units": 4000}]})");
+  // The weights take 64 MB, and so do their gradient and each of Adam's two moments.
+  for (const char* megabytes : {"100", "200", "250"}) {
+    EXPECT_TRUE(fails("ulimit -d " + std::string(megabytes) +
+                          "000; OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 "
+                          "STARPU_NCUDA=0 STARPU_NCPU=1 timeout 20 yoke train wide.json --data synthetic:4 --epochs 1",
+                      "out of memory", 1));
+  }
+}
+
 TEST_F(Commands, HelpHasExamplesAndTheManualHasEveryFlag) {
   const std::string manual = contents(source_path("docs/cli.md"));
   const std::regex flag("--[a-z-]+");
-  for (const std::string command : {"train", "eval", "predict", "data", "devices", "calibrate"}) {
+  for (const std::string command : {"train", "search", "eval", "predict", "data", "devices", "calibrate"}) {
     const std::string help = output_of("yoke " + command + " --help");
     EXPECT_THAT(help, HasSubstr("Examples:\n  yoke " + command));
     for (std::sregex_iterator found(help.begin(), help.end(), flag), end; found != end; ++found)

@@ -50,7 +50,9 @@ TEST(BasicCnn, GivesStarpuNothingToWarnAbout) {
   run_program({"bench_empty_runtime"});  // the first start announces that it times the bus
   const Outcome outcome = run_program({"basic_cnn"}, {{"STARPU_SILENT", "0"}});
   expect_trained(outcome);
-  EXPECT_EQ(outcome.err, "");
+  // With a GPU it remarks on the host's hwloc, and on the one copy of the data set, which is not pinned.
+  const std::regex remarks(".*(hwloc CUDA plugin|asynchronous transfer).*\n");
+  EXPECT_EQ(std::regex_replace(outcome.err, remarks, ""), "");
 }
 
 TEST(BasicCnn, RefusesBadFiles) {

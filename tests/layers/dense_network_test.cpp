@@ -1,4 +1,4 @@
-// Step grain fuses a dense layer with its activation, and a GPU then fuses calls or runs whole steps in one kernel.
+// Step grain fuses a dense layer with its activation, and a worker then fuses calls or whole steps.
 
 #include <cmath>
 #include <string>

@@ -126,7 +126,7 @@ TEST_P(Stream, DecodesInTasksAndAllocatesNoTensorOnceWarm) {
   trainer.run_epoch();
   EXPECT_EQ(runtime().counters().allocations, before);
   EXPECT_THAT(to_string(trainer.placement()),
-              testing::ContainsRegex(GetParam() == Devices::cpu ? "decode +cpu" : "decode +cuda"));
+              testing::ContainsRegex(GetParam() == Devices::cpu ? "decode_samples +cpu" : "decode_samples +cuda"));
 }
 
 TEST_P(Stream, NamesAFileThatIsCorruptOrGone) {

@@ -8,8 +8,9 @@
 
 #include "yoke/runtime/task.hpp"
 
-// A short kernel costs a GPU about a microsecond whatever it does. So a codelet's .cu file may offer one kernel for
-// several consecutive calls of a task. The graph, and what other devices do with it, stay as they are.
+// A short kernel costs a GPU about a microsecond whatever it does, and a value that is stored costs a core its cache.
+// So a codelet's source may offer one body for several consecutive calls of a task. The graph, and what other devices
+// do with it, stay as they are.
 namespace yoke::detail {
 
 template <class Signature>
@@ -21,7 +22,7 @@ struct Unpacking<void (*)(CpuContext&, P...)> {
   static Arguments unpack(ArgumentCursor cursor) { return {Parameter<P>::unpack(cursor)...}; }
 };
 
-/// The calls of a job that have yet to be launched.
+/// The calls of a job that have yet to be run.
 class PendingCalls {
  public:
   explicit PendingCalls(const Job& job)
@@ -40,7 +41,7 @@ class PendingCalls {
   /// Removes the next call and returns its arguments, if it is a call of `K`.
   template <Codelet K, class Unpack = Unpacking<std::decay_t<decltype(K::cpu)>>>
   std::optional<typename Unpack::Arguments> take() {
-    if (empty() || front().bodies->cuda != &Binding<K>::template invoke<CudaContext, K::cuda>) return std::nullopt;
+    if (empty() || front().bodies->cpu != &Binding<K>::template invoke<CpuContext, K::cpu>) return std::nullopt;
     const auto arguments = Unpack::unpack({front().operands.data(), memory_, front().values.data()});
     pop();
     return arguments;
@@ -57,19 +58,22 @@ class PendingCalls {
   std::span<const std::byte> arena_;
 };
 
-/// A static object of this type offers a rule to every CUDA worker. A rule either launches the calls that it takes, or
-/// launches nothing and returns false. Values whose lifetimes do not overlap may share an address.
-struct CudaFusion {
-  using OfNeighbours = bool (*)(CudaContext&, PendingCalls&);
-  using OfWholeJob = bool (*)(CudaContext&, PendingCalls, int repeats);
+/// A static object of this type offers a rule to every worker of one device. A rule either runs the calls that it
+/// takes, or runs nothing and returns false. Values whose lifetimes do not overlap may share an address.
+template <class WorkerContext>
+struct CallFusion {
+  using OfNeighbours = bool (*)(WorkerContext&, PendingCalls&);
+  using OfWholeJob = bool (*)(WorkerContext&, PendingCalls, int repeats);
+  explicit CallFusion(OfNeighbours rule);
+  explicit CallFusion(OfWholeJob rule);
 
-  explicit CudaFusion(OfNeighbours rule);
-  explicit CudaFusion(OfWholeJob rule);
+  /// Runs and removes the next call, or the next several if a rule fuses them.
+  static void run_next(WorkerContext& context, PendingCalls& calls);
+  /// False if no rule runs all of the job's calls and repeats at once.
+  static bool run_whole_job(WorkerContext& context, const Job& job);
 };
 
-/// Launches and removes the next call, or the next several if a rule fuses them.
-void launch_next(CudaContext& context, PendingCalls& calls);
-/// False if no rule runs all of the job's calls and repeats at once.
-bool launch_whole_job(CudaContext& context, const Job& job);
+using CpuFusion = CallFusion<CpuContext>;
+using CudaFusion = CallFusion<CudaContext>;
 
 }  // namespace yoke::detail

@@ -1,4 +1,4 @@
-#include "yoke/runtime/cuda_fusion.hpp"
+#include "yoke/runtime/call_fusion.hpp"
 
 #include <algorithm>
 #include <functional>
@@ -27,26 +27,42 @@ bool PendingCalls::is_spent(const Tensor& tensor, const void* address) const {
          });
 }
 
-CudaFusion::CudaFusion(OfNeighbours rule) { rules<OfNeighbours>().push_back(rule); }
+template <class WorkerContext>
+CallFusion<WorkerContext>::CallFusion(OfNeighbours rule) {
+  rules<OfNeighbours>().push_back(rule);
+}
 
-CudaFusion::CudaFusion(OfWholeJob rule) { rules<OfWholeJob>().push_back(rule); }
+template <class WorkerContext>
+CallFusion<WorkerContext>::CallFusion(OfWholeJob rule) {
+  rules<OfWholeJob>().push_back(rule);
+}
 
-void launch_next(CudaContext& context, PendingCalls& calls) {
+template <class WorkerContext>
+void CallFusion<WorkerContext>::run_next(WorkerContext& context, PendingCalls& calls) {
   const Context::Scope scope(context);
-  for (const auto rule : rules<CudaFusion::OfNeighbours>()) {
+  for (const auto rule : rules<OfNeighbours>()) {
     if (PendingCalls rest = calls; rule(context, rest)) {
       calls = rest;
       return;
     }
   }
-  calls.front().bodies->cuda(context, calls.front(), calls.memory());
+  const Call& call = calls.front();
+  if constexpr (std::is_same_v<WorkerContext, CpuContext>) {
+    call.bodies->cpu(context, call, calls.memory());
+  } else {
+    call.bodies->cuda(context, call, calls.memory());
+  }
   calls.pop();
 }
 
-bool launch_whole_job(CudaContext& context, const Job& job) {
+template <class WorkerContext>
+bool CallFusion<WorkerContext>::run_whole_job(WorkerContext& context, const Job& job) {
   const Context::Scope scope(context);
-  return std::ranges::any_of(rules<CudaFusion::OfWholeJob>(),
+  return std::ranges::any_of(rules<OfWholeJob>(),
                              [&](auto rule) { return rule(context, PendingCalls(job), job.repeats); });
 }
+
+template struct CallFusion<CpuContext>;
+template struct CallFusion<CudaContext>;
 
 }  // namespace yoke::detail
