@@ -39,6 +39,6 @@ def ceilings(device: str, dtype: str) -> tuple[float, float]:
 
 
 def floor(case: Case, device: str, dtype: str) -> float:
-    """The batch is read once, and the parameters are read and written once."""
+    """The batch is read once. The parameters may stay in a cache."""
     rate, bandwidth = ceilings(device, dtype)
-    return max(flops(case) / rate, (case.x.nbytes + 2 * sum(p.nbytes for p in case.model.parameters())) / bandwidth)
+    return max(flops(case) / rate, int(case.x.nbytes) / bandwidth)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from PIL import Image
 from timing import HAS_GPU
 from torch_model import loss_of, make_model
@@ -24,7 +25,7 @@ class Folder(torch.utils.data.Dataset):
     def __len__(self) -> int:
         return len(self.files)
 
-    def __getitem__(self, index: int) -> tuple[np.ndarray, int]:
+    def __getitem__(self, index: int) -> tuple[NDArray[np.uint8], int]:
         file, label = self.files[index]
         with Image.open(file, formats=["JPEG"]) as image:
             image.draft("RGB", (self.draft, self.draft))

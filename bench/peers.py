@@ -25,7 +25,7 @@ def loss_difference(yoke: Yoke, case: torch_peer.Case, device: str) -> float:
         save_file(case.model.state_dict() | {"x": case.x, "y": case.y.int()}, file.name)
         ours = yoke.losses(Path(file.name))
     step = case.step(device, lr=CHECK_RATE)
-    return max(abs(a - b) / (1 + abs(b)) for a, b in ((loss, step().item()) for loss in ours))
+    return max(abs(a - b) / (1 + abs(b)) for a, b in ((loss, float(step())) for loss in ours))
 
 
 def compare(workload: Workload, device: str, bar: float, compiled: bool) -> tuple[float, list[str]]:

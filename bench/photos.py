@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 from PIL import Image
 
 SIDE, CLASSES, QUALITY = 256, 10, 90
@@ -17,9 +18,9 @@ def scene(label: int, seed: int) -> Image.Image:
     generator = np.random.default_rng(seed)
     frequency = np.hypot(np.fft.fftfreq(SCENE_SIDE)[:, None], np.fft.rfftfreq(SCENE_SIDE))
 
-    def clouds(slope: float) -> np.ndarray:
+    def clouds(slope: float) -> NDArray[np.float64]:
         field = np.fft.irfft2(np.exp(2j * np.pi * generator.random(frequency.shape)) / (frequency + 0.004) ** slope)
-        return field / field.std()
+        return np.asarray(field / field.std())
 
     light = 110 + 28 * clouds(1.25) + 40 * (clouds(2.5) > 0)
     hue = 2 * np.pi * label / CLASSES

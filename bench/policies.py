@@ -8,7 +8,18 @@ import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from timing import HAS_GPU, PROGRAMS, SECONDS, Yoke, all_ready, fastest, interleaved, model_path, print_table
+from timing import (
+    HAS_GPU,
+    PROGRAMS,
+    SECONDS,
+    Yoke,
+    all_ready,
+    await_exits,
+    fastest,
+    interleaved,
+    model_path,
+    print_table,
+)
 
 CPU, GPU = ("cpu", "cuda") if HAS_GPU else ("cpu1", "cpu0")
 SETTINGS = {"YOKE_GRAIN": "layer", "YOKE_SHARDS": "1"} | ({} if HAS_GPU else {"YOKE_EMULATE": "1,3"})
@@ -72,3 +83,4 @@ def run(workloads: Sequence[tuple[str, int]]) -> None:
     with tempfile.TemporaryDirectory() as folder:
         rows = (row(name, batch, Path(folder)) for name, batch in workloads)
         print_table([*header, "lookahead / dmda", "lookahead / best fixed"], rows)
+        await_exits()  # they save their models into the folder

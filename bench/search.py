@@ -1,4 +1,4 @@
-"""Many small trainings at once: the cores and the GPU together, against each alone and against one run after another."""
+"""Many small trainings at once on the cores and the GPU, against each alone and against one run after another."""
 
 import json
 import os

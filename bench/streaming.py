@@ -11,7 +11,8 @@ from pathlib import Path
 import photos
 from timing import CPU_ONLY, GPU_ONLY, HAS_GPU, PROGRAMS, Timer, interleaved, model_path, print_table
 
-IMAGES, SIDE, BATCH = 20_000 if HAS_GPU else 2_000, 64, 256
+IMAGES, BATCH = (20_000, 256) if HAS_GPU else (500, 16)
+SIDE = 64
 RATE = 0.02  # as in stream.cpp
 BAR = 1.5
 
@@ -64,7 +65,7 @@ def memory_row(model: Path, folder: Path, images: int) -> list[str]:
 
 
 def pytorch_timers(model: Path, folder: Path) -> dict[str, Timer]:
-    """The best of some DataLoader settings. Pillow shrinks once as Yoke does, and once more coarsely, which is faster."""
+    """The best of some DataLoader settings. Pillow shrinks as Yoke does, or more coarsely, which is faster."""
     from loader_peer import Epochs, Folder, Training
 
     warnings.filterwarnings("ignore", "This DataLoader will create")

@@ -1,4 +1,4 @@
-"""What Yoke is compared with its peers on, and the least ratio of the fastest peer's time to Yoke's that it aims for."""
+"""What Yoke is compared with its peers on, and its bars: the least ratio of the fastest peer's time to Yoke's."""
 
 import json
 from typing import Any, NamedTuple

@@ -1,10 +1,11 @@
 // A first dense layer's backward pass and its update as one. With few samples both are limited by the cache, so the
-// gradient is made and used a few rows at a time, and never stored.
+// gradient is never stored.
 
 #include <algorithm>
+#include <array>
+#include <numeric>
 
 #include "yoke/codelets/dense.hpp"
-#include "yoke/codelets/matrix.hpp"
 #include "yoke/codelets/update.hpp"
 #include "yoke/codelets/vectorized.hpp"
 #include "yoke/runtime/call_fusion.hpp"
@@ -12,29 +13,26 @@
 namespace yoke::detail {
 namespace {
 
-constexpr Index most_samples = 16, tile_bytes = 16 << 10;
+constexpr int most_samples = 4;
 
-/// `parameters` holds the weights, and then the biases if there are any.
-template <class Rule, class T>
-void update_dense(CpuContext& context, Matrix<const T> x, Matrix<const T> dz, InOut<T> parameters, InOut<T, 2> state,
-                  const UpdateFactors<T>& factors) {
-  const Index inputs = x.columns, units = dz.columns;
-  const Index tile_rows = std::max<Index>(tile_bytes / sizeof(T) / inputs / 4 * 4, 1);
-  T* tile = context.workspace<T>(std::max(tile_rows * inputs, units));
-  const auto apply_tile = [&](Index first, Index count) {
-    for_each(context, count, [=](Index i) {
-      parameters[first + i] = factors.template updated<Rule>(parameters[first + i], tile[i], state, first + i);
-    });
+/// `parameters` holds the weights, and then the biases if there are any. x and dz have `Samples` rows.
+template <class Rule, int Samples, class T>
+void update_dense(CpuContext& context, const T* x, const T* dz, Index inputs, Index units, InOut<T> parameters,
+                  InOut<T, 2> state, const UpdateFactors<T>& factors) {
+  const auto update = [=](Index i, T gradient) {
+    parameters[i] = factors.template updated<Rule>(parameters[i], gradient, state, i);
   };
-  for (Index unit = 0; unit < units; unit += tile_rows) {
-    const Index rows = std::min(tile_rows, units - unit);
-    const Matrix<const T> some{dz.data + unit, dz.rows, rows, units};
-    multiply<T>(context, {some.transposed(), x, {tile, rows, inputs, inputs}, Precision::f32});
-    apply_tile(unit * inputs, rows * inputs);
-  }
-  if (parameters.size() == units * inputs) return;
-  sum_columns(context, dz.data, dz.rows, units, tile);
-  apply_tile(units * inputs, units);
+  for_each_row(context, units, inputs, [=](Index unit) {
+    std::array<T, Samples> scales;
+    for (int n = 0; n < Samples; ++n) scales[n] = dz[n * units + unit];
+    across(inputs, [=](Index i) {
+      T gradient = scales[0] * x[i];
+#pragma GCC unroll 4
+      for (int n = 1; n < Samples; ++n) gradient += scales[n] * x[n * inputs + i];
+      update(unit * inputs + i, gradient);
+    });
+    if (parameters.size() > units * inputs) update(units * inputs + unit, std::reduce(scales.begin(), scales.end()));
+  });
 }
 
 template <class T, class Rule>
@@ -53,21 +51,23 @@ bool fuse(CpuContext& context, PendingCalls& calls) {
       !rest.is_spent(update_operands[1].tensor, dw.data)) {
     return false;
   }
-  // The tally may write where the backward pass's inputs are.
-  T *kept_x = context.workspace<T>(x.size()), *dz = context.workspace<T>(dy.size());
-  std::copy_n(x.data, x.size(), kept_x);
-  for (Index i = 0; i < dy.size(); ++i) dz[i] = dy[i] * derivative_of(activation, y ? y[i] : T{});
+  // Copies, padded with zeros, since the tally may write where the backward pass's inputs are.
+  const Index padded = samples == 1 ? 1 : most_samples;
+  T *kept_x = context.workspace<T>(padded * inputs), *dz = context.workspace<T>(padded * units);
+  std::fill(std::copy_n(x.data, x.size(), kept_x), kept_x + padded * inputs, T{});
+  for (Index i = 0; i < padded * units; ++i)
+    dz[i] = i < dy.size() ? dy[i] * derivative_of(activation, y ? y[i] : T{}) : 0;
   std::apply([&](const auto&... arguments) { Tally::cpu(context, arguments...); }, *tally);
-  update_dense<Rule, T>(context, {kept_x, samples, inputs, inputs}, {dz, samples, units, units}, parameters, state,
-                        {settings.value, rates, squared_norm});
+  (samples == 1 ? update_dense<Rule, 1, T>
+                : update_dense<Rule, most_samples, T>)(context, kept_x, dz, inputs, units, parameters, state,
+                                                       {settings.value, rates, squared_norm});
   calls = rest;
   return true;
 }
 
-/// A team is left to share out the whole gradient, since a tile is too little work for it.
 template <class... Rules>
 bool fuse_any(CpuContext& context, PendingCalls& calls) {
-  return context.threads() == 1 && (... || (fuse<float, Rules>(context, calls) || fuse<double, Rules>(context, calls)));
+  return (... || (fuse<float, Rules>(context, calls) || fuse<double, Rules>(context, calls)));
 }
 
 const CpuFusion fusion(fuse_any<SgdRule, MomentumRule, AdagradRule, AdamRule>);

@@ -10,6 +10,7 @@
 #include "yoke/runtime/engine.hpp"
 #include "yoke/runtime/error.hpp"
 #include "yoke/runtime/gpus.hpp"
+#include "yoke/runtime/starvation.hpp"
 #include "yoke/runtime/stopwatch.hpp"
 #include "yoke/runtime/trace.hpp"
 
@@ -41,7 +42,11 @@ struct StorageInterface {
     StorageInterface& self = of(interface);
     if constexpr (with_cuda) use_a_gpu_of_starpu();
     self.pointer = starpu_malloc_on_node_flags(node, self.allocation(), self.flags());
-    if (!self.pointer) return -ENOMEM;
+    if (!self.pointer) {
+      starvation::note_refusal(self.allocation(), starpu_node_get_kind(node) == STARPU_CUDA_RAM);
+      return -ENOMEM;
+    }
+    starvation::note_relief();
     ++self.storage->engine_->profile().allocations;
     return static_cast<starpu_ssize_t>(self.allocation());
   }
@@ -50,6 +55,7 @@ struct StorageInterface {
     StorageInterface& self = of(interface);
     if constexpr (with_cuda) use_a_gpu_of_starpu();
     starpu_free_on_node_flags(node, std::exchange(self.pointer, 0), self.allocation(), self.flags());
+    starvation::note_relief();
   }
 
   static int copy(void* from, unsigned from_node, void* to, unsigned to_node, void* async) {

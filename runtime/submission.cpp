@@ -11,6 +11,7 @@
 #include "yoke/runtime/execution.hpp"
 #include "yoke/runtime/idle_workers.hpp"
 #include "yoke/runtime/message.hpp"
+#include "yoke/runtime/starvation.hpp"
 #include "yoke/runtime/stopwatch.hpp"
 #include "yoke/runtime/storage.hpp"
 
@@ -104,6 +105,7 @@ double Submission::predicted_time(Device device, int number) const {
 void Submission::run(void** buffers) noexcept {
   worker_ = starpu_worker_get_id();
   started_ = now();
+  starvation::note_running(1);
   std::exception_ptr failure = execution_.failure();
   if (!failure) {
     try {
@@ -146,6 +148,7 @@ void Submission::run_calls(void** buffers) {
 
 void Submission::account() noexcept {
   if (worker_ < 0) return;  // STARPU_DISABLE_KERNELS
+  starvation::note_running(-1);
   const double end = now(), time = end - std::max(started_, std::exchange(last_finish(worker_), end));
   IdleWorkers::note_work(end);
   if (typical_)

@@ -115,12 +115,12 @@ TEST_F(Commands, BadUsageEndsWithStatus2AndTheCause) {
 }
 
 TEST_F(Commands, EndWithAnErrorWhenMemoryRunsOut) {
-  folder.write("wide.json", R"({"input": [4000], "layers": [{"type": "dense", "units": 4000}]})");
-  // The weights take 64 MB, and so do their gradient and each of Adam's two moments.
-  for (const char* megabytes : {"100", "200", "250"}) {
-    EXPECT_TRUE(fails("ulimit -d " + std::string(megabytes) +
-                          "000; OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 "
-                          "STARPU_NCUDA=0 STARPU_NCPU=1 timeout 20 yoke train wide.json --data synthetic:4 --epochs 1",
+  // The weights take 400 MB, and so do their gradient and each of Adam's two moments.
+  folder.write("wide.json", R"({"input": [10000], "layers": [{"type": "dense", "units": 10000}]})");
+  for (const std::string kilobytes : {"700000", "1700000"}) {
+    EXPECT_TRUE(fails("ulimit -d " + kilobytes +
+                          "; OMP_NUM_THREADS=1 STARPU_NCUDA=0 STARPU_NCPU=1 timeout 60 "
+                          "yoke train wide.json --data synthetic:4 --epochs 1",
                       "out of memory", 1));
   }
 }
