@@ -64,9 +64,12 @@ def scaling_rows() -> Iterator[list[str]]:
         single.ready()
     for count in sorted({2, len(CORES)}):
         yoke = Yoke("two_conv", 256, CPU_ONLY, stored="u8", cores=CORES[:count]).ready()
-        times = interleaved({"one": yoke, "many": together(singles[:count])}, 4 * SECONDS)
-        share = times["many"] / times["one"]
-        yield [str(count), f"{times['one']:,.0f} ({yoke.plan})", f"{times['many']:,.0f}", f"{share:.0%}"]
+        shared_queue = CPU_ONLY | {"STARPU_SCHED": "eager", "YOKE_SHARDS": str(min(4 * count, 64))}
+        runs = {"dmda": yoke, "eager": Yoke("two_conv", 256, shared_queue, stored="u8", cores=CORES[:count]).ready()}
+        times = interleaved({**runs, "many": together(singles[:count])}, 3 * SECONDS)
+        for policy, run in runs.items():
+            time, many = times[policy], times["many"]
+            yield [str(count), policy, f"{time:,.0f} ({run.plan})", f"{many:,.0f}", f"{many / time:.0%}"]
 
 
 def emulation_rows() -> Iterator[list[str]]:
@@ -77,5 +80,7 @@ def emulation_rows() -> Iterator[list[str]]:
 
 
 def run_cores() -> None:
-    print_table(["Cores", "two_conv 256 us", "As many one-core processes us", "Share of theirs"], scaling_rows())
+    print_table(
+        ["Cores", "Policy", "two_conv 256 us", "As many one-core processes us", "Share of theirs"], scaling_rows()
+    )
     print_table(["YOKE_EMULATE", "two_conv 256 us (emulated)", "Against the fast worker alone"], emulation_rows())

@@ -5,6 +5,7 @@
 
 #include <fmt/core.h>
 #include <starpu.h>
+#include <sys/mman.h>
 
 #include "yoke/runtime/arena.hpp"
 #include "yoke/runtime/engine.hpp"
@@ -15,12 +16,23 @@
 #include "yoke/runtime/trace.hpp"
 
 namespace yoke::detail {
+namespace {
+
+/// Activations are swept once or twice in each step, and small pages would miss the TLB all the way.
+void prefer_huge_pages(std::uintptr_t start, std::size_t bytes) {
+  constexpr std::uintptr_t page = 2 << 20;
+  const std::uintptr_t first = (start + page - 1) / page * page, last = (start + bytes) / page * page;
+  if (first < last) madvise(reinterpret_cast<void*>(first), last - first, MADV_HUGEPAGE);
+}
+
+}  // namespace
 
 /// StarPU's view of a Storage on one memory node. Yoke has its own data interface so that it sees every allocation and
 /// transfer, and so that scratch memory is not pinned.
 struct StorageInterface {
   Storage* storage;
   std::uintptr_t pointer;
+  std::uintptr_t block = 0;  ///< what StarPU allocated, in which `pointer` is aligned
 
   static StorageInterface& of(void* interface) { return *static_cast<StorageInterface*>(interface); }
   static StorageInterface& of(starpu_data_handle_t handle, unsigned node = STARPU_MAIN_RAM) {
@@ -28,6 +40,10 @@ struct StorageInterface {
   }
 
   std::size_t allocation() const { return aligned(std::max<std::size_t>(storage->bytes_, 1)); }
+  /// The memory nodes of an emulated machine come from plain malloc, and unaligned vectors cost a fifth of a step.
+  std::size_t block_bytes() const {
+    return allocation() + (storage->engine_->settings().slowdowns.empty() ? 0 : aligned(1));
+  }
   int flags() const {
     return STARPU_MALLOC_COUNT | (storage->role_ == Storage::Role::scratch ? 0 : STARPU_MALLOC_PINNED);
   }
@@ -41,12 +57,15 @@ struct StorageInterface {
   static starpu_ssize_t allocate(void* interface, unsigned node) {
     StorageInterface& self = of(interface);
     if constexpr (with_cuda) use_a_gpu_of_starpu();
-    self.pointer = starpu_malloc_on_node_flags(node, self.allocation(), self.flags());
-    if (!self.pointer) {
+    self.block = starpu_malloc_on_node_flags(node, self.block_bytes(), self.flags());
+    self.pointer = self.block_bytes() > self.allocation() ? aligned(self.block) : self.block;
+    if (!self.block) {
       starvation::note_refusal(self.allocation(), starpu_node_get_kind(node) == STARPU_CUDA_RAM);
       return -ENOMEM;
     }
     starvation::note_relief();
+    if (self.storage->role_ == Storage::Role::scratch && starpu_node_get_kind(node) == STARPU_CPU_RAM)
+      prefer_huge_pages(self.pointer, self.allocation());
     ++self.storage->engine_->profile().allocations;
     return static_cast<starpu_ssize_t>(self.allocation());
   }
@@ -54,7 +73,8 @@ struct StorageInterface {
   static void free(void* interface, unsigned node) {
     StorageInterface& self = of(interface);
     if constexpr (with_cuda) use_a_gpu_of_starpu();
-    starpu_free_on_node_flags(node, std::exchange(self.pointer, 0), self.allocation(), self.flags());
+    self.pointer = 0;
+    starpu_free_on_node_flags(node, std::exchange(self.block, 0), self.block_bytes(), self.flags());
     starvation::note_relief();
   }
 
@@ -81,9 +101,13 @@ struct StorageInterface {
         .allocate_data_on_node = allocate,
         .free_data_on_node = free,
         // An evicted buffer may be handed to another handle of the same size.
-        .cache_data_on_node = [](void* cached, void* from, unsigned) { of(cached) = of(from), of(from).pointer = 0; },
-        .reuse_data_on_node = [](void* to, const void* cached,
-                                 unsigned) { of(to).pointer = static_cast<const StorageInterface*>(cached)->pointer; },
+        .cache_data_on_node = [](void* cached, void* from,
+                                 unsigned) { of(cached) = std::exchange(of(from), {of(from).storage}); },
+        .reuse_data_on_node =
+            [](void* to, const void* cached, unsigned) {
+              const auto& old = *static_cast<const StorageInterface*>(cached);
+              of(to) = {of(to).storage, old.pointer, old.block};
+            },
         .copy_methods = &copy_methods,
         .to_pointer = [](void* interface, unsigned) -> void* { return Storage::pointer_in(interface); },
         .get_size = [](starpu_data_handle_t handle) { return of(handle).allocation(); },

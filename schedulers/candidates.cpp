@@ -9,6 +9,8 @@ namespace yoke::detail {
 namespace {
 
 constexpr Index most_shards = 64;
+/// More shards than workers must cut the time to this fraction.
+constexpr double worthwhile = 0.97;
 
 /// Some workers of one kind.
 struct Crew {
@@ -27,19 +29,22 @@ class Splitter {
     double best = add_equal(crew, crew.workers);
     for (Index waves = 2; waves <= 32 && waves * crew.workers <= std::min(batch_, most_shards); waves *= 2) {
       const double time = equal_time(crew, waves * crew.workers);
-      if (time < 0.97 * best || std::isinf(best)) best = add_equal(crew, waves * crew.workers);
+      if (time < worthwhile * best || std::isinf(best)) best = add_equal(crew, waves * crew.workers);
     }
   }
 
   /// Gives each worker as many samples as it can do in the least time that covers the batch.
   void add_balanced(const std::vector<Crew>& crews) {
+    Index workers = 0;
+    for (const Crew& crew : crews) workers += crew.workers;
+    const auto share_of = [&](Index samples, int kind) { return best_share(samples, kind, most_shards / workers); };
     const auto samples_in = [&](double time, int kind) {
       const auto sizes = std::views::iota(Index{1}, batch_ + 1);
       return static_cast<Index>(
-          std::ranges::partition_point(sizes, [&](Index size) { return calibration_.shard_cost(size, kind) <= time; }) -
+          std::ranges::partition_point(sizes, [&](Index size) { return share_of(size, kind).time <= time; }) -
           sizes.begin());
     };
-    double too_little = 0, enough = calibration_.shard_cost(batch_, crews[0].kind);
+    double too_little = 0, enough = share_of(batch_, crews[0].kind).time;
     if (std::isinf(enough)) return;
     for (int round = 0; round < 24; ++round) {
       const double time = (too_little + enough) / 2;
@@ -53,8 +58,8 @@ class Splitter {
     for (const Crew& crew : crews) {
       const Index each = samples_in(enough, crew.kind), taken = std::min(left, each * crew.workers);
       if (taken == 0) continue;
-      std::ranges::copy(equal_shards(taken, divide_up(taken, each), kinds_[crew.kind].name),
-                        std::back_inserter(shards));
+      const Index count = std::min(divide_up(taken, each) * share_of(each, crew.kind).shards, taken);
+      std::ranges::copy(equal_shards(taken, count, kinds_[crew.kind].name), std::back_inserter(shards));
       left -= taken;
     }
     if (left == 0 && shards.front().workers != shards.back().workers) add({shards, enough});
@@ -82,6 +87,21 @@ class Splitter {
   std::vector<Split> splits;
 
  private:
+  struct Share {
+    Index shards;
+    double time;
+  };
+
+  /// How one worker does these samples fastest, since smaller shards may fit its cache.
+  Share best_share(Index samples, int kind, Index most) {
+    Share best{1, calibration_.shard_cost(samples, kind)};
+    for (Index shards = 2; shards <= std::min(samples, most); shards *= 2) {
+      const double time = calibration_.shard_cost(divide_up(samples, shards), kind) * static_cast<double>(shards);
+      if (time < worthwhile * best.time) best = {shards, time};
+    }
+    return best;
+  }
+
   double equal_time(const Crew& crew, Index count) {
     return calibration_.shard_cost(divide_up(batch_, count), crew.kind) *
            static_cast<double>(divide_up(count, crew.workers));

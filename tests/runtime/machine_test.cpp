@@ -95,6 +95,24 @@ TEST(Emulation, GivesEachWorkerItsOwnMemory) {
   EXPECT_THAT([] { const Runtime gpu(Devices::cuda); }, throws("no CUDA worker"));
 }
 
+struct Misalignment {
+  static constexpr auto name = "misalignment";
+  static void cpu(CpuContext& context, Out<double> y) {
+    y[0] =
+        (reinterpret_cast<std::uintptr_t>(y.data) | reinterpret_cast<std::uintptr_t>(context.workspace<char>(9))) % 256;
+  }
+};
+
+TEST(Emulation, AlignsMemoryAsARealMachineDoes) {
+  const Environment emulated(Variables{{"YOKE_EMULATE", "1,1"}});
+  const Runtime on;
+  for (const Index size : {1, 7, 100, 10'000, 10'000'000}) {
+    const Tensor y(on, DType::f64, {size});
+    on.submit<Misalignment>(y);
+    EXPECT_EQ(y.values<double>()[0], 0) << size;
+  }
+}
+
 TEST(Estimate, IgnoresColdRunsAndOneOutlier) {
   Estimate estimate;
   for (const double time : {900.0, 10.0}) estimate.observe(time);
