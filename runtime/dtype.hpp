@@ -10,7 +10,7 @@ namespace yoke {
 /// How elements are stored.
 enum class DType { u8, u16, i32, i64, f32, f64 };
 
-/// How products are computed. `tf32` and `bf16` store f32 and use a GPU's tensor cores; a CPU computes them in f32.
+/// How products are computed. `tf32` and `bf16` keep f32 weights and use a GPU's tensor cores; a CPU uses f32.
 enum class Precision { f32, tf32, bf16, f64 };
 
 constexpr DType stored_type(Precision precision) { return precision == Precision::f64 ? DType::f64 : DType::f32; }

@@ -26,7 +26,7 @@ constexpr bool allows(Devices devices, Device device) {
 
 /// One of StarPU's workers: a core, or a stream of a GPU.
 struct Worker {
-  std::string name;  ///< "cpu3", "cuda0"
+  std::string name;  ///< "cpu3", "cuda0", and "cuda0.1" for that GPU's second stream
   Device device;
   std::string hardware;
   unsigned memory_node;

@@ -33,11 +33,15 @@ class Splitter {
     }
   }
 
-  /// Gives each worker as many samples as it can do in the least time that covers the batch.
   void add_balanced(const std::vector<Crew>& crews) {
     Index workers = 0;
     for (const Crew& crew : crews) workers += crew.workers;
-    const auto share_of = [&](Index samples, int kind) { return best_share(samples, kind, most_shards / workers); };
+    for (const Index shards_each : {Index{1}, most_shards / workers}) add_balanced(crews, shards_each);
+  }
+
+  /// Gives each worker as many samples as it can do in the least time that covers the batch.
+  void add_balanced(const std::vector<Crew>& crews, Index most_each) {
+    const auto share_of = [&](Index samples, int kind) { return best_share(samples, kind, most_each); };
     const auto samples_in = [&](double time, int kind) {
       const auto sizes = std::views::iota(Index{1}, batch_ + 1);
       return static_cast<Index>(

@@ -22,7 +22,7 @@ struct TrainingState {
   StateDict optimizer;
 };
 
-/// Trains a model, in place, on a data set that stays resident. The data's arrays must not change meanwhile.
+/// Trains a model, in place, on resident or streamed data, which must not change meanwhile.
 class Trainer {
  public:
   /// Checks everything, calibrates if this model is new to this machine, and chooses a plan.

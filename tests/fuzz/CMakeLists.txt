@@ -1,0 +1,21 @@
+# The parsers again, with libFuzzer's coverage, AddressSanitizer and UBSan. The rest comes from the built library.
+cmake_minimum_required(VERSION 3.22)
+project(yoke_fuzz LANGUAGES CXX)
+set(root ${PROJECT_SOURCE_DIR}/../..)
+include(${root}/cmake/dependencies.cmake)
+
+file(GLOB parsers ${root}/data/*.cpp)
+foreach(name IN ITEMS runtime/array runtime/shape runtime/strict_json runtime/text layers/model_file training/checkpoint
+                      training/run_options training/safetensors experiments/sweep_file)
+  list(APPEND parsers ${root}/${name}.cpp)
+endforeach()
+
+set(sanitizers -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all)
+add_executable(fuzz fuzz.cpp ${parsers})
+target_include_directories(fuzz PRIVATE ${root}/include)
+target_compile_features(fuzz PRIVATE cxx_std_20)
+target_compile_definitions(fuzz PRIVATE YOKE_WITH_CUDA=0 _GLIBCXX_ASSERTIONS)
+target_compile_options(fuzz PRIVATE ${sanitizers} -O1 -gline-tables-only -Wno-psabi -Wno-pass-failed)
+target_link_options(fuzz PRIVATE ${sanitizers})
+target_link_libraries(fuzz PRIVATE ${root}/build/lib/libyoke.so fmt::fmt nlohmann_json::nlohmann_json JPEG::JPEG
+  LibArchive::LibArchive LibLZMA::LibLZMA OpenMP::OpenMP_CXX PNG::PNG yoke_fast_float yoke_isal)
