@@ -5,6 +5,7 @@
 #include <oneapi/dnnl/dnnl.hpp>
 
 #include "yoke/codelets/conv2d_sparse.hpp"
+#include "yoke/codelets/conv2d_winograd.hpp"
 
 namespace yoke::detail {
 namespace {
@@ -166,11 +167,13 @@ bool run(CpuContext& context, const Convolution& conv, Direction direction, cons
 
 bool library_forward(CpuContext& context, const Convolution& conv, const float* x, const float* w, const float* b,
                      float* y) {
+  if (suits_winograd(context, conv)) return winograd_forward(context, conv, x, w, b, y), true;
   return run(context, conv, b ? forward_with_bias : forward, x, w, y, b);
 }
 
 bool library_backward(CpuContext& context, const Convolution& conv, const ConvolutionGradients<float>& g) {
   if (sparse_backward(context, conv, g)) return true;
+  if (suits_winograd(context, conv)) return winograd_backward(context, conv, g), true;
   return (!g.dx || run(context, conv, backward_data, g.dx, g.w, g.dy)) &&
          (!g.dw || run(context, conv, backward_weights, g.x, g.dw, g.dy));
 }

@@ -111,6 +111,18 @@ TEST_P(Conv2dCodelets, MatchTheDefinition) {
   }
 }
 
+TEST_P(Conv2dCodelets, MatchTheDefinitionOnDeepThreeByThreeKernels) {
+  // On a core these go through Winograd's transforms: odd and even sizes, each padding, and two batches of tiles.
+  for (const Case& test : {Case{3, 13, 14, 64, 80, {{3, 1, 1}, {3, 1, 1}}}, Case{5, 12, 9, 80, 64, {{3}, {3, 1, 2}}}}) {
+    Reference expected(test);
+    const Values dy = random_values(expected.y_shape.size(), 4);
+    expected.backward(dy);
+    for_each_type_and_width(GetParam(), [&]<class T>(T) {
+      check_convolution<T>(runtime(), expected, dy, sizeof(T) == 8 ? Precision::f64 : Precision::f32, rounding<T>);
+    });
+  }
+}
+
 TEST_P(Conv2dCodelets, StayWithinTheRoundingOfTheTensorCores) {
   Reference expected(wide_cases[1]);
   const Values dy = random_values(expected.y_shape.size(), 4);

@@ -33,8 +33,8 @@ void read_model(const Path& file) {
 void read_sweep(const Path& file) { detail::read_sweep_file(file); }
 
 const std::map<std::string, void (*)(const Path&)> parsers{
-    {"idx", read_data},            {"cifar", read_data},  {"csv", read_data},   {"npy", read_data},
-    {"safetensors", read_tensors}, {"model", read_model}, {"sweep", read_sweep}};
+    {"idx", read_data},    {"cifar", read_data}, {"csv", read_data}, {"npy", read_data}, {"safetensors", read_tensors},
+    {"model", read_model}, {"sweep", read_sweep}};
 
 }  // namespace
 
