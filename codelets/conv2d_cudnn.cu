@@ -25,8 +25,8 @@ class Descriptor {
 
   template <class T>
   void set(Name name, Type type, std::initializer_list<T> values) {
-    is_valid_ = is_valid_ && cudnnBackendSetAttribute(handle_, name, type, std::ssize(values), values.begin()) ==
-                                 CUDNN_STATUS_SUCCESS;
+    is_valid_ = is_valid_ && cudnnBackendSetAttribute(handle_, name, type, std::ssize(values),
+                                                      static_cast<const void*>(values.begin())) == CUDNN_STATUS_SUCCESS;
   }
   void set(Name name, std::initializer_list<std::int64_t> values) { set(name, CUDNN_TYPE_INT64, values); }
   void set(Name name, const Descriptor& part) { set(name, CUDNN_TYPE_BACKEND_DESCRIPTOR, {part.handle()}); }
@@ -37,7 +37,7 @@ class Descriptor {
   template <class T>
   std::span<T> get(Name name, Type type, std::span<T> values) const {
     std::int64_t count = 0;
-    if (cudnnBackendGetAttribute(handle_, name, type, std::ssize(values), &count, values.data()) !=
+    if (cudnnBackendGetAttribute(handle_, name, type, std::ssize(values), &count, static_cast<void*>(values.data())) !=
         CUDNN_STATUS_SUCCESS)
       count = 0;
     return values.first(std::min<std::size_t>(count, values.size()));

@@ -41,8 +41,10 @@ class DenseStep {
   }
 
   bool take_batch() {
-    if (!(features_ = calls_.take<GatherFeatures<T>>())) return false;
-    if (!(labels_ = calls_.take<GatherRows<std::int32_t>>())) targets_ = calls_.take<GatherRows<T>>();
+    features_ = calls_.take<GatherFeatures<T>>();
+    if (!features_) return false;
+    labels_ = calls_.take<GatherRows<std::int32_t>>();
+    if (!labels_) targets_ = calls_.take<GatherRows<T>>();
     outputs_[0] = std::get<Out<T, 2>>(*features_);
     const Index samples = outputs_[0].extent(0);
     net_.samples = samples;

@@ -64,7 +64,8 @@ __global__ void gather_kernel(Gather<T> p) {
 #pragma unroll
     for (int k = 0; k < in_flight; ++k) {
       const unsigned i = min(start + k * stride, width - 1), entry = is_uniform ? 0 : i;
-      values[k] = static_cast<T>(from[i % channels * pixels + i / channels]) * p.scale[entry] + p.shift[entry];
+      const Stored stored = from[i % channels * pixels + i / channels];
+      values[k] = static_cast<T>(stored) * p.scale[entry] + p.shift[entry];
     }
 #pragma unroll
     for (int k = 0; k < in_flight; ++k) {

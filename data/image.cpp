@@ -22,7 +22,7 @@ class Filter {
       const double centre = (size - used) / 2 + (i + 0.5) * step;
       first_[i] = static_cast<Index>(std::max(centre - radius + 0.5, 0.0));
       double total = 0;
-      const Index end = std::min(static_cast<Index>(centre + radius + 0.5), size);
+      const Index end = std::min<Index>(std::lround(centre + radius), size);
       for (Index at = first_[i]; at < end; ++at) {
         total += weights_.emplace_back(std::max(0.0, 1 - std::abs(at + 0.5 - centre) / radius));
       }
@@ -87,8 +87,10 @@ void resample(const Array& picture, const Filter& down, const Filter& across, co
       const auto store = [=](Index channel, const auto& value_at) {
         To* const to = out + (channel * height + y) * width;
 #pragma omp simd
-        for (Index x = 0; x < width; ++x)
+        for (Index x = 0; x < width; ++x) {
+          // NOLINTNEXTLINE(bugprone-incorrect-roundings): no value is negative, and lround does not vectorise
           to[x] = static_cast<int>(std::min(value_at(x) * (white<To> / white<From>), white<To>) + 0.5F);
+        }
       };
       if (channels == 1 && green == 1) {  // BT.601
         store(0, [=](Index x) {

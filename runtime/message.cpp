@@ -45,6 +45,7 @@ std::int64_t next_tag(bool sends, Address address) {
 
 /// Makes the next use of one handle wait for the writers of another, through a task that runs nowhere.
 void hold_back(starpu_data_handle_t handle, starpu_data_handle_t until_written) {
+  // NOLINTNEXTLINE(bugprone-invalid-enum-default-initialization): StarPU wants the unused modes zero
   static starpu_codelet gate{.where = STARPU_NOWHERE, .nbuffers = 2, .modes = {STARPU_W, STARPU_R}, .name = "gate"};
   starpu_task* task = starpu_task_create();
   task->cl = &gate;

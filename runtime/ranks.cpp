@@ -182,7 +182,7 @@ Ending leave_job(const Ending& own) noexcept {
   }
 }
 
-void abort_job(const Ending& own) noexcept {
+void abort_job(const Ending& own) {
   print_cause({own.status, fmt::format("rank {}: {}", rank(), own.cause)});
   mpi().abort(own.status);
   std::_Exit(own.status);

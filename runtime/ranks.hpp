@@ -35,7 +35,7 @@ void require_same_on_all_ranks(const std::map<std::string, std::string>& facts);
 Ending leave_job(const Ending& own) noexcept;
 
 /// Prints the cause and ends every rank, for a failure that leaves the others waiting for this one's tensors.
-[[noreturn]] void abort_job(const Ending& own) noexcept;
+[[noreturn]] void abort_job(const Ending& own);
 
 /// Loads and starts MPI on first use. Throws InputError if this build has none, or it does not suit the launcher.
 MpiModule& mpi();

@@ -44,7 +44,7 @@ std::string format_bytes(std::size_t bytes) {
   if (bytes < 1000) return fmt::format("{} B", bytes);
   double amount = static_cast<double>(bytes) / 1000;
   const char* prefix = "kMGTPE";
-  for (; amount >= 1000; amount /= 1000) ++prefix;
+  while (amount >= 1000) amount /= 1000, ++prefix;
   return fmt::format("{:.1f} {}B", amount, *prefix);
 }
 

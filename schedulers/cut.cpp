@@ -148,8 +148,9 @@ class Cutter {
     std::size_t finished = 0;
     for (const auto& [tensor, access] : call.operands) {
       const auto left = writes_left_.find(tensor.storage().get());
-      if (access != Access::read && left != writes_left_.end() && (left->second += change) == 0)
-        finished += left->first->bytes();
+      if (access == Access::read || left == writes_left_.end()) continue;
+      left->second += change;
+      if (left->second == 0) finished += left->first->bytes();
     }
     return finished;
   }

@@ -60,7 +60,8 @@ class Simulation {
     std::size_t bytes = layout.arena_bytes;
     double time = 0;
     std::erase_if(held, [&](const Storage* storage) {
-      if ((bytes += storage->bytes()) <= std::max(usable(engine_.memory_of(worker)), layout.bytes())) return false;
+      bytes += storage->bytes();
+      if (bytes <= std::max(usable(engine_.memory_of(worker)), layout.bytes())) return false;
       std::vector<unsigned>& nodes = handles_[storage].nodes;
       if (nodes == std::vector{node}) time += Engine::transfer_time(node, host_node, storage->bytes());
       nodes = {host_node};

@@ -1,6 +1,7 @@
 #include "yoke/training/grid.hpp"
 
 #include <algorithm>
+#include <ranges>
 #include <set>
 #include <utility>
 
@@ -62,8 +63,7 @@ Grid::Grid(std::vector<GridAxis> axes, Flags fixed) : axes_(std::move(axes)), fi
 
 Flags Grid::settings(Index combination) const {
   Flags flags;
-  for (auto axis = axes_.rbegin(); axis != axes_.rend(); ++axis) {
-    const auto& [flag, values] = *axis;
+  for (const auto& [flag, values] : std::views::reverse(axes_)) {
     flags[flag] = values[combination % std::ssize(values)];
     combination /= std::ssize(values);
   }
@@ -79,6 +79,7 @@ RunOptions Grid::options(Index combination) const {
 std::string Grid::describe(Index combination) const {
   const Flags flags = settings(combination);
   std::vector<std::string> parts;
+  parts.reserve(axes_.size());
   for (const GridAxis& axis : axes_) parts.push_back(axis.flag + "=" + flags.at(axis.flag));
   return join(parts, " ");
 }

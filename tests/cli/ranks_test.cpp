@@ -1,6 +1,8 @@
 #include <csignal>
 #include <thread>
 
+#include <fmt/core.h>
+
 #include "cli/workspace.hpp"
 #include "support/values.hpp"
 #include "yoke/training/checkpoint.hpp"
@@ -50,7 +52,7 @@ TEST_F(Ranks, GiveTheWeightsOfOneProcess) {
                                                                             {3, "--shards 2"},
                                                                             {2, "--shards 4"}}) {
     const std::string out = "ranks" + std::to_string(number++);
-    const Json report = json_of(on(ranks) + train + plan + " --epochs 3 --out " + out);
+    const Json report = json_of(fmt::format("{}{}{} --epochs 3 --out {}", on(ranks), train, plan, out));
     EXPECT_EQ(report["ranks"], ranks);
     if (!plan.empty()) {
       EXPECT_THAT(report["plan"]["settings"].get<std::string>(), HasSubstr("@rank1"));

@@ -178,7 +178,8 @@ TEST(Formats, LargeJpegFilesShrinkAlmostAsTheFilterAloneWould) {
   for (const int side : {64, 131, 259}) {  // decoded at a half, a quarter and an eighth
     Numbers waves;
     for (int i = 0; i < side * side; ++i) {
-      const double down = (i / side + 0.5) / side, across = (i % side + 0.5) / side;
+      const int row = i / side;
+      const double down = (row + 0.5) / side, across = (i % side + 0.5) / side;
       for (int c = 0; c < 3; ++c) waves.push_back(std::round(128 + 60 * std::sin(3 * down + c) * std::cos(2 * across)));
     }
     EXPECT_THAT(pixels_of(jpeg(side, side, 3, waves), {3, 16, 16}),

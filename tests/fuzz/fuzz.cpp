@@ -23,7 +23,9 @@ void read_data(const Path& file) {
   load_training({.path = file}, {.input = summary.shape, .outputs = 10}, {.validation = 0.3});
 }
 
-void read_tensors(const Path& file) { is_checkpoint(file) ? void(read_checkpoint(file)) : void(read_weights(file)); }
+void read_tensors(const Path& file) {
+  detail::is_checkpoint(file) ? void(read_checkpoint(file)) : void(read_weights(file));
+}
 
 void read_model(const Path& file) {
   const std::string json = to_json(read_model_file(file));
