@@ -14,7 +14,7 @@ from timing import DEVICE_SETTINGS
 from workloads import NEIGHBOURS, WORKLOADS
 
 PLANNER_WORKLOADS = "basic_cnn:10 basic_cnn:1024 two_conv:20 two_conv:256 big_image:64"
-POLICY_WORKLOADS = "basic_cnn:10 mlp:1 two_conv:20 lstm:64"
+POLICY_WORKLOADS = "basic_cnn:10 mlp:1 two_conv:20 two_conv:256 lstm:64 big_image:64 resnet9:256"
 SUITES = ["process", "devices", "cores", "policies", "memory", "search", "ranks", "streaming", "peers", "neighbours"]
 
 

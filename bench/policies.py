@@ -19,10 +19,13 @@ from timing import (
     interleaved,
     model_path,
     print_table,
+    short_timing,
 )
 
 CPU, GPU = ("cpu", "cuda") if HAS_GPU else ("cpu1", "cpu0")
 SETTINGS = {"YOKE_GRAIN": "layer", "YOKE_SHARDS": "1"} | ({} if HAS_GPU else {"YOKE_EMULATE": "1,3"})
+# Once a placement takes this many times as long as the GPU alone, the CPU is given no further layers.
+HOPELESS = 3
 
 
 def calibrate(name: str, batch: int, cache: Path) -> list[str]:
@@ -39,16 +42,16 @@ def calibrate(name: str, batch: int, cache: Path) -> list[str]:
     return list(dict.fromkeys(row.split()[0] for row in rows if not row.startswith((" ", "calibration"))))
 
 
-def placements(tasks: Sequence[str]) -> Iterator[tuple[str, dict[str, str]]]:
-    """Everything on one device, and each cut of the layers both ways round."""
+def placements(tasks: Sequence[str], cpu_first: bool) -> Iterator[tuple[str, dict[str, str]]]:
+    """Gives the CPU one more layer each time, from the first or from the last, until it has all."""
     numbers = {task: int(head) for task in tasks if (head := task.split(".")[0]).isdigit()}
-    layers = sorted(set(numbers.values()))
+    layers = sorted(set(numbers.values()), reverse=not cpu_first)
     # The batch goes with the first layer, and the loss with the last.
-    layer_of = {task: layers[0] if task == "batch" else layers[-1] for task in tasks} | numbers
-    for first, second in ((CPU, GPU), (GPU, CPU)):
-        yield f"all on {first}", dict.fromkeys(tasks, first)
-        for cut in layers[1:]:
-            yield f"{first}, {second} from {cut}", {task: first if layer_of[task] < cut else second for task in tasks}
+    layer_of = {task: min(layers) if task == "batch" else max(layers) for task in tasks} | numbers
+    for count in range(1, len(layers) + 1):
+        taken = layers[:count]
+        title = f"all on {CPU}" if taken == layers else f"{min(taken)} to {max(taken)} on {CPU}"
+        yield title, {task: CPU if layer_of[task] in taken else GPU for task in tasks}
 
 
 def row(name: str, batch: int, folder: Path) -> list[str]:
@@ -61,16 +64,21 @@ def row(name: str, batch: int, folder: Path) -> list[str]:
         files = {"YOKE_CACHE": str(own / "cache"), "YOKE_PLACEMENT": str(own / "placement.json")}
         return Yoke(name, batch, SETTINGS | files | {"STARPU_SCHED": policy}, stored="u8")
 
-    rivals = {policy: start(policy, {}) for policy in ("lookahead", "dmda")}
-    fixed = {title: start("fixed", placement) for title, placement in placements(tasks)}
+    rivals = all_ready({policy: start(policy, {}) for policy in ("lookahead", "dmda")})
+    fixed = {f"all on {GPU}": start("fixed", dict.fromkeys(tasks, GPU))}
+    hopeless = HOPELESS * short_timing(fixed[f"all on {GPU}"])
+    for cpu_first in (True, False):
+        for title, placement in placements(tasks, cpu_first):
+            if short_timing(yoke := fixed.get(title) or start("fixed", placement)) > hopeless:
+                break
+            fixed[title] = yoke
     best = fastest(fixed, 2)  # one timing may mislead
-    times = interleaved(all_ready(rivals) | best | {f"all on {on}": fixed[f"all on {on}"] for on in (CPU, GPU)})
+    times = interleaved(rivals | best)
     winner = min(best, key=times.__getitem__)
     return [
         f"{name} {batch}",
         *(f"{times[policy]:,.1f}" for policy in ("lookahead", "dmda")),
         f"{times[winner]:,.1f} ({winner})",
-        *(f"{times[f'all on {device}']:,.1f}" for device in (CPU, GPU)),
         *(f"{times['lookahead'] / times[rival]:.2f}" for rival in ("dmda", winner)),
     ]
 
@@ -79,7 +87,6 @@ def run(workloads: Sequence[tuple[str, int]]) -> None:
     if not HAS_GPU:
         print(f"\nThere is no GPU, so the workers are emulated: {GPU} stands for it, and {CPU} is three times slower.")
     header = ["Workload" if HAS_GPU else "Workload (emulated)", "lookahead us", "dmda us", "Best fixed us"]
-    header += [f"All on {device} us" for device in (CPU, GPU)]
     with tempfile.TemporaryDirectory() as folder:
         rows = (row(name, batch, Path(folder)) for name, batch in workloads)
         print_table([*header, "lookahead / dmda", "lookahead / best fixed"], rows)

@@ -31,19 +31,18 @@ def run_program(name: str, variables: Mapping[str, str]) -> Run:
     return Run(time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e6, output)
 
 
-def rows(cache: str) -> Iterator[list[str]]:
+def rows(cache: str, grain: str, reference: list[float]) -> Iterator[list[str]]:
+    """The first run's losses are left in `reference`, and all are compared with them."""
     settings = {
         (devices, grain): variables
         | {"YOKE_GRAIN": grain, "YOKE_STATS": "1", "STARPU_SCHED": "dmda", "YOKE_CACHE": f"{cache}/{devices}-{grain}"}
-        for grain in ("auto", "layer")
         for devices, variables in DEVICE_SETTINGS.items()
     }
     rounds = [{key: run_program("basic_cnn", variables) for key, variables in settings.items()} for _ in range(6)]
-    reference: list[float] = []
     for key, variables in settings.items():
         first, *later = (runs[key] for runs in rounds)
         losses = [float(loss) for loss in re.findall(r"Loss: ([\d.]+)", later[-1].output)]
-        reference = reference or losses
+        reference[:] = reference or losses
         tasks = re.findall(r"^(?!calibration)\S.*? +(cpu|cuda)\S*(?: x\d+)? +(\d+) ", later[-1].output, re.MULTILINE)
         empty = run_program("bench_empty_runtime", variables)
         yield [
@@ -60,4 +59,6 @@ def rows(cache: str) -> Iterator[list[str]]:
 def run() -> None:
     header = ["Devices", "Grain", "Seconds", "First run", "MB over an empty Runtime", "Last loss, accuracy"]
     with tempfile.TemporaryDirectory() as cache:
-        print_table([*header, "Largest loss difference", "Tasks on CPU / GPU"], rows(cache))
+        reference: list[float] = []
+        all_rows = (row for grain in ("auto", "layer") for row in rows(cache, grain, reference))
+        print_table([*header, "Largest loss difference", "Tasks on CPU / GPU"], all_rows)

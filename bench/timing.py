@@ -128,7 +128,11 @@ def all_ready(starting: Mapping[str, Yoke]) -> dict[str, Yoke]:
     return {name: yoke.ready() for name, yoke in starting.items()}
 
 
+def short_timing(yoke: Yoke) -> float:
+    return min(yoke(SECONDS / 4), yoke(SECONDS / 2))
+
+
 def fastest(yokes: Mapping[str, Yoke], count: int) -> dict[str, Yoke]:
     """The `count` that are fastest in one short timing each."""
-    times = {name: min(yoke(SECONDS / 4), yoke(SECONDS / 2)) for name, yoke in all_ready(yokes).items()}
+    times = {name: short_timing(yoke) for name, yoke in all_ready(yokes).items()}
     return {name: yokes[name] for name in sorted(times, key=times.__getitem__)[:count]}

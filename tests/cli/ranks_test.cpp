@@ -91,8 +91,10 @@ TEST_F(Ranks, EndWhenOneIsKilledAndResumeWithAnotherNumber) {
 }
 
 TEST_F(Ranks, FailTogetherAndNameTheCause) {
-  EXPECT_TRUE(fails(on(1) + train + ": -n 1 yoke train cnn.json --data missing.csv", "rank 1: "));
-  EXPECT_TRUE(fails(on(1) + train + ": -n 1 " + train + "--seed 5", "rank 0 has --seed 0 where rank 1 has --seed 5"));
+  const auto by_rank = [](const std::string& line) { return on(2) + "bash -c '" + line + "$OMPI_COMM_WORLD_RANK'"; };
+  fs::copy_file(path("fruit.csv"), path("table0"));
+  EXPECT_TRUE(fails(by_rank("yoke train model.json --data table"), "rank 1: "));
+  EXPECT_TRUE(fails(by_rank(train + "--seed "), "rank 0 has --seed 0 where rank 1 has --seed 1"));
   EXPECT_TRUE(fails(on(2) + train + "--out cnn.json", "cnn.json exists"));
   EXPECT_TRUE(fails(on(2) + train + "--shards 6@rank0,6@rank2", "from rank0 to rank1"));
   EXPECT_TRUE(fails(on(2) + "yoke devices", "only train spans ranks"));
