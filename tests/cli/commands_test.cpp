@@ -115,6 +115,9 @@ TEST_F(Commands, BadUsageEndsWithStatus2AndTheCause) {
 }
 
 TEST_F(Commands, EndWithAnErrorWhenMemoryRunsOut) {
+#ifdef __SANITIZE_ADDRESS__
+  GTEST_SKIP() << "AddressSanitizer cannot start under a ulimit";
+#endif
   // The weights take 400 MB, and so do their gradient and each of Adam's two moments.
   folder.write("wide.json", R"({"input": [10000], "layers": [{"type": "dense", "units": 10000}]})");
   for (const std::string kilobytes : {"700000", "1700000"}) {
