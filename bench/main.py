@@ -9,7 +9,6 @@ import policies
 import process
 import ranks
 import search
-import streaming
 from timing import DEVICE_SETTINGS
 from workloads import NEIGHBOURS, WORKLOADS
 
@@ -48,9 +47,13 @@ def main() -> None:
         planner.run_cores()
     if "policies" in suites:
         policies.run(options.workloads or workloads(POLICY_WORKLOADS))
-    for suite, module in {"memory": memory, "search": search, "ranks": ranks, "streaming": streaming}.items():
+    for suite, module in {"memory": memory, "search": search, "ranks": ranks}.items():
         if suite in suites:
             module.run()
+    if "streaming" in suites:
+        import streaming  # late, since it needs NumPy and Pillow
+
+        streaming.run()
     for suite, known in {"peers": WORKLOADS, "neighbours": NEIGHBOURS}.items():
         if suite in suites:
             import peers  # last, since a child's peak memory starts from its parent's
