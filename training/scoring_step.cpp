@@ -13,7 +13,7 @@ ScoringStep::ScoringStep(Model scored, Feed samples)
       step_counter(model.runtime(), DType::i64, {1}),
       totals(model.runtime(), DType::f64, {2}) {}
 
-void ScoringStep::record(Graph& graph) const {
+void ScoringStep::record(Graph& graph, const std::function<void(Recorder&, const Tensor&)>& after_shard) const {
   const Loss loss = model.architecture().loss;
   Tensor score;
   for (int shard = 0; shard < graph.shards(); ++shard) {
@@ -21,7 +21,8 @@ void ScoringStep::record(Graph& graph) const {
     const Feed::Batch batch = feed.record(graph, step_counter);
     Recorder recorder(graph, {model.precision(), false, feed.sample()[0], 0, step_counter, batch.lengths});
     const Tensor logits = recorder.record(layers_before_loss(model.nodes(), loss), batch.x, false).y;
-    score = record_loss(graph, loss, logits, batch.targets, false).score;
+    if (batch.targets) score = record_loss(graph, loss, logits, batch.targets, false).score;
+    if (after_shard) after_shard(recorder, logits);
   }
   graph.select(Graph::whole_batch);
   graph.label("tally");
