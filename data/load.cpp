@@ -67,7 +67,7 @@ void settle_streaming(Streaming streaming, std::initializer_list<Shaped*> parts,
   Index samples = 0;
   for (const Shaped* part : parts) samples += part->data.size();
   const std::size_t bytes = samples * first.data.files->planes.size() * size_of(first.data.files->dtype);
-  const std::size_t memory = std::min(detail::physical_memory(), detail::memory_quota().value_or(SIZE_MAX));
+  const std::size_t memory = detail::allowed_memory();
   if (streaming == Streaming::automatic ? bytes <= memory / 4 : streaming == Streaming::no) {
     for (Shaped* part : parts) part->data = part->data.resident();
   } else if (samples > 1) {

@@ -69,7 +69,7 @@ std::shared_ptr<Engine> Engine::acquire() {
 Engine::Engine()
     : settings_(Settings::from_environment()),
       history_(Cache(settings_.cache), settings_.recalibrate),
-      host_memory_(std::min(physical_memory(), memory_quota().value_or(SIZE_MAX))),
+      host_memory_(allowed_memory()),
       codelets_(std::make_unique<StarpuCodelets>()),
       starpu_(std::make_unique<StarpuInstance>(settings_)) {
   if (const starpu_ssize_t limit = starpu_memory_get_total(STARPU_MAIN_RAM);

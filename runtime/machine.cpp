@@ -92,4 +92,6 @@ std::string cpu_model() {
 
 std::size_t physical_memory() { return sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE); }
 
+std::size_t allowed_memory() { return std::min(physical_memory(), memory_quota().value_or(SIZE_MAX)); }
+
 }  // namespace yoke::detail

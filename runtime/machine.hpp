@@ -18,5 +18,7 @@ std::optional<std::size_t> memory_quota(const std::filesystem::path& root = "/")
 
 std::string cpu_model();
 std::size_t physical_memory();
+/// The physical memory, or the control groups' limit if that is less.
+std::size_t allowed_memory();
 
 }  // namespace yoke::detail
