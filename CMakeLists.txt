@@ -17,7 +17,8 @@ target_link_options(yoke PRIVATE LINKER:--build-id LINKER:--no-undefined)
 set_target_properties(yoke PROPERTIES LINKER_LANGUAGE CXX LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib
   SOVERSION ${PROJECT_VERSION}) # releases keep sources working, not binaries
 
-yoke_add_folder(runtime USES PkgConfig::starpu PkgConfig::hwloc OpenMP::OpenMP_CXX CUDA_USES CUDA::cublas yoke_cudnn)
+yoke_add_folder(runtime USES PkgConfig::starpu PkgConfig::hwloc OpenMP::OpenMP_CXX CUDA_USES CUDA::cublas yoke_cudnn
+  WITHOUT mpi/module.cpp)
 yoke_add_folder(codelets USES yoke_onednn yoke_blas CUDA_USES CUDA::cublas yoke_cudnn)
 yoke_add_folder(layers)
 yoke_add_folder(schedulers USES PkgConfig::starpu)

@@ -5,10 +5,10 @@
 
 #include <fmt/core.h>
 
-#include "yoke/codelets/sum.hpp"
+#include "yoke/codelets/elementwise/sum.hpp"
 #include "yoke/layers/recorder.hpp"
 #include "yoke/runtime/execution.hpp"
-#include "yoke/schedulers/cut.hpp"
+#include "yoke/schedulers/planner/cut.hpp"
 #include "yoke/yoke.hpp"
 
 namespace {
@@ -22,7 +22,7 @@ void measure(const Runtime& runtime, const Shape& sample, Index batch) {
     return Tensor(runtime, synthetic_dataset({.samples = batch, .shape = shape.sample(), .seed = seed}).features);
   };
   const Tensor x = random(1), dy = random(2);
-  detail::Graph graph(runtime, {batch}, true);
+  detail::CallGraph graph(runtime, {batch}, true);
   detail::Recorder recorder(graph, {Precision::f32, true});
   recorder.record(model.nodes(), x, true).backward(dy);
   graph.call<detail::Sum<float>>(x, Tensor(), Tensor(), Tensor(), graph.temporary(DType::f32, shape));

@@ -1,6 +1,6 @@
 #include "gated_scan.hpp"
-#include "yoke/codelets/gated_scan.hpp"
-#include "yoke/codelets/launch.cuh"
+#include "yoke/codelets/recurrent/gated_scan.hpp"
+#include "yoke/codelets/support/launch.cuh"
 
 using namespace yoke;
 using detail::sigmoid;

@@ -9,7 +9,7 @@
 #include <fmt/core.h>
 #include <yoke/yoke.hpp>
 
-#include "yoke/runtime/stopwatch.hpp"
+#include "yoke/runtime/support/stopwatch.hpp"
 #include "yoke/training/run_options.hpp"
 #include "yoke/training/safetensors.hpp"
 

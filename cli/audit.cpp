@@ -5,9 +5,9 @@
 #include "command.hpp"
 #include "console.hpp"
 #include "yoke/data/output_file.hpp"
-#include "yoke/experiments/markup.hpp"
+#include "yoke/experiments/report/markup.hpp"
 #include "yoke/runtime/error.hpp"
-#include "yoke/runtime/text.hpp"
+#include "yoke/runtime/support/text.hpp"
 #include "yoke/training/checkpoint.hpp"
 #include "yoke/training/run_options.hpp"
 

@@ -1,6 +1,6 @@
 #include "command.hpp"
 
-#include "yoke/schedulers/plan_settings.hpp"
+#include "yoke/schedulers/planner/plan_settings.hpp"
 
 namespace yoke::cli {
 

@@ -2,8 +2,8 @@
 
 #include "command.hpp"
 #include "console.hpp"
-#include "yoke/runtime/inventory.hpp"
-#include "yoke/runtime/text.hpp"
+#include "yoke/runtime/starpu/inventory.hpp"
+#include "yoke/runtime/support/text.hpp"
 
 namespace yoke::cli {
 namespace {

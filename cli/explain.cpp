@@ -4,9 +4,9 @@
 #include "command.hpp"
 #include "console.hpp"
 #include "yoke/data/output_file.hpp"
-#include "yoke/experiments/explanation_report.hpp"
+#include "yoke/experiments/explain/explanation_report.hpp"
 #include "yoke/runtime/error.hpp"
-#include "yoke/runtime/text.hpp"
+#include "yoke/runtime/support/text.hpp"
 #include "yoke/training/run_options.hpp"
 
 namespace yoke::cli {

@@ -8,7 +8,7 @@
 #include "signals.hpp"
 #include "yoke/runtime/error.hpp"
 #include "yoke/runtime/launcher.hpp"
-#include "yoke/runtime/text.hpp"
+#include "yoke/runtime/support/text.hpp"
 
 namespace yoke::cli {
 namespace {

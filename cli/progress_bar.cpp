@@ -6,7 +6,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
-#include "yoke/runtime/text.hpp"
+#include "yoke/runtime/support/text.hpp"
 
 namespace yoke::cli {
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "console.hpp"
-#include "yoke/runtime/stopwatch.hpp"
+#include "yoke/runtime/support/stopwatch.hpp"
 #include "yoke/training/search_job.hpp"
 #include "yoke/training/training_job.hpp"
 

@@ -7,7 +7,7 @@
 #include "progress_bar.hpp"
 #include "signals.hpp"
 #include "yoke/runtime/error.hpp"
-#include "yoke/runtime/text.hpp"
+#include "yoke/runtime/support/text.hpp"
 #include "yoke/training/search_job.hpp"
 
 namespace yoke::cli {

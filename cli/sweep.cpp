@@ -1,4 +1,4 @@
-#include "yoke/experiments/sweep.hpp"
+#include "yoke/experiments/sweep/sweep.hpp"
 
 #include <fmt/core.h>
 

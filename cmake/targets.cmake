@@ -36,10 +36,12 @@ function(yoke_sources variable)
   set(${variable} ${sources} PARENT_SCOPE)
 endfunction()
 
-# yoke_add_folder(NAME [USES targets...] [CUDA_USES targets...]): one folder of the library.
+# yoke_add_folder(NAME [USES targets...] [CUDA_USES targets...] [WITHOUT files...]): one folder of the library.
 function(yoke_add_folder name)
-  cmake_parse_arguments(PARSE_ARGV 1 folder "" "" "USES;CUDA_USES")
+  cmake_parse_arguments(PARSE_ARGV 1 folder "" "" "USES;CUDA_USES;WITHOUT")
   yoke_sources(sources ${name}/*)
+  list(TRANSFORM folder_WITHOUT PREPEND ${PROJECT_SOURCE_DIR}/${name}/)
+  list(REMOVE_ITEM sources ${folder_WITHOUT})
   add_library(yoke_${name} OBJECT ${sources})
   set_target_properties(yoke_${name} PROPERTIES POSITION_INDEPENDENT_CODE ON)
   target_compile_options(yoke_${name} PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-fno-semantic-interposition>)

@@ -6,7 +6,7 @@
 
 #include <fmt/core.h>
 
-#include "yoke/data/image_files.hpp"
+#include "yoke/data/streaming/image_files.hpp"
 #include "yoke/runtime/error.hpp"
 
 namespace yoke {

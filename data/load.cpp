@@ -9,15 +9,15 @@
 #include <fmt/core.h>
 #include <isa-l/crc64.h>
 
-#include "yoke/data/holdout.hpp"
-#include "yoke/data/image_files.hpp"
-#include "yoke/data/recipe.hpp"
+#include "yoke/data/formats/text.hpp"
+#include "yoke/data/preprocessing/holdout.hpp"
+#include "yoke/data/preprocessing/recipe.hpp"
+#include "yoke/data/streaming/image_files.hpp"
 #include "yoke/data/synthetic.hpp"
-#include "yoke/data/text.hpp"
 #include "yoke/runtime/error.hpp"
 #include "yoke/runtime/machine.hpp"
-#include "yoke/runtime/spellings.hpp"
-#include "yoke/runtime/text.hpp"
+#include "yoke/runtime/support/spellings.hpp"
+#include "yoke/runtime/support/text.hpp"
 
 namespace yoke {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <fmt/core.h>
 
-#include "yoke/data/recipe.hpp"
-#include "yoke/data/text.hpp"
+#include "yoke/data/formats/text.hpp"
+#include "yoke/data/preprocessing/recipe.hpp"
 #include "yoke/runtime/error.hpp"
 
 namespace yoke {

@@ -6,7 +6,7 @@
 #include <variant>
 
 #include "yoke/data/dataset.hpp"
-#include "yoke/data/model_spec.hpp"
+#include "yoke/data/preprocessing/model_spec.hpp"
 
 namespace yoke {
 

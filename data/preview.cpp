@@ -2,9 +2,9 @@
 
 #include <cmath>
 
-#include "yoke/data/image.hpp"
-#include "yoke/data/shapes.hpp"
-#include "yoke/data/text.hpp"
+#include "yoke/data/formats/text.hpp"
+#include "yoke/data/preprocessing/image.hpp"
+#include "yoke/data/preprocessing/shapes.hpp"
 
 namespace yoke::detail::io {
 namespace {

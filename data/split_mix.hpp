@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "yoke/codelets/random.hpp"
+#include "yoke/codelets/support/random.hpp"
 
 namespace yoke::detail::io {
 

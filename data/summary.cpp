@@ -5,13 +5,13 @@
 
 #include <fmt/core.h>
 
-#include "yoke/data/holdout.hpp"
-#include "yoke/data/image_files.hpp"
 #include "yoke/data/output_file.hpp"
+#include "yoke/data/preprocessing/holdout.hpp"
+#include "yoke/data/preprocessing/recipe.hpp"
+#include "yoke/data/preprocessing/shapes.hpp"
 #include "yoke/data/preview.hpp"
-#include "yoke/data/recipe.hpp"
-#include "yoke/data/shapes.hpp"
-#include "yoke/runtime/spellings.hpp"
+#include "yoke/data/streaming/image_files.hpp"
+#include "yoke/runtime/support/spellings.hpp"
 
 namespace yoke::detail {
 namespace {

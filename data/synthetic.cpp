@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 
 #include "yoke/data/split_mix.hpp"
-#include "yoke/data/stream.hpp"
+#include "yoke/data/streaming/stream.hpp"
 
 namespace yoke {
 namespace {

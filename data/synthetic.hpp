@@ -3,7 +3,7 @@
 #include <cstdint>
 
 #include "yoke/data/dataset.hpp"
-#include "yoke/data/model_spec.hpp"
+#include "yoke/data/preprocessing/model_spec.hpp"
 
 namespace yoke {
 

@@ -6,7 +6,7 @@
 #include <fast_float/fast_float.h>
 #include <fmt/core.h>
 
-#include "yoke/data/text.hpp"
+#include "yoke/data/formats/text.hpp"
 
 namespace yoke::detail::io {
 namespace {

@@ -1,6 +1,6 @@
 #include "yoke/layers/activation.hpp"
 
-#include "yoke/codelets/activation.hpp"
+#include "yoke/codelets/elementwise/activation.hpp"
 
 namespace yoke {
 namespace {

@@ -9,7 +9,7 @@
 #include "yoke/layers/node.hpp"
 #include "yoke/runtime/error.hpp"
 #include "yoke/runtime/machine.hpp"
-#include "yoke/runtime/text.hpp"
+#include "yoke/runtime/support/text.hpp"
 
 namespace yoke {
 namespace {

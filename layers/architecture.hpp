@@ -2,7 +2,7 @@
 
 #include <filesystem>
 
-#include "yoke/codelets/target_kind.hpp"
+#include "yoke/codelets/loss/target_kind.hpp"
 #include "yoke/layers/layer.hpp"
 
 namespace yoke {

@@ -1,6 +1,6 @@
 #include "yoke/layers/avg_pool2d.hpp"
 
-#include "yoke/codelets/avg_pool2d.hpp"
+#include "yoke/codelets/pool/avg_pool2d.hpp"
 #include "yoke/layers/windows.hpp"
 
 namespace yoke {

@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "yoke/codelets/batch_norm.hpp"
+#include "yoke/codelets/norm/batch_norm.hpp"
 #include "yoke/layers/compact.hpp"
 #include "yoke/layers/fused_records.hpp"
 #include "yoke/runtime/error.hpp"

@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "yoke/codelets/conv2d.hpp"
+#include "yoke/codelets/conv/conv2d.hpp"
 #include "yoke/layers/compact.hpp"
 #include "yoke/layers/fused_records.hpp"
 #include "yoke/layers/windows.hpp"

@@ -1,6 +1,6 @@
 #include "yoke/layers/dense.hpp"
 
-#include "yoke/codelets/dense.hpp"
+#include "yoke/codelets/matmul/dense.hpp"
 #include "yoke/layers/fused_records.hpp"
 
 namespace yoke {

@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "yoke/codelets/dropout.hpp"
+#include "yoke/codelets/elementwise/dropout.hpp"
 #include "yoke/runtime/error.hpp"
 
 namespace yoke {

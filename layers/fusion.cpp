@@ -1,7 +1,7 @@
 #include "yoke/layers/fusion.hpp"
 
-#include "yoke/codelets/activation.hpp"
-#include "yoke/codelets/conv2d.hpp"
+#include "yoke/codelets/conv/conv2d.hpp"
+#include "yoke/codelets/elementwise/activation.hpp"
 #include "yoke/layers/activation.hpp"
 #include "yoke/layers/batch_norm.hpp"
 #include "yoke/layers/conv2d.hpp"

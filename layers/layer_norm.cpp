@@ -1,6 +1,6 @@
 #include "yoke/layers/layer_norm.hpp"
 
-#include "yoke/codelets/layer_norm.hpp"
+#include "yoke/codelets/norm/layer_norm.hpp"
 
 namespace yoke {
 

@@ -1,11 +1,11 @@
 #include "yoke/layers/loss.hpp"
 
-#include "yoke/codelets/loss.hpp"
+#include "yoke/codelets/loss/loss.hpp"
 #include "yoke/layers/softmax.hpp"
 
 namespace yoke::detail {
 
-RecordedLoss record_loss(Graph& graph, Loss loss, const Tensor& y, const Tensor& targets, bool with_gradient) {
+RecordedLoss record_loss(CallGraph& graph, Loss loss, const Tensor& y, const Tensor& targets, bool with_gradient) {
   const Shape rows{y.shape()[0], y.size() / y.shape()[0]};
   const bool has_labels = targets.dtype() == DType::i32;
   const auto record = [&](const char* label, const Tensor& score, const Tensor& dy) {

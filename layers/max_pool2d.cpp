@@ -1,6 +1,6 @@
 #include "yoke/layers/max_pool2d.hpp"
 
-#include "yoke/codelets/max_pool2d.hpp"
+#include "yoke/codelets/pool/max_pool2d.hpp"
 #include "yoke/layers/windows.hpp"
 
 namespace yoke {

@@ -4,10 +4,10 @@
 
 #include <fmt/core.h>
 
-#include "yoke/codelets/random.hpp"
+#include "yoke/codelets/support/random.hpp"
 #include "yoke/layers/node.hpp"
 #include "yoke/runtime/error.hpp"
-#include "yoke/runtime/text.hpp"
+#include "yoke/runtime/support/text.hpp"
 
 namespace yoke {
 

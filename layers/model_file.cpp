@@ -8,10 +8,10 @@
 #include "yoke/layers/architecture.hpp"
 #include "yoke/layers/registry.hpp"
 #include "yoke/runtime/error.hpp"
-#include "yoke/runtime/explained.hpp"
-#include "yoke/runtime/spellings.hpp"
-#include "yoke/runtime/strict_json.hpp"
-#include "yoke/runtime/text.hpp"
+#include "yoke/runtime/support/explained.hpp"
+#include "yoke/runtime/support/spellings.hpp"
+#include "yoke/runtime/support/strict_json.hpp"
+#include "yoke/runtime/support/text.hpp"
 
 namespace yoke {
 namespace {

@@ -6,7 +6,7 @@
 
 #include "yoke/runtime/error.hpp"
 #include "yoke/runtime/machine.hpp"
-#include "yoke/runtime/text.hpp"
+#include "yoke/runtime/support/text.hpp"
 
 namespace yoke::detail {
 namespace {

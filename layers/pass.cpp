@@ -4,7 +4,7 @@
 
 #include <fmt/core.h>
 
-#include "yoke/codelets/random.hpp"
+#include "yoke/codelets/support/random.hpp"
 #include "yoke/layers/recorder.hpp"
 #include "yoke/runtime/error.hpp"
 
@@ -40,7 +40,7 @@ Tensor Pass::output() const {
 
 void Pass::once_per_step(const std::function<void()>& record) const {
   if (graph().selected() != 0) return;
-  graph().select(detail::Graph::whole_batch);
+  graph().select(detail::CallGraph::whole_batch);
   record();
   graph().select(0);
 }
@@ -51,14 +51,14 @@ Recorded Pass::sequence(std::string_view name, const Tensor& x) {
   if (named == node_.sequences.end())
     throw InputError(fmt::format("layer {} set up no sequence '{}'", node_.path, name));
   detail::Recording inner = recorder_.record(named->second, x, needs_input_gradient_);
-  recorder_.label(node_, "forward");
+  recorder_.label(node_, "forward", detail::Phase::forward);
   return {inner.y, [backward = std::move(inner.backward)](Pass& pass, const Tensor& dy) {
             Tensor dx = backward(dy);
-            pass.recorder_.label(pass.node_, "backward");
+            pass.recorder_.label(pass.node_, "backward", detail::Phase::backward);
             return dx;
           }};
 }
 
-detail::Graph& Pass::graph() const { return recorder_.graph(); }
+detail::CallGraph& Pass::graph() const { return recorder_.graph(); }
 
 }  // namespace yoke

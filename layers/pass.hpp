@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "yoke/runtime/graph.hpp"
+#include "yoke/runtime/call_graph.hpp"
 
 namespace yoke {
 
@@ -67,7 +67,7 @@ class Pass {
   Recorded sequence(std::string_view name, const Tensor& x);
 
  private:
-  detail::Graph& graph() const;
+  detail::CallGraph& graph() const;
 
   detail::Recorder& recorder_;
   const detail::LayerNode& node_;

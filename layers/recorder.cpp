@@ -4,8 +4,8 @@
 
 #include <fmt/core.h>
 
-#include "yoke/codelets/convert.hpp"
-#include "yoke/codelets/transpose.hpp"
+#include "yoke/codelets/elementwise/convert.hpp"
+#include "yoke/codelets/elementwise/transpose.hpp"
 #include "yoke/layers/batch_norm.hpp"
 #include "yoke/layers/compact.hpp"
 #include "yoke/layers/conv2d.hpp"
@@ -16,7 +16,7 @@
 namespace yoke::detail {
 namespace {
 
-Tensor transposed(Graph& graph, const Tensor& x, Index rows, Index columns, const Shape& shape) {
+Tensor transposed(CallGraph& graph, const Tensor& x, Index rows, Index columns, const Shape& shape) {
   if (rows == 1 || columns == 1) return x.reshaped(shape);
   const Tensor from = x.reshaped({shape[0], rows, columns}), to = graph.temporary(x.dtype(), {shape[0], columns, rows});
   graph.call<Transpose>(x.dtype(), from, to);
@@ -24,7 +24,7 @@ Tensor transposed(Graph& graph, const Tensor& x, Index rows, Index columns, cons
 }
 
 /// Records one layer, turning images round for it if it wants PyTorch's order.
-Recorded record_alone(Graph& graph, const Layer& layer, Pass& pass, const Tensor& x) {
+Recorded record_alone(CallGraph& graph, const Layer& layer, Pass& pass, const Tensor& x) {
   if (!layer.on_last_axis()) return layer.record(pass, x);
   Recorded inner = layer.record(pass, to_pytorch_order(graph, x));
   return {to_inner_order(graph, inner.y), [&graph, backward = std::move(inner.backward)](Pass& back, const Tensor& dy) {
@@ -33,7 +33,7 @@ Recorded record_alone(Graph& graph, const Layer& layer, Pass& pass, const Tensor
 }
 
 /// Makes a tensor compact, or a compact one f32, unless it already has that type.
-Tensor stored_as(Graph& graph, const Tensor& x, DType type) {
+Tensor stored_as(CallGraph& graph, const Tensor& x, DType type) {
   if (!x || is_compact(x) == (type == compact_type)) return x;
   Tensor y = graph.temporary(type, x.shape());
   is_compact(x) ? graph.call<Convert<BFloat16, float>>(x, y) : graph.call<Convert<float, BFloat16>>(x, y);
@@ -80,7 +80,7 @@ Recording Recorder::record(std::span<const LayerNode> nodes, const Tensor& x, bo
     const LayerNode& last = nodes[fusion ? fusion->layers - 1 : 0];
     const std::string name = &last == &node ? node.path : node.path + "-" + last.path.substr(last.path.rfind('.') + 1);
 
-    graph_.label(name + ".forward");
+    graph_.label(name + ".forward", Phase::forward);
     if (!(fusion ? fusion->takes_compact : takes_compact(node.layer))) y = stored_as(graph_, y, DType::f32);
     Pass pass(*this, node, needs_input_gradient);
     Recorded recorded = fusion ? fusion->record(pass, y) : record_alone(graph_, node.layer, pass, y);
@@ -97,7 +97,7 @@ Recording Recorder::record(std::span<const LayerNode> nodes, const Tensor& x, bo
             for (const Entry& entry : tape | std::views::reverse) {
               const Tensor& parameters = entry.node->parameters;
               const Tensor partial = parameters ? graph_.temporary(parameters.dtype(), parameters.shape()) : Tensor();
-              graph_.label(entry.name + ".backward");
+              graph_.label(entry.name + ".backward", Phase::backward);
               Pass pass(*this, *entry.node, entry.needs_input_gradient, partial);
               gradient = entry.backward(pass, stored_as(graph_, gradient, entry.y_type));
               if (entry.needs_input_gradient) require_shape(*entry.node, "input's gradient", gradient, entry.x_shape);
@@ -113,12 +113,12 @@ Shape Recorder::resolved(Shape sample) const {
   return sample;
 }
 
-Tensor to_pytorch_order(Graph& graph, const Tensor& x) {
+Tensor to_pytorch_order(CallGraph& graph, const Tensor& x) {
   const Shape& s = x.shape();
   return s.rank() == 4 ? transposed(graph, x, s[1] * s[2], s[3], {s[0], s[3], s[1], s[2]}) : x;
 }
 
-Tensor to_inner_order(Graph& graph, const Tensor& x) {
+Tensor to_inner_order(CallGraph& graph, const Tensor& x) {
   const Shape& s = x.shape();
   return s.rank() == 4 ? transposed(graph, x, s[1], s[2] * s[3], {s[0], s[2], s[3], s[1]}) : x;
 }

@@ -23,7 +23,7 @@ class Recorder {
     Tensor step, lengths;
   };
 
-  Recorder(Graph& graph, Options options) : graph_(graph), options_(std::move(options)) {}
+  Recorder(CallGraph& graph, Options options) : graph_(graph), options_(std::move(options)) {}
 
   /// Backward passes that lead to no parameter are left out, unless the input's gradient is needed. The output is
   /// stored in the input's type.
@@ -31,19 +31,21 @@ class Recorder {
   /// After a backward pass, the gradient of a node's `parameters`, summed over the whole batch.
   const Tensor& gradient_of(const LayerNode& node) const { return gradients_.at(&node); }
 
-  Graph& graph() const { return graph_; }
+  CallGraph& graph() const { return graph_; }
   const Options& options() const { return options_; }
   Shape resolved(Shape sample) const;
-  void label(const LayerNode& node, std::string_view pass) const { graph_.label(node.path + "." + std::string(pass)); }
+  void label(const LayerNode& node, std::string_view pass, Phase phase) const {
+    graph_.label(node.path + "." + std::string(pass), phase);
+  }
 
  private:
-  Graph& graph_;
+  CallGraph& graph_;
   Options options_;
   std::map<const LayerNode*, Tensor> gradients_;
 };
 
 /// Convert a batch of images from channels-last to PyTorch's order and back. Other tensors pass through.
-Tensor to_pytorch_order(Graph& graph, const Tensor& x);
-Tensor to_inner_order(Graph& graph, const Tensor& x);
+Tensor to_pytorch_order(CallGraph& graph, const Tensor& x);
+Tensor to_inner_order(CallGraph& graph, const Tensor& x);
 
 }  // namespace yoke::detail

@@ -2,8 +2,8 @@
 
 #include <fmt/core.h>
 
-#include "yoke/codelets/gated_scan.hpp"
-#include "yoke/codelets/recurrent.hpp"
+#include "yoke/codelets/recurrent/gated_scan.hpp"
+#include "yoke/codelets/recurrent/recurrent.hpp"
 #include "yoke/runtime/error.hpp"
 
 namespace yoke {

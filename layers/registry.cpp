@@ -7,7 +7,7 @@
 #include "yoke/layers/all.hpp"
 #include "yoke/layers/architecture.hpp"
 #include "yoke/runtime/error.hpp"
-#include "yoke/runtime/text.hpp"
+#include "yoke/runtime/support/text.hpp"
 
 namespace yoke::detail {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "yoke/codelets/sum.hpp"
+#include "yoke/codelets/elementwise/sum.hpp"
 #include "yoke/layers/compact.hpp"
 #include "yoke/runtime/error.hpp"
 

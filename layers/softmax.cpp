@@ -1,6 +1,6 @@
 #include "yoke/layers/softmax.hpp"
 
-#include "yoke/codelets/softmax.hpp"
+#include "yoke/codelets/norm/softmax.hpp"
 
 namespace yoke {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "yoke/codelets/window.hpp"
+#include "yoke/codelets/support/window.hpp"
 #include "yoke/layers/layer.hpp"
 
 // What convolutions and pools share.

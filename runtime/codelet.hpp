@@ -40,6 +40,9 @@ struct Operand {
   Access access;
 };
 
+/// The part of a training step that a call belongs to.
+enum class Phase { other, forward, backward, sum, update };
+
 /// One use of a codelet, as plain data.
 struct Call {
   const Bodies* bodies = nullptr;
@@ -47,6 +50,8 @@ struct Call {
   std::vector<std::byte> values;
   std::uint64_t footprint = 0;  ///< equal for calls that take equally long
   std::string label;            ///< the layer and pass, such as "0.forward"
+  Phase phase = Phase::other;
+  double flops = 0;  ///< zero if the call is bound by memory, or its cost is not known
 
   void add_operand(const Tensor& tensor, Access access, int rank, const DType* dtype, bool timed);
   void add_value(const void* value, std::size_t bytes, bool timed);

@@ -5,8 +5,8 @@
 #include <unordered_map>
 #include <vector>
 
-#include "yoke/runtime/hash.hpp"
 #include "yoke/runtime/shape.hpp"
+#include "yoke/runtime/support/hash.hpp"
 
 // The types behind cudaStream_t, cublasHandle_t and cudnnHandle_t, so that this header needs no CUDA toolkit.
 struct CUstream_st;    // NOLINT(readability-identifier-naming)

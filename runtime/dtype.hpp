@@ -5,10 +5,12 @@
 #include <string_view>
 #include <type_traits>
 
+#include "yoke/runtime/bfloat16.hpp"
+
 namespace yoke {
 
 /// How elements are stored.
-enum class DType { u8, u16, i32, i64, f32, f64 };
+enum class DType { u8, u16, i32, i64, f32, f64, bf16, boolean };
 
 /// How products are computed. `tf32` and `bf16` keep f32 weights and use a GPU's tensor cores; a CPU uses f32.
 enum class Precision { f32, tf32, bf16, f64 };
@@ -31,6 +33,8 @@ inline constexpr DType dtype_of = [] {
   if constexpr (std::is_same_v<U, std::int64_t>) return DType::i64;
   if constexpr (std::is_same_v<U, float>) return DType::f32;
   if constexpr (std::is_same_v<U, double>) return DType::f64;
+  if constexpr (std::is_same_v<U, BFloat16>) return DType::bf16;
+  if constexpr (std::is_same_v<U, bool>) return DType::boolean;
 }();
 
 /// Calls `visitor` with a zero of the C++ type that `dtype` stands for.
@@ -41,8 +45,12 @@ constexpr decltype(auto) visit_dtype(DType dtype, Visitor&& visitor) {
   if (dtype == DType::i32) return visitor(std::int32_t{});
   if (dtype == DType::i64) return visitor(std::int64_t{});
   if (dtype == DType::f32) return visitor(float{});
+  if (dtype == DType::bf16) return visitor(BFloat16{});
+  if (dtype == DType::boolean) return visitor(bool{});
   return visitor(double{});
 }
+
+constexpr bool is_floating(DType dtype) { return dtype == DType::f32 || dtype == DType::f64 || dtype == DType::bf16; }
 
 /// Bytes per element.
 constexpr std::size_t size_of(DType dtype) {
@@ -50,7 +58,7 @@ constexpr std::size_t size_of(DType dtype) {
 }
 
 constexpr std::string_view to_string(DType dtype) {
-  constexpr std::string_view names[] = {"u8", "u16", "i32", "i64", "f32", "f64"};
+  constexpr std::string_view names[] = {"u8", "u16", "i32", "i64", "f32", "f64", "bf16", "bool"};
   return names[static_cast<int>(dtype)];
 }
 

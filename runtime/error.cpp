@@ -2,7 +2,7 @@
 
 #include <cstdio>
 
-#include "yoke/runtime/ranks.hpp"
+#include "yoke/runtime/mpi/ranks.hpp"
 
 namespace yoke {
 

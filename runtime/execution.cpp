@@ -7,13 +7,13 @@
 #include <fmt/core.h>
 #include <starpu.h>
 
-#include "yoke/runtime/engine.hpp"
 #include "yoke/runtime/error.hpp"
-#include "yoke/runtime/idle_workers.hpp"
-#include "yoke/runtime/message.hpp"
-#include "yoke/runtime/ranks.hpp"
-#include "yoke/runtime/starpu_codelets.hpp"
-#include "yoke/runtime/storage.hpp"
+#include "yoke/runtime/mpi/message.hpp"
+#include "yoke/runtime/mpi/ranks.hpp"
+#include "yoke/runtime/starpu/engine.hpp"
+#include "yoke/runtime/starpu/idle_workers.hpp"
+#include "yoke/runtime/starpu/starpu_codelets.hpp"
+#include "yoke/runtime/starpu/storage.hpp"
 #include "yoke/runtime/working_set.hpp"
 
 namespace yoke::detail {

@@ -4,7 +4,7 @@
 #include <deque>
 #include <exception>
 
-#include "yoke/runtime/submission.hpp"
+#include "yoke/runtime/starpu/submission.hpp"
 
 namespace yoke::detail {
 

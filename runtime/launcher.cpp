@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "yoke/runtime/text.hpp"
+#include "yoke/runtime/support/text.hpp"
 
 namespace yoke {
 namespace {

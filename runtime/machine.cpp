@@ -9,7 +9,7 @@
 #include <unistd.h>
 
 #include "yoke/runtime/error.hpp"
-#include "yoke/runtime/text.hpp"
+#include "yoke/runtime/support/text.hpp"
 
 namespace yoke::detail {
 namespace {

@@ -4,7 +4,7 @@
 
 #include <fmt/core.h>
 
-#include "yoke/runtime/text.hpp"
+#include "yoke/runtime/support/text.hpp"
 
 namespace yoke {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "yoke/runtime/engine.hpp"
 #include "yoke/runtime/execution.hpp"
+#include "yoke/runtime/starpu/engine.hpp"
 
 namespace yoke {
 

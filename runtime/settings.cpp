@@ -7,8 +7,8 @@
 #include <unistd.h>
 
 #include "yoke/runtime/error.hpp"
-#include "yoke/runtime/scheduler.hpp"
-#include "yoke/runtime/text.hpp"
+#include "yoke/runtime/starpu/scheduler.hpp"
+#include "yoke/runtime/support/text.hpp"
 
 namespace yoke::detail {
 namespace {

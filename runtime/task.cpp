@@ -5,7 +5,7 @@
 #include <unordered_map>
 
 #include "yoke/runtime/arena.hpp"
-#include "yoke/runtime/storage.hpp"
+#include "yoke/runtime/starpu/storage.hpp"
 
 namespace yoke::detail {
 namespace {

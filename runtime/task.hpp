@@ -4,7 +4,7 @@
 #include <span>
 
 #include "yoke/runtime/codelet.hpp"
-#include "yoke/runtime/profile.hpp"
+#include "yoke/runtime/trace/profile.hpp"
 
 struct starpu_codelet;  // NOLINT(readability-identifier-naming)
 

@@ -4,7 +4,7 @@
 
 #include "yoke/runtime/error.hpp"
 #include "yoke/runtime/runtime.hpp"
-#include "yoke/runtime/storage.hpp"
+#include "yoke/runtime/starpu/storage.hpp"
 
 namespace yoke {
 

@@ -3,13 +3,6 @@
 #include "yoke/runtime/dtype.hpp"
 #include "yoke/runtime/shape.hpp"
 
-/// Marks a function that a CPU body and a CUDA kernel share.
-#ifdef __CUDACC__
-#define YOKE_HOST_DEVICE __host__ __device__
-#else
-#define YOKE_HOST_DEVICE
-#endif
-
 namespace yoke {
 
 /// What a codelet does with a tensor.

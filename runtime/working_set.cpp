@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <unordered_set>
 
-#include "yoke/runtime/storage.hpp"
+#include "yoke/runtime/starpu/storage.hpp"
 
 namespace yoke::detail {
 namespace {

@@ -5,8 +5,8 @@
 #include <fmt/core.h>
 
 #include "yoke/runtime/error.hpp"
-#include "yoke/runtime/text.hpp"
-#include "yoke/schedulers/plan_settings.hpp"
+#include "yoke/runtime/support/text.hpp"
+#include "yoke/schedulers/planner/plan_settings.hpp"
 
 namespace yoke {
 namespace {

@@ -4,9 +4,9 @@
 #include <cmath>
 #include <utility>
 
-#include "yoke/codelets/copy.hpp"
-#include "yoke/runtime/engine.hpp"
+#include "yoke/codelets/elementwise/copy.hpp"
 #include "yoke/runtime/runtime.hpp"
+#include "yoke/runtime/starpu/engine.hpp"
 
 namespace yoke::detail {
 namespace {

@@ -1,8 +1,8 @@
 #include "yoke/training/calibration_job.hpp"
 
 #include "yoke/data/synthetic.hpp"
-#include "yoke/runtime/engine.hpp"
-#include "yoke/runtime/stopwatch.hpp"
+#include "yoke/runtime/starpu/engine.hpp"
+#include "yoke/runtime/support/stopwatch.hpp"
 #include "yoke/training/checkpoint.hpp"
 #include "yoke/training/run_options.hpp"
 

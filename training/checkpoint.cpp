@@ -3,10 +3,10 @@
 #include <fmt/core.h>
 
 #include "yoke/data/output_file.hpp"
-#include "yoke/data/recipe.hpp"
+#include "yoke/data/preprocessing/recipe.hpp"
 #include "yoke/runtime/error.hpp"
-#include "yoke/runtime/explained.hpp"
-#include "yoke/runtime/strict_json.hpp"
+#include "yoke/runtime/support/explained.hpp"
+#include "yoke/runtime/support/strict_json.hpp"
 #include "yoke/training/checkpoint_checks.hpp"
 #include "yoke/training/run_options.hpp"
 #include "yoke/training/safetensors.hpp"

@@ -4,10 +4,10 @@
 #include <array>
 #include <vector>
 
-#include "yoke/codelets/copy.hpp"
-#include "yoke/data/image_files.hpp"
+#include "yoke/codelets/elementwise/copy.hpp"
+#include "yoke/data/streaming/image_files.hpp"
 #include "yoke/runtime/codelet.hpp"
-#include "yoke/runtime/stopwatch.hpp"
+#include "yoke/runtime/support/stopwatch.hpp"
 
 namespace yoke::detail {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "yoke/codelets/augment.hpp"
+#include "yoke/codelets/batch/augment.hpp"
 #include "yoke/data/dataset.hpp"
 
 namespace yoke::detail {

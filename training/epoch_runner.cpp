@@ -1,8 +1,8 @@
 #include "yoke/training/epoch_runner.hpp"
 
-#include "yoke/runtime/stopwatch.hpp"
-#include "yoke/schedulers/plan_settings.hpp"
-#include "yoke/schedulers/rank_planner.hpp"
+#include "yoke/runtime/support/stopwatch.hpp"
+#include "yoke/schedulers/planner/plan_settings.hpp"
+#include "yoke/schedulers/planner/rank_planner.hpp"
 
 namespace yoke::detail {
 namespace {

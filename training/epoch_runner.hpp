@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "yoke/schedulers/planner.hpp"
+#include "yoke/schedulers/planner/planner.hpp"
 #include "yoke/training/batch_stream.hpp"
 #include "yoke/training/feed.hpp"
 

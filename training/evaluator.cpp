@@ -4,8 +4,8 @@
 #include <utility>
 
 #include "yoke/layers/loss.hpp"
-#include "yoke/schedulers/plan_settings.hpp"
-#include "yoke/schedulers/planner.hpp"
+#include "yoke/schedulers/planner/plan_settings.hpp"
+#include "yoke/schedulers/planner/planner.hpp"
 #include "yoke/training/epoch_runner.hpp"
 #include "yoke/training/scoring_step.hpp"
 
@@ -17,7 +17,7 @@ class Evaluator::State {
  public:
   State(const Model& model, const Dataset& data, const EvaluateOptions& options)
       : step_(model, Feed(model, data, {.batch = options.batch, .needs_targets = false, .may_stream = true})),
-        runner_({model.runtime(), [this](Graph& graph) { record_step(graph); }}, step_.feed,
+        runner_({model.runtime(), [this](CallGraph& graph) { record_step(graph); }}, step_.feed,
                 {options.plan.grain, options.plan.shards.value_or("auto"), options.plan.place},
                 evaluation_trial_budget) {
     // The planner recorded other shards too.
@@ -48,7 +48,7 @@ class Evaluator::State {
  private:
   using Place = std::array<Index, 3>;  // a shard's offset, count and batch
 
-  void record_step(Graph& graph) {
+  void record_step(CallGraph& graph) {
     const std::span<const LayerNode> all = step_.model.nodes();
     const auto folded_into_loss = all.subspan(layers_before_loss(all, step_.model.architecture().loss).size());
     step_.record(graph, [&](Recorder& recorder, const Tensor& logits) {
@@ -59,7 +59,7 @@ class Evaluator::State {
   }
 
   /// Each shard has its own table, since one shared handle would make the shards wait for each other.
-  void keep(Graph& graph, const Tensor& y) {
+  void keep(CallGraph& graph, const Tensor& y) {
     const auto [offset, count, batch] = graph.samples();
     output_ = y.shape().sample();
     Tensor& table = kept_[{offset, count, batch}];

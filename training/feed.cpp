@@ -4,11 +4,11 @@
 
 #include <fmt/core.h>
 
-#include "yoke/codelets/augment.hpp"
-#include "yoke/data/shapes.hpp"
-#include "yoke/runtime/engine.hpp"
+#include "yoke/codelets/batch/augment.hpp"
+#include "yoke/data/preprocessing/shapes.hpp"
 #include "yoke/runtime/error.hpp"
-#include "yoke/runtime/storage.hpp"
+#include "yoke/runtime/starpu/engine.hpp"
+#include "yoke/runtime/starpu/storage.hpp"
 #include "yoke/training/batch_stream.hpp"
 
 namespace yoke::detail {
@@ -141,7 +141,7 @@ void Feed::refill(const Dataset& data) const {
   if (lengths_) lengths_.write(checked_lengths(data.lengths, sample_[0]));
 }
 
-Feed::Batch Feed::record(Graph& graph, const Tensor& step) const {
+Feed::Batch Feed::record(CallGraph& graph, const Tensor& step) const {
   const auto [offset, count, batch] = graph.samples();
   Untimed<BatchOrder> order{order_};
   order.value.shard_offset = offset;

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "yoke/codelets/gather.hpp"
+#include "yoke/codelets/batch/gather.hpp"
 #include "yoke/data/dataset.hpp"
 #include "yoke/layers/model.hpp"
 #include "yoke/layers/recorder.hpp"
@@ -56,7 +56,7 @@ class Feed {
   void refill(const Dataset& data) const;
 
   /// Records the gathering of the graph's selected shard.
-  Batch record(Graph& graph, const Tensor& step) const;
+  Batch record(CallGraph& graph, const Tensor& step) const;
 
  private:
   DType dtype_;

@@ -1,7 +1,7 @@
 #include "yoke/training/forward_pass.hpp"
 
-#include "yoke/runtime/engine.hpp"
-#include "yoke/schedulers/cut.hpp"
+#include "yoke/runtime/starpu/engine.hpp"
+#include "yoke/schedulers/planner/cut.hpp"
 
 namespace yoke::detail {
 namespace {
@@ -19,7 +19,7 @@ ForwardPass::ForwardPass(const Model& model, const Dataset& example)
     : inputs_{.features = copy_of(example.features), .lengths = example.lengths, .scaling = example.scaling},
       feed_(model, inputs_, {.batch = example.size(), .needs_targets = false}),
       execution_(model.runtime().engine(), model.runtime().devices()) {
-  Graph graph(model.runtime(), {example.size()}, true);
+  CallGraph graph(model.runtime(), {example.size()}, true);
   const Tensor first_step(model.runtime(), Array(DType::i64, {1}));
   const Feed::Batch batch = feed_.record(graph, first_step);
   Recorder recorder(graph, {model.precision(), false, feed_.sample()[0], 0, first_step, batch.lengths});

@@ -8,8 +8,8 @@
 #include <fmt/core.h>
 
 #include "yoke/runtime/error.hpp"
-#include "yoke/runtime/explained.hpp"
-#include "yoke/runtime/text.hpp"
+#include "yoke/runtime/support/explained.hpp"
+#include "yoke/runtime/support/text.hpp"
 
 namespace yoke::detail {
 namespace {

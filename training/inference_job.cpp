@@ -2,9 +2,9 @@
 
 #include <fmt/core.h>
 
-#include "yoke/data/npy.hpp"
+#include "yoke/data/formats/npy.hpp"
 #include "yoke/data/output_file.hpp"
-#include "yoke/data/recipe.hpp"
+#include "yoke/data/preprocessing/recipe.hpp"
 #include "yoke/runtime/error.hpp"
 #include "yoke/training/checkpoint_checks.hpp"
 #include "yoke/training/run_options.hpp"

@@ -5,14 +5,14 @@
 
 #include <fmt/core.h>
 
-#include "yoke/codelets/activation.hpp"
-#include "yoke/codelets/sum.hpp"
+#include "yoke/codelets/elementwise/activation.hpp"
+#include "yoke/codelets/elementwise/sum.hpp"
 #include "yoke/layers/activation.hpp"
 #include "yoke/layers/recorder.hpp"
-#include "yoke/runtime/engine.hpp"
 #include "yoke/runtime/error.hpp"
 #include "yoke/runtime/execution.hpp"
-#include "yoke/schedulers/cut.hpp"
+#include "yoke/runtime/starpu/engine.hpp"
+#include "yoke/schedulers/planner/cut.hpp"
 
 namespace yoke {
 
@@ -20,19 +20,19 @@ using namespace detail;
 
 namespace {
 
-void copy(Graph& graph, const Tensor& from, const Tensor& to) {
+void copy(CallGraph& graph, const Tensor& from, const Tensor& to) {
   graph.call<Sum>(to.dtype(), from, Tensor(), Tensor(), Tensor(), to);
 }
 
 /// A copy that outlives the step, in PyTorch's order.
-Tensor keep(Graph& graph, const Tensor& value) {
+Tensor keep(CallGraph& graph, const Tensor& value) {
   const Tensor ordered = to_pytorch_order(graph, value);
   Tensor kept(graph.runtime(), ordered.dtype(), ordered.shape());
   copy(graph, ordered, kept);
   return kept;
 }
 
-Tensor record_derivative(Graph& graph, const Layer& layer, const Tensor& x, const Tensor& y) {
+Tensor record_derivative(CallGraph& graph, const Layer& layer, const Tensor& x, const Tensor& y) {
   const auto record = [&]<class F>(F, double slope = 0) {
     Tensor derivative(graph.runtime(), y.dtype(), y.shape());
     graph.call<ActivationBackward, F>(y.dtype(), F::derives_from_output ? y : x, Tensor(), derivative, slope);
@@ -47,10 +47,10 @@ Tensor record_derivative(Graph& graph, const Layer& layer, const Tensor& x, cons
 }
 
 /// Always the same worker, since each has its own scratch memory and library objects.
-int worker_for(const Graph& graph) {
+int worker_for(const CallGraph& graph) {
   const Runtime& runtime = graph.runtime();
   const bool has_cuda_bodies =
-      std::ranges::all_of(graph.nodes(), [](const Graph::Node& node) { return node.call.bodies->cuda != nullptr; });
+      std::ranges::all_of(graph.nodes(), [](const CallGraph::Node& node) { return node.call.bodies->cuda != nullptr; });
   const auto merit = [&](const Worker& worker) {
     return std::pair(allows(runtime.devices(), worker.device), (worker.device == Device::cuda) == has_cuda_bodies);
   };
@@ -82,7 +82,7 @@ class NeuronDerivatives::State {
       : runtime_(model.runtime()),
         x_(runtime_, stored_type(model.precision()), shape),
         execution_(runtime_.engine(), runtime_.devices()) {
-    Graph graph(runtime_, {shape[0]});
+    CallGraph graph(runtime_, {shape[0]});
     record(graph, model);
     ones_ = Tensor(runtime_, Array(dy_.shape(), std::vector<double>(dy_.size(), 1)).converted(dy_.dtype()));
     worker_ = worker_for(graph);
@@ -96,7 +96,7 @@ class NeuronDerivatives::State {
 
   const Result& run(const Tensor& x, const Tensor& dy) {
     if (dy) require_fit("dy", dy, dy_.dtype(), dy_.shape());
-    Graph inputs(runtime_, {x.shape()[0]});
+    CallGraph inputs(runtime_, {x.shape()[0]});
     copy(inputs, x, x_);
     copy(inputs, dy ? dy : ones_, dy_);
     const Engine::Awake awake(execution_.engine());
@@ -109,7 +109,7 @@ class NeuronDerivatives::State {
   const Shape& shape() const { return x_.shape(); }
 
  private:
-  void record(Graph& graph, const Model& model) {
+  void record(CallGraph& graph, const Model& model) {
     Recorder recorder(graph, {model.precision(), false, shape()[1], 0, Tensor(runtime_, DType::i64, {1})});
     std::vector<Recording> layers;
     Tensor value = to_inner_order(graph, x_), input = x_;
@@ -125,7 +125,7 @@ class NeuronDerivatives::State {
     result_.input_gradient = keep(graph, value);
   }
 
-  Program compile(const Graph& graph, const char* name) {
+  Program compile(const CallGraph& graph, const char* name) {
     std::vector<Run> runs = cut(graph, Grain::step).runs;
     runs[0].name = name;
     runs[0].workers = {worker_};

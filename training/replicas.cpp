@@ -7,10 +7,10 @@
 
 #include <fmt/core.h>
 
-#include "yoke/runtime/ranks.hpp"
-#include "yoke/runtime/storage.hpp"
-#include "yoke/schedulers/exchange.hpp"
-#include "yoke/schedulers/plan_settings.hpp"
+#include "yoke/runtime/mpi/ranks.hpp"
+#include "yoke/runtime/starpu/storage.hpp"
+#include "yoke/schedulers/planner/exchange.hpp"
+#include "yoke/schedulers/planner/plan_settings.hpp"
 #include "yoke/training/run_options.hpp"
 
 namespace yoke::detail {
@@ -31,13 +31,13 @@ Flags facts_of(const TrainingStep& step, const Dataset& data) {
 
 /// The handles that a step changes for good: weights, running statistics, the optimiser's state and the tallies.
 std::vector<Tensor> state_of(const TrainingStep& step) {
-  Graph graph(step.model.runtime(), {step.feed.batch()});
+  CallGraph graph(step.model.runtime(), {step.feed.batch()});
   step.record(graph);
   std::vector<Tensor> state;
   for (const auto& [call, shard] : graph.nodes()) {
     for (const auto& [tensor, access] : call.operands) {
       const std::shared_ptr<Storage>& storage = tensor.storage();
-      if (shard == Graph::whole_batch && storage && access != Access::read &&
+      if (shard == CallGraph::whole_batch && storage && access != Access::read &&
           storage->role() == Storage::Role::persistent && !std::ranges::count(state, storage, &Tensor::storage))
         state.emplace_back(storage, DType::u8, Shape{static_cast<Index>(storage->bytes())});
     }

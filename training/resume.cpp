@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 
 #include "yoke/runtime/error.hpp"
-#include "yoke/runtime/strict_json.hpp"
+#include "yoke/runtime/support/strict_json.hpp"
 
 namespace yoke::detail {
 

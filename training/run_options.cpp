@@ -5,8 +5,8 @@
 #include <fmt/core.h>
 
 #include "yoke/runtime/error.hpp"
-#include "yoke/runtime/spellings.hpp"
-#include "yoke/runtime/text.hpp"
+#include "yoke/runtime/support/spellings.hpp"
+#include "yoke/runtime/support/text.hpp"
 
 namespace yoke::detail {
 namespace {

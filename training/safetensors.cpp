@@ -6,9 +6,9 @@
 
 #include <fmt/core.h>
 
-#include "yoke/data/stream.hpp"
+#include "yoke/data/streaming/stream.hpp"
 #include "yoke/runtime/error.hpp"
-#include "yoke/runtime/strict_json.hpp"
+#include "yoke/runtime/support/strict_json.hpp"
 
 namespace yoke::detail {
 namespace {

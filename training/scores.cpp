@@ -1,6 +1,6 @@
 #include "yoke/training/scores.hpp"
 
-#include "yoke/data/recipe.hpp"
+#include "yoke/data/preprocessing/recipe.hpp"
 
 namespace yoke {
 namespace {

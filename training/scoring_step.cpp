@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "yoke/codelets/tally.hpp"
+#include "yoke/codelets/loss/tally.hpp"
 #include "yoke/layers/loss.hpp"
 
 namespace yoke::detail {
@@ -13,7 +13,7 @@ ScoringStep::ScoringStep(Model scored, Feed samples)
       step_counter(model.runtime(), DType::i64, {1}),
       totals(model.runtime(), DType::f64, {2}) {}
 
-void ScoringStep::record(Graph& graph, const std::function<void(Recorder&, const Tensor&)>& after_shard) const {
+void ScoringStep::record(CallGraph& graph, const std::function<void(Recorder&, const Tensor&)>& after_shard) const {
   const Loss loss = model.architecture().loss;
   Tensor score;
   for (int shard = 0; shard < graph.shards(); ++shard) {
@@ -24,7 +24,7 @@ void ScoringStep::record(Graph& graph, const std::function<void(Recorder&, const
     if (batch.targets) score = record_loss(graph, loss, logits, batch.targets, false).score;
     if (after_shard) after_shard(recorder, logits);
   }
-  graph.select(Graph::whole_batch);
+  graph.select(CallGraph::whole_batch);
   graph.label("tally");
   graph.call<Tally>(score, totals, step_counter, Tensor(), Untimed<RateSchedule>{});
 }

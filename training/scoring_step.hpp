@@ -3,7 +3,7 @@
 #include <functional>
 
 #include "yoke/layers/recorder.hpp"
-#include "yoke/schedulers/workload.hpp"
+#include "yoke/schedulers/planner/workload.hpp"
 #include "yoke/training/feed.hpp"
 
 namespace yoke::detail {
@@ -15,10 +15,11 @@ struct ScoringStep {
   ScoringStep& operator=(const ScoringStep&) = delete;
 
   /// `after_shard` may record more for each shard, from the outputs of the layers before the loss.
-  void record(Graph& graph, const std::function<void(Recorder&, const Tensor& logits)>& after_shard = nullptr) const;
+  void record(CallGraph& graph,
+              const std::function<void(Recorder&, const Tensor& logits)>& after_shard = nullptr) const;
   /// Valid while this step is.
   Workload workload() const {
-    return {model.runtime(), [this](Graph& graph) { record(graph); }};
+    return {model.runtime(), [this](CallGraph& graph) { record(graph); }};
   }
 
   Model model;

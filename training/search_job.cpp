@@ -12,9 +12,9 @@
 #include <fmt/core.h>
 
 #include "yoke/runtime/error.hpp"
-#include "yoke/runtime/explained.hpp"
-#include "yoke/runtime/scoped_variables.hpp"
-#include "yoke/runtime/stopwatch.hpp"
+#include "yoke/runtime/support/explained.hpp"
+#include "yoke/runtime/support/scoped_variables.hpp"
+#include "yoke/runtime/support/stopwatch.hpp"
 #include "yoke/training/checkpoint.hpp"
 #include "yoke/training/grid.hpp"
 #include "yoke/training/job_files.hpp"

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "yoke/codelets/optimizer_kinds.hpp"
+#include "yoke/codelets/update/optimizer_kinds.hpp"
 #include "yoke/schedulers/plan.hpp"
 
 namespace yoke {

@@ -3,9 +3,9 @@
 #include <fmt/core.h>
 
 #include "yoke/runtime/error.hpp"
-#include "yoke/runtime/ranks.hpp"
-#include "yoke/runtime/stopwatch.hpp"
-#include "yoke/schedulers/planner.hpp"
+#include "yoke/runtime/mpi/ranks.hpp"
+#include "yoke/runtime/support/stopwatch.hpp"
+#include "yoke/schedulers/planner/planner.hpp"
 #include "yoke/training/epoch_runner.hpp"
 #include "yoke/training/replicas.hpp"
 #include "yoke/training/training_step.hpp"

@@ -3,11 +3,11 @@
 #include <fmt/core.h>
 
 #include "yoke/runtime/error.hpp"
-#include "yoke/runtime/explained.hpp"
 #include "yoke/runtime/launcher.hpp"
-#include "yoke/runtime/ranks.hpp"
-#include "yoke/runtime/spellings.hpp"
-#include "yoke/runtime/stopwatch.hpp"
+#include "yoke/runtime/mpi/ranks.hpp"
+#include "yoke/runtime/support/explained.hpp"
+#include "yoke/runtime/support/spellings.hpp"
+#include "yoke/runtime/support/stopwatch.hpp"
 #include "yoke/training/checkpoint_checks.hpp"
 #include "yoke/training/job_files.hpp"
 #include "yoke/training/resume.hpp"

@@ -24,7 +24,7 @@ TrainingStep::TrainingStep(Model trained, Feed samples, TrainOptions chosen)
       step_counter(model.runtime(), DType::i64, {1}),
       totals(model.runtime(), DType::f64, {2}) {}
 
-void TrainingStep::record(Graph& graph) const {
+void TrainingStep::record(CallGraph& graph) const {
   const Loss loss = model.architecture().loss;
   for (int shard = 0; shard < graph.shards(); ++shard) {
     graph.select(shard);
@@ -35,7 +35,7 @@ void TrainingStep::record(Graph& graph) const {
     network.backward(scored.dy);
     if (shard + 1 < graph.shards()) continue;
 
-    graph.select(Graph::whole_batch);
+    graph.select(CallGraph::whole_batch);
     graph.label("tally");
     const Tensor rates = graph.temporary(DType::f64, {rate_count});
     graph.call<Tally>(scored.score, totals, step_counter, rates,

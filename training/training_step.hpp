@@ -1,6 +1,6 @@
 #pragma once
 
-#include "yoke/schedulers/workload.hpp"
+#include "yoke/schedulers/planner/workload.hpp"
 #include "yoke/training/feed.hpp"
 #include "yoke/training/updater.hpp"
 
@@ -14,10 +14,10 @@ struct TrainingStep {
   TrainingStep(const TrainingStep&) = delete;
   TrainingStep& operator=(const TrainingStep&) = delete;
 
-  void record(Graph& graph) const;
+  void record(CallGraph& graph) const;
   /// Valid while this step is.
   Workload workload() const {
-    return {model.runtime(), [this](Graph& graph) { record(graph); }};
+    return {model.runtime(), [this](CallGraph& graph) { record(graph); }};
   }
 
   Model model;

@@ -6,9 +6,9 @@
 #include <fmt/core.h>
 
 #include "yoke/runtime/error.hpp"
-#include "yoke/runtime/host_futures.hpp"
-#include "yoke/schedulers/plan_settings.hpp"
-#include "yoke/schedulers/planner.hpp"
+#include "yoke/runtime/starpu/host_futures.hpp"
+#include "yoke/schedulers/planner/plan_settings.hpp"
+#include "yoke/schedulers/planner/planner.hpp"
 #include "yoke/training/checkpoint_checks.hpp"
 
 namespace yoke::detail {

@@ -4,7 +4,7 @@
 #include <future>
 
 #include "yoke/data/load.hpp"
-#include "yoke/schedulers/shared_plan.hpp"
+#include "yoke/schedulers/planner/shared_plan.hpp"
 #include "yoke/training/scoring_step.hpp"
 #include "yoke/training/trainer.hpp"
 #include "yoke/training/training_step.hpp"

@@ -60,17 +60,17 @@ RateSchedule Updater::schedule(Index steps_per_epoch) const {
   return {options_.schedule, options_.lr, options_.epochs * steps_per_epoch, is_adam(options_.optimizer)};
 }
 
-void Updater::record(Graph& graph, const Recorder& recorder, const Tensor& rates) const {
+void Updater::record(CallGraph& graph, const Recorder& recorder, const Tensor& rates) const {
   Tensor squared_norm;
   for (const auto& [node, state] : layers_) {
     if (!options_.clip_norm) break;
     const Tensor before = std::exchange(squared_norm, graph.temporary(DType::f64, {1}));
-    recorder.label(*node, "norm");
+    recorder.label(*node, "norm", Phase::other);
     graph.call<SquaredNorm>(node->parameters.dtype(), recorder.gradient_of(*node), before, squared_norm);
   }
   visit_rule(options_, [&]<class Rule>(Rule, const auto&) {
     for (const auto& [node, state] : layers_) {
-      recorder.label(*node, "update");
+      recorder.label(*node, "update", Phase::update);
       graph.call<Update, Rule>(node->parameters.dtype(), node->parameters, recorder.gradient_of(*node), state, rates,
                                squared_norm, Untimed<UpdateSettings>{settings_});
     }

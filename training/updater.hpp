@@ -1,6 +1,6 @@
 #pragma once
 
-#include "yoke/codelets/update.hpp"
+#include "yoke/codelets/update/update.hpp"
 #include "yoke/layers/model.hpp"
 #include "yoke/layers/recorder.hpp"
 #include "yoke/training/train_options.hpp"
@@ -15,7 +15,7 @@ class Updater {
 
   RateSchedule schedule(Index steps_per_epoch) const;
   /// Records the updates from the gradients that `recorder` has recorded.
-  void record(Graph& graph, const Recorder& recorder, const Tensor& rates) const;
+  void record(CallGraph& graph, const Recorder& recorder, const Tensor& rates) const;
 
   /// The state under PyTorch's names, such as "0.weight.exp_avg".
   StateDict state_dict() const;

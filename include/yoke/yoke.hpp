@@ -2,7 +2,7 @@
 
 // Everything that a program built on Yoke needs.
 
-#include "yoke/data/idx.hpp"
+#include "yoke/data/formats/idx.hpp"
 #include "yoke/data/load.hpp"
 #include "yoke/data/synthetic.hpp"
 #include "yoke/experiments/audit.hpp"

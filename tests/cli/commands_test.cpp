@@ -2,7 +2,7 @@
 
 #include "cli/workspace.hpp"
 #include "support/values.hpp"
-#include "yoke/data/npy.hpp"
+#include "yoke/data/formats/npy.hpp"
 #include "yoke/training/checkpoint.hpp"
 #include "yoke/training/safetensors.hpp"
 

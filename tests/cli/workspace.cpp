@@ -1,7 +1,7 @@
 #include "cli/workspace.hpp"
 
 #include "support/values.hpp"
-#include "yoke/data/image.hpp"
+#include "yoke/data/preprocessing/image.hpp"
 
 namespace yoke::test {
 

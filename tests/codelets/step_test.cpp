@@ -4,11 +4,11 @@
 
 #include "support/runtimes.hpp"
 #include "support/vector_widths.hpp"
-#include "yoke/codelets/activation.hpp"
-#include "yoke/codelets/gather.hpp"
-#include "yoke/codelets/loss.hpp"
-#include "yoke/codelets/sum.hpp"
-#include "yoke/codelets/update.hpp"
+#include "yoke/codelets/batch/gather.hpp"
+#include "yoke/codelets/elementwise/activation.hpp"
+#include "yoke/codelets/elementwise/sum.hpp"
+#include "yoke/codelets/loss/loss.hpp"
+#include "yoke/codelets/update/update.hpp"
 
 namespace yoke::test {
 namespace {

@@ -1,8 +1,8 @@
 #pragma once
 
+#include "data/writers.hpp"
 #include "support/errors.hpp"
 #include "support/files.hpp"
-#include "writers.hpp"
 #include "yoke/data/load.hpp"
 #include "yoke/data/summary.hpp"
 

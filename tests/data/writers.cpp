@@ -1,4 +1,4 @@
-#include "writers.hpp"
+#include "data/writers.hpp"
 
 #include <bit>
 #include <cstdio>

@@ -4,7 +4,7 @@
 
 #include "support/programs.hpp"
 #include "support/values.hpp"
-#include "yoke/data/idx.hpp"
+#include "yoke/data/formats/idx.hpp"
 
 namespace yoke::test {
 namespace {

@@ -3,7 +3,7 @@
 #include <gmock/gmock.h>
 
 #include "support/programs.hpp"
-#include "yoke/runtime/text.hpp"
+#include "yoke/runtime/support/text.hpp"
 
 namespace yoke::test {
 namespace {

@@ -4,9 +4,9 @@ project(yoke_fuzz LANGUAGES CXX)
 set(root ${PROJECT_SOURCE_DIR}/../..)
 include(${root}/cmake/dependencies.cmake)
 
-file(GLOB parsers ${root}/data/*.cpp)
-foreach(name IN ITEMS runtime/array runtime/shape runtime/strict_json runtime/text layers/model_file training/checkpoint
-                      training/run_options training/safetensors experiments/sweep_file)
+file(GLOB_RECURSE parsers ${root}/data/*.cpp)
+foreach(name IN ITEMS runtime/array runtime/shape runtime/support/strict_json runtime/support/text layers/model_file
+                      training/checkpoint training/run_options training/safetensors experiments/sweep/sweep_file)
   list(APPEND parsers ${root}/${name}.cpp)
 endforeach()
 

@@ -8,7 +8,7 @@
 
 #include "yoke/data/load.hpp"
 #include "yoke/data/summary.hpp"
-#include "yoke/experiments/sweep_file.hpp"
+#include "yoke/experiments/sweep/sweep_file.hpp"
 #include "yoke/runtime/error.hpp"
 #include "yoke/training/checkpoint.hpp"
 #include "yoke/training/checkpoint_checks.hpp"

@@ -2,11 +2,11 @@
 
 #include "support/runtimes.hpp"
 #include "support/vector_widths.hpp"
-#include "yoke/codelets/sum.hpp"
+#include "yoke/codelets/elementwise/sum.hpp"
 #include "yoke/layers/all.hpp"
 #include "yoke/layers/recorder.hpp"
 #include "yoke/runtime/execution.hpp"
-#include "yoke/schedulers/cut.hpp"
+#include "yoke/schedulers/planner/cut.hpp"
 
 namespace yoke::test {
 namespace {
@@ -66,7 +66,7 @@ Result by_yoke(const Runtime& runtime, const Problem& p, Precision precision, Gr
   const Tensor y = nan_tensor(runtime, dtype, shape), dx = nan_tensor(runtime, dtype, shape);
   const Tensor gradient = nan_tensor(runtime, dtype, {2 * p.channels});
 
-  detail::Graph graph(runtime, shards, grain == Grain::step);
+  detail::CallGraph graph(runtime, shards, grain == Grain::step);
   const auto copy = [&](const Tensor& from, const Tensor& to) {
     graph.call<detail::Sum>(dtype, from, Tensor(), Tensor(), Tensor(), to);
   };
@@ -80,7 +80,7 @@ Result by_yoke(const Runtime& runtime, const Problem& p, Precision precision, Gr
     copy(recording.y, part(y));
     copy(recording.backward(part(dy)), part(dx));
   }
-  graph.select(detail::Graph::whole_batch);
+  graph.select(detail::CallGraph::whole_batch);
   copy(recorder.gradient_of(model.nodes()[0]), gradient);
   detail::Execution execution(runtime.engine(), runtime.devices());
   execution.submit(execution.compile(detail::cut(graph, grain).runs));

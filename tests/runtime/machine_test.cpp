@@ -5,7 +5,7 @@
 #include "support/errors.hpp"
 #include "support/files.hpp"
 #include "support/runtimes.hpp"
-#include "yoke/runtime/history.hpp"
+#include "yoke/runtime/models/history.hpp"
 
 namespace yoke::test {
 namespace {

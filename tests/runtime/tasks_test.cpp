@@ -8,8 +8,8 @@
 #include "support/runtimes.hpp"
 #include "support/values.hpp"
 #include "yoke/runtime/arena.hpp"
+#include "yoke/runtime/call_graph.hpp"
 #include "yoke/runtime/execution.hpp"
-#include "yoke/runtime/graph.hpp"
 
 namespace yoke::test {
 namespace {
@@ -167,7 +167,7 @@ TEST(Execution, BoundsTheWorkInFlight) {
 
 TEST(TaskLayout, GivesHandlesOnlyToWhatLeavesATask) {
   const Runtime on = runtime();
-  const Graph graph(on, {1});
+  const CallGraph graph(on, {1});
   const Tensor input = doubles(on, {1, 2}), output = doubles(on, {0});
   const Tensor local = graph.temporary(DType::f64, {2}), passed = graph.temporary(DType::f64, {2});
   const auto sums = [](const Tensor& x, const Tensor& y) {

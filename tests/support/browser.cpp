@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "support/programs.hpp"
-#include "yoke/runtime/text.hpp"
+#include "yoke/runtime/support/text.hpp"
 
 namespace yoke::test {
 

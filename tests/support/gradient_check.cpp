@@ -2,10 +2,10 @@
 
 #include <numeric>
 
-#include "yoke/codelets/sum.hpp"
+#include "yoke/codelets/elementwise/sum.hpp"
 #include "yoke/layers/recorder.hpp"
 #include "yoke/runtime/execution.hpp"
-#include "yoke/schedulers/cut.hpp"
+#include "yoke/schedulers/planner/cut.hpp"
 
 namespace yoke::test {
 namespace {
@@ -17,7 +17,7 @@ class Differentiation {
       : model_(runtime, {test.input, test.layers, Loss::mse}, {precision}),
         execution_(runtime.engine(), runtime.devices()) {
     const DType dtype = detail::stored_type(precision);
-    detail::Graph graph(runtime, {test.samples}, grain == Grain::step);
+    detail::CallGraph graph(runtime, {test.samples}, grain == Grain::step);
     const auto keep = [&](const Tensor& value) {
       Tensor kept = nan_tensor(runtime, dtype, value.shape());
       graph.call<detail::Sum>(dtype, value, Tensor(), Tensor(), Tensor(), kept);

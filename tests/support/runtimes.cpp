@@ -1,6 +1,6 @@
 #include "support/runtimes.hpp"
 
-#include "yoke/runtime/text.hpp"
+#include "yoke/runtime/support/text.hpp"
 
 namespace yoke::test {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "support/values.hpp"
-#include "yoke/codelets/vectorized.hpp"
+#include "yoke/codelets/support/vectorized.hpp"
 
 namespace yoke::test {
 

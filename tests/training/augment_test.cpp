@@ -1,4 +1,4 @@
-#include "yoke/codelets/augment.hpp"
+#include "yoke/codelets/batch/augment.hpp"
 
 #include <set>
 

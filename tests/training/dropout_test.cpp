@@ -2,7 +2,7 @@
 
 #include "support/arrangements.hpp"
 #include "support/values.hpp"
-#include "yoke/codelets/random.hpp"
+#include "yoke/codelets/support/random.hpp"
 #include "yoke/layers/all.hpp"
 #include "yoke/training/evaluator.hpp"
 #include "yoke/training/trainer.hpp"

@@ -5,7 +5,7 @@
 #include "support/files.hpp"
 #include "support/runtimes.hpp"
 #include "support/values.hpp"
-#include "yoke/schedulers/shared_plan.hpp"
+#include "yoke/schedulers/planner/shared_plan.hpp"
 #include "yoke/training/checkpoint.hpp"
 #include "yoke/training/search_job.hpp"
 #include "yoke/training/training_job.hpp"

@@ -1,0 +1,109 @@
+#pragma once
+
+#include "yoke/codelets/support/rows.hpp"
+#include "yoke/runtime/context.hpp"
+
+namespace yoke::detail {
+
+/// The sums that a loss reports, as two f64 values.
+struct Score {
+  double loss, correct;
+
+  YOKE_HOST_DEVICE void operator+=(const Score& other) { loss += other.loss, correct += other.correct; }
+};
+
+/// One sample: its outputs, and its target as a class or else as one value per output.
+template <class T>
+struct LossRow {
+  const T* y;
+  Index outputs;
+  int label;
+  const T* targets;
+  T* dy;  ///< may be null
+
+  YOKE_HOST_DEVICE T target(Index i) const { return targets ? targets[i] : static_cast<T>(i == label); }
+
+  /// Whether the first of the largest outputs is the label.
+  template <class Lanes>
+  YOKE_HOST_DEVICE bool is_classified_right() const {
+    int rivals = 0;
+    for (Index i = Lanes::lane(); i < outputs; i += Lanes::count)
+      rivals += i < label ? !(y[i] < y[label]) : !(y[i] <= y[label]);
+    return Lanes::sum(rivals) == 0;
+  }
+};
+
+// Each loss gives one sample's Score, and dy = scale * the gradient of that sample's loss.
+
+/// -log softmax(y)[label]
+struct CrossEntropyLoss {
+  static constexpr auto name = "cross_entropy";
+
+  template <class Lanes, class T>
+  YOKE_HOST_DEVICE static Score score(const LossRow<T>& row, T scale) {
+    const T most = largest_along<Lanes>(row.outputs, row.y);
+    T sum = 0;
+    for (Index i = Lanes::lane(); i < row.outputs; i += Lanes::count) sum += std::exp(row.y[i] - most);
+    sum = Lanes::sum(sum);
+    for (Index i = Lanes::lane(); row.dy && i < row.outputs; i += Lanes::count) {
+      row.dy[i] = (std::exp(row.y[i] - most) / sum - static_cast<T>(i == row.label)) * scale;
+    }
+    return {std::log(sum) - (row.y[row.label] - most), static_cast<double>(row.template is_classified_right<Lanes>())};
+  }
+};
+
+/// The mean of (y - target)^2
+struct MseLoss {
+  static constexpr auto name = "mse";
+
+  template <class Lanes, class T>
+  YOKE_HOST_DEVICE static Score score(const LossRow<T>& row, T scale) {
+    T sum = 0;
+    for (Index i = Lanes::lane(); i < row.outputs; i += Lanes::count) {
+      const T error = row.y[i] - row.target(i);
+      sum += error * error;
+      if (row.dy) row.dy[i] = 2 * error * scale / row.outputs;
+    }
+    return {Lanes::sum(sum) / row.outputs,
+            static_cast<double>(!row.targets && row.template is_classified_right<Lanes>())};
+  }
+};
+
+/// The mean of -log(sigmoid(y)) * target - log(1 - sigmoid(y)) * (1 - target). Against values, it counts the share of
+/// outputs on the right side of zero as correct.
+struct BceLoss {
+  static constexpr auto name = "bce";
+
+  template <class Lanes, class T>
+  YOKE_HOST_DEVICE static Score score(const LossRow<T>& row, T scale) {
+    T sum = 0;
+    int right = 0;
+    for (Index i = Lanes::lane(); i < row.outputs; i += Lanes::count) {
+      const T y = row.y[i], target = row.target(i);
+      sum += (y > 0 ? y : 0) - y * target + std::log1p(std::exp(-std::abs(y)));
+      right += (y > 0) == (target > T(0.5));
+      if (row.dy) row.dy[i] = (sigmoid(y) - target) * scale / row.outputs;
+    }
+    const double correct =
+        row.targets ? static_cast<double>(Lanes::sum(right)) / row.outputs : row.template is_classified_right<Lanes>();
+    return {Lanes::sum(sum) / row.outputs, correct};
+  }
+};
+
+/// A loss's two passes, together or apart: `score` and `dy` are each optional. Either `labels` or `targets` is given.
+/// dy is divided by the whole `batch`, however it is sharded.
+template <class T, class F>
+struct LossPass {
+  static constexpr auto name = F::name;
+  static void cpu(CpuContext&, In<T, 2> y, In<std::int32_t> labels, In<T, 2> targets, Out<double> score, Out<T, 2> dy,
+                  double batch);
+  static void cuda(CudaContext&, In<T, 2> y, In<std::int32_t> labels, In<T, 2> targets, Out<double> score, Out<T, 2> dy,
+                   double batch);
+
+  YOKE_HOST_DEVICE static LossRow<T> row(Index n, In<T, 2> y, In<std::int32_t> labels, In<T, 2> targets, Out<T, 2> dy) {
+    return {&y(n, 0), y.extent(1), labels ? labels[n] : 0, targets ? &targets(n, 0) : nullptr,
+            dy ? &dy(n, 0) : nullptr};
+  }
+};
+
+}  // namespace yoke::detail

@@ -1,0 +1,76 @@
+// A first dense layer's backward pass and its update as one. With few samples both are limited by the cache, so the
+// gradient is never stored.
+
+#include <algorithm>
+#include <array>
+#include <numeric>
+
+#include "yoke/codelets/matmul/dense.hpp"
+#include "yoke/codelets/support/vectorized.hpp"
+#include "yoke/codelets/update/update.hpp"
+#include "yoke/runtime/call_fusion.hpp"
+
+namespace yoke::detail {
+namespace {
+
+constexpr int most_samples = 4;
+
+/// `parameters` holds the weights, and then the biases if there are any. x and dz have `Samples` rows.
+template <class Rule, int Samples, class T>
+void update_dense(CpuContext& context, const T* x, const T* dz, Index inputs, Index units, InOut<T> parameters,
+                  InOut<T, 2> state, const UpdateFactors<T>& factors) {
+  const auto update = [=](Index i, T gradient) {
+    parameters[i] = factors.template updated<Rule>(parameters[i], gradient, state, i);
+  };
+  for_each_row(context, units, inputs, [=](Index unit) {
+    std::array<T, Samples> scales;
+    for (int n = 0; n < Samples; ++n) scales[n] = dz[n * units + unit];
+    across(inputs, [=](Index i) {
+      T gradient = scales[0] * x[i];
+#pragma GCC unroll 4
+      for (int n = 1; n < Samples; ++n) gradient += scales[n] * x[n * inputs + i];
+      update(unit * inputs + i, gradient);
+    });
+    if (parameters.size() > units * inputs) update(units * inputs + unit, std::reduce(scales.begin(), scales.end()));
+  });
+}
+
+template <class T, class Rule>
+bool fuse(CpuContext& context, PendingCalls& calls) {
+  PendingCalls rest = calls;
+  const auto backward = rest.take<DenseBackward<T>>();
+  const auto tally = backward ? rest.take<Tally>() : std::nullopt;
+  if (!tally || rest.empty()) return false;
+  const std::vector<Operand>& update_operands = rest.front().operands;
+  const auto update = rest.take<Update<T, Rule>>();
+  if (!update) return false;
+  const auto& [x, w, y, dy, dx, dw, db, activation, precision] = *backward;
+  const auto& [parameters, gradient, state, rates, squared_norm, settings] = *update;
+  const Index samples = x.extent(0), inputs = x.extent(1), units = dy.extent(1);
+  if (dx || squared_norm || samples > most_samples || parameters.data != w.data || gradient.data != dw.data ||
+      !rest.is_spent(update_operands[1].tensor, dw.data)) {
+    return false;
+  }
+  // Copies, padded with zeros, since the tally may write where the backward pass's inputs are.
+  const Index padded = samples == 1 ? 1 : most_samples;
+  T *kept_x = context.workspace<T>(padded * inputs), *dz = context.workspace<T>(padded * units);
+  std::fill(std::copy_n(x.data, x.size(), kept_x), kept_x + padded * inputs, T{});
+  for (Index i = 0; i < padded * units; ++i)
+    dz[i] = i < dy.size() ? dy[i] * derivative_of(activation, y ? y[i] : T{}) : 0;
+  std::apply([&](const auto&... arguments) { Tally::cpu(context, arguments...); }, *tally);
+  (samples == 1 ? update_dense<Rule, 1, T>
+                : update_dense<Rule, most_samples, T>)(context, kept_x, dz, inputs, units, parameters, state,
+                                                       {settings.value, rates, squared_norm});
+  calls = rest;
+  return true;
+}
+
+template <class... Rules>
+bool fuse_any(CpuContext& context, PendingCalls& calls) {
+  return (... || (fuse<float, Rules>(context, calls) || fuse<double, Rules>(context, calls)));
+}
+
+const CpuFusion fusion(fuse_any<SgdRule, MomentumRule, AdagradRule, AdamRule>);
+
+}  // namespace
+}  // namespace yoke::detail

@@ -1,0 +1,124 @@
+#include "yoke/data/preprocessing/image.hpp"
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <span>
+#include <vector>
+
+#include "yoke/codelets/support/vectorized.hpp"
+
+namespace yoke::detail::io {
+namespace {
+
+/// A triangle filter over the middle `used` of `size` pixels. It widens when shrinking, which is what antialiases.
+class Filter {
+ public:
+  Filter(Index size, double used, Index outputs) : first_(outputs), starts_(outputs + 1) {
+    const double step = used / outputs;
+    const double radius = std::max(step, 1.0);
+    weights_.reserve(outputs * static_cast<Index>(2 * radius + 1));
+    for (Index i = 0; i < outputs; ++i) {
+      const double centre = (size - used) / 2 + (i + 0.5) * step;
+      first_[i] = static_cast<Index>(std::max(centre - radius + 0.5, 0.0));
+      double total = 0;
+      const Index end = std::min<Index>(std::lround(centre + radius), size);
+      for (Index at = first_[i]; at < end; ++at) {
+        total += weights_.emplace_back(std::max(0.0, 1 - std::abs(at + 0.5 - centre) / radius));
+      }
+      while (weights_.back() == 0) weights_.pop_back();
+      starts_[i + 1] = std::ssize(weights_);
+      for (float& weight : std::span(weights_).subspan(starts_[i])) weight /= total;
+    }
+  }
+
+  /// An output pixel is the sum of the input pixels from `first` on, times `weights`.
+  Index first(Index output) const { return first_[output]; }
+  std::span<const float> weights(Index output) const {
+    return {weights_.data() + starts_[output], weights_.data() + starts_[output + 1]};
+  }
+
+ private:
+  std::vector<Index> first_, starts_;
+  std::vector<float> weights_;
+};
+
+template <class T>
+constexpr float white = std::numeric_limits<T>::max();
+
+/// sums += weight * row, for pixels of `stored` channels. Those with alpha are laid over white.
+template <class T>
+void add_row(const T* row, Index values, Index stored, float weight, float* sums) {
+  if (stored % 2 == 1) {
+#pragma omp simd
+    for (Index i = 0; i < values; ++i) sums[i] += weight * row[i];
+    return;
+  }
+  for (Index pixel = 0; pixel < values; pixel += stored) {
+    const float alpha = row[pixel + stored - 1] / white<T>;
+    for (Index i = pixel; i < pixel + stored - 1; ++i) sums[i] += weight * (row[i] * alpha + white<T> * (1 - alpha));
+  }
+}
+
+/// A row at a time, so that a large picture is never held as floats.
+template <class From, class To>
+void resample(const Array& picture, const Filter& down, const Filter& across, const Array& planes) {
+  using Pixel = Simd<float, 16>;  // lanes beyond a pixel's channels hold its neighbours, and are not used
+  const Index stored = picture.shape()[2], values = picture.shape()[1] * stored, green = stored >= 3 ? 1 : 0;
+  const Index channels = planes.shape()[1], height = planes.shape()[2], width = planes.shape()[3];
+  const From* const in = picture.as<From>().data();
+  To* const out = planes.as<To>().data();
+  std::vector<float> rows(values + Pixel::lanes + 3 * width);
+  float *const blended = rows.data(), *const colours = blended + values + Pixel::lanes;
+
+  vectorized([=, &down, &across] {
+    for (Index y = 0; y < height; ++y) {
+      std::fill_n(blended, values, 0);
+      for (Index row = down.first(y); const float weight : down.weights(y))
+        add_row(in + row++ * values, values, stored, weight, blended);
+
+      for (Index x = 0; x < width; ++x) {
+        Pixel::Vector sum{};
+        for (Index column = across.first(x); const float weight : across.weights(x))
+          sum += weight * Pixel::load(blended + column++ * stored);
+        for (Index c = 0; c < 3; ++c) colours[c * width + x] = sum[c];
+      }
+
+      const auto store = [=](Index channel, const auto& value_at) {
+        To* const to = out + (channel * height + y) * width;
+#pragma omp simd
+        for (Index x = 0; x < width; ++x) {
+          // NOLINTNEXTLINE(bugprone-incorrect-roundings): no value is negative, and lround does not vectorise
+          to[x] = static_cast<int>(std::min(value_at(x) * (white<To> / white<From>), white<To>) + 0.5F);
+        }
+      };
+      if (channels == 1 && green == 1) {  // BT.601
+        store(0, [=](Index x) {
+          return 0.299F * colours[x] + 0.587F * colours[width + x] + 0.114F * colours[2 * width + x];
+        });
+      } else {
+        for (Index c = 0; c < channels; ++c) store(c, [=](Index x) { return colours[c * green * width + x]; });
+      }
+    }
+  });
+}
+
+template <class Visit>
+void visit_depth(const Array& pixels, const Visit& visit) {
+  pixels.dtype() == DType::u8 ? visit(std::uint8_t{}) : visit(std::uint16_t{});
+}
+
+}  // namespace
+
+void fit_picture(const Array& picture, Resize resize, const Array& planes) {
+  const Index in_height = picture.shape()[0], in_width = picture.shape()[1];
+  const Index height = planes.shape()[2], width = planes.shape()[3];
+  const double step = std::min(static_cast<double>(in_height) / height, static_cast<double>(in_width) / width);
+  const Filter down(in_height, resize == Resize::crop ? step * height : in_height, height);
+  const Filter across(in_width, resize == Resize::crop ? step * width : in_width, width);
+  visit_depth(picture, [&]<class From>(From) {
+    visit_depth(planes, [&]<class To>(To) { resample<From, To>(picture, down, across, planes); });
+  });
+}
+
+}  // namespace yoke::detail::io

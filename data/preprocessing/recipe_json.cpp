@@ -1,0 +1,214 @@
+// The model file's `preprocess` object, and a whole Recipe as checkpoints store it.
+
+#include <fmt/core.h>
+#include <nlohmann/json.hpp>
+
+#include "yoke/data/formats/limits.hpp"
+#include "yoke/data/formats/text.hpp"
+#include "yoke/data/preprocessing/recipe.hpp"
+#include "yoke/runtime/support/spellings.hpp"
+#include "yoke/runtime/support/strict_json.hpp"
+
+namespace yoke::detail::io {
+namespace {
+
+using nlohmann::json;
+using spellings::Words;
+
+Words roles() { return {"feature", "label", "ignored"}; }
+Words resizes() { return {"stretch", "crop"}; }
+
+/// Reads the keys of one JSON object, naming the one that is wrong.
+class Reader {
+ public:
+  Reader(std::string place, const json& object) : place_(std::move(place)), object_(object) {
+    if (!object.is_object()) refuse(place_, "must be a JSON object");
+  }
+
+  bool has(const char* key) const { return object_.contains(key) && !object_[key].is_null(); }
+
+  const json& at(const char* key) const {
+    if (!has(key)) fail(key, "is missing");
+    return object_[key];
+  }
+
+  template <class T>
+  T get(const char* key) const {
+    try {
+      return at(key).get<T>();
+    } catch (const json::exception&) {
+      fail(key, "cannot be " + in_quotes(at(key).dump()));
+    }
+  }
+
+  template <class Enum>
+  Enum choice(const char* key, const Words& names) const {
+    const auto found = std::ranges::find(names, get<std::string>(key));
+    if (found == names.end()) fail(key, "must be one of " + listed(names));
+    return static_cast<Enum>(found - names.begin());
+  }
+
+  std::vector<double> numbers(const char* key) const {
+    if (!has(key)) return {};
+    return at(key).is_number() ? std::vector{get<double>(key)} : get<std::vector<double>>(key);
+  }
+
+  [[noreturn]] void fail(std::string_view key, std::string_view cause) const {
+    refuse(place_, fmt::format("\"{}\" {}", key, cause));
+  }
+
+ private:
+  std::string place_;
+  const json& object_;
+};
+
+/// The keys that a model file's `preprocess` and a stored recipe share.
+void read_stated(const Reader& reader, Recipe& recipe) {
+  ScalePlan& plan = recipe.scale;
+  if (reader.has("scale")) plan.scale = reader.choice<Scale>("scale", spellings::scales());
+  if (reader.has("invert")) plan.invert = reader.get<bool>("invert");
+  if (reader.has("resize")) recipe.resize = reader.choice<Resize>("resize", resizes());
+  plan.mean = reader.numbers("mean");
+  plan.std = reader.numbers("std");
+
+  const Shape& input = recipe.model.input;
+  const Index features = input.rank() == 3 ? input[0] : input.back();
+  for (const auto& [key, count] : {std::pair("mean", std::ssize(plan.mean)), {"std", std::ssize(plan.std)}}) {
+    if (count > 1 && count != features && (input[0] == any_steps || count != input.size())) {
+      reader.fail(key, fmt::format("has {} values, but the input {} takes 1 or {}", count, to_string(input), features));
+    }
+  }
+  if (plan.mean.size() > 1 && plan.std.size() > 1 && plan.mean.size() != plan.std.size()) {
+    reader.fail("std", "must have as many values as \"mean\"");
+  }
+  if (std::ranges::any_of(plan.std, [](double value) { return value <= 0; })) reader.fail("std", "must be above zero");
+}
+
+void require_sound(std::string_view place, const ModelSpec& model) {
+  const Shape& input = model.input;
+  const bool is_open = input.rank() == 2 && input[0] == any_steps;
+  if (input.rank() == 0 || input.rank() == Shape::max_rank || model.outputs < 1 ||
+      std::any_of(input.begin() + is_open, input.end(), [](Index extent) { return extent < 1; })) {
+    refuse(place, fmt::format("no model has the input {} and {} outputs", to_string(input), model.outputs));
+  }
+}
+
+ColumnPlan read_columns(const std::string& place, const json& columns) {
+  ColumnPlan plan;
+  for (const json& entry : columns) {
+    const Reader reader(place + ", a column", entry);
+    ColumnUse& use = plan.emplace_back(ColumnUse{reader.get<std::string>("name")});
+    if (reader.has("role")) use.role = reader.choice<ColumnUse::Role>("role", roles());
+    if (reader.has("categories")) use.categories = reader.get<std::vector<std::string>>("categories");
+    if (!std::ranges::is_sorted(use.categories)) reader.fail("categories", "must be sorted");
+    if (use.role != ColumnUse::label) continue;
+    use.is_text = reader.get<bool>("text");
+    use.output = reader.get<Index>("output");
+  }
+  const Index labels = std::ranges::count(plan, ColumnUse::label, &ColumnUse::role);
+  for (const ColumnUse& use : plan) {
+    if (use.output < 0 || use.output >= std::max<Index>(labels, 1))
+      refuse(place, "a label column's \"output\" is out of range");
+  }
+  return plan;
+}
+
+json extents(const Shape& shape) { return std::vector<Index>(shape.begin(), shape.end()); }
+
+template <class Enum>
+std::string name_in(const Words& names, Enum value) {
+  return names[static_cast<int>(value)];
+}
+
+}  // namespace
+
+Recipe stated_recipe(const ModelSpec& model, Scale scale) {
+  require_sound("model", model);
+  Recipe recipe{.model = model, .labels = stated_label_map(model)};
+  if (!model.preprocess.empty()) {
+    const std::string place = "the model file's \"preprocess\"";
+    const json object = parse_strictly(place, model.preprocess, limits::json_depth);
+    const Reader reader(place, object);
+    const Words keys = spellings::preprocess_keys();
+    for (const auto& item : object.items()) {
+      if (std::ranges::count(keys, item.key()) == 0) reader.fail(item.key(), "is not one of its keys: " + listed(keys));
+    }
+    read_stated(reader, recipe);
+  }
+  if (scale != Scale::automatic) recipe.scale.scale = scale;
+  return recipe;
+}
+
+std::string to_json(const Recipe& recipe) {
+  json columns = json::array();
+  for (const ColumnUse& use : recipe.columns) {
+    json& entry = columns.emplace_back(json{{"name", use.name}});
+    if (use.role != ColumnUse::feature) entry["role"] = name_in(roles(), use.role);
+    if (use.role == ColumnUse::label) entry.update({{"text", use.is_text}, {"output", use.output}});
+    if (!use.categories.empty()) entry["categories"] = use.categories;
+  }
+  const ScalePlan& plan = recipe.scale;
+  json object;
+  object["input"] = extents(recipe.model.input);
+  object["outputs"] = recipe.model.outputs;
+  object["task"] = name_in(spellings::tasks(), recipe.model.task);
+  object["fitted"] = recipe.fitted;
+  object["columns"] = columns;
+  object["stored_sample"] = extents(recipe.stored_sample);
+  if (recipe.layout) object["layout"] = name_in(spellings::layouts(), *recipe.layout);
+  object["resize"] = name_in(resizes(), recipe.resize);
+  object["classes"] = recipe.labels.classes;
+  object["classes_stated"] = !recipe.model.classes.empty();
+  object["classes_by_name"] = recipe.labels.by_name;
+  object["first_label"] = recipe.labels.first;
+  object["scale"] = name_of(plan.scale);
+  object["invert"] = plan.invert;
+  object["white"] = plan.white;
+  object["mean"] = plan.mean;
+  object["std"] = plan.std;
+  object["expects_small"] = plan.expects_small;
+  if (plan.brightness) object["brightness"] = *plan.brightness;
+  object["target_mean"] = recipe.targets.mean;
+  object["target_std"] = recipe.targets.std;
+  return dump(object);
+}
+
+Recipe recipe_from_json(std::string_view text) {
+  const std::string place = "the stored preprocessing";
+  const json object = parse_strictly(place, text, limits::json_depth);
+  const Reader reader(place, object);
+  Recipe recipe;
+  ModelSpec& model = recipe.model;
+  model.input = Shape(reader.get<std::vector<Index>>("input"));
+  model.outputs = reader.get<Index>("outputs");
+  model.task = reader.choice<TargetKind>("task", spellings::tasks());
+  require_sound(place, model);
+  recipe.fitted = reader.get<bool>("fitted");
+  recipe.columns = read_columns(place, reader.at("columns"));
+  recipe.stored_sample = Shape(reader.get<std::vector<Index>>("stored_sample"));
+  if (reader.has("layout")) recipe.layout = reader.choice<Layout>("layout", spellings::layouts());
+
+  recipe.labels = {reader.get<std::vector<std::string>>("classes"), reader.get<bool>("classes_by_name"),
+                   reader.get<Index>("first_label")};
+  if (reader.get<bool>("classes_stated")) model.classes = recipe.labels.classes;
+  const Index classes = recipe.labels.classes.size();
+  const bool is_binary = model.task == TargetKind::multilabel && model.outputs == 1 && classes == 2;
+  if (model.task != TargetKind::regress && classes != model.outputs && !is_binary) {
+    reader.fail("classes", "must have one name per output");
+  }
+
+  read_stated(reader, recipe);
+  recipe.scale.white = reader.get<double>("white");
+  if (recipe.scale.white <= 0) reader.fail("white", "must be above zero");
+  recipe.scale.expects_small = reader.get<bool>("expects_small");
+  if (reader.has("brightness")) recipe.scale.brightness = reader.get<double>("brightness");
+
+  recipe.targets = {reader.numbers("target_mean"), reader.numbers("target_std")};
+  const Index targets = recipe.targets.mean.size();
+  if (std::ssize(recipe.targets.std) != targets || (targets != 0 && targets != model.outputs)) {
+    reader.fail("target_mean", "and \"target_std\" must have one value per output");
+  }
+  return recipe;
+}
+
+}  // namespace yoke::detail::io

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <span>
+
+#include "yoke/data/formats/file_list.hpp"
+#include "yoke/data/preprocessing/image.hpp"
+
+namespace yoke::detail::io {
+
+/// Image files, and how each becomes a sample. Resident and streamed data both come from here, so they are equal.
+struct ImageFiles {
+  FileList paths;
+  Shape planes;  ///< [1 or 3, height, width]
+  Resize resize = Resize::stretch;
+  DType dtype = DType::u8;
+  bool channels_last = false;
+
+  /// One sample, as [1, ...]. Any thread may call this.
+  Array decode(Index n) const;
+  /// Every sample, decoded on all cores.
+  Array decode_all() const;
+  ImageFiles selected(std::span<const Index> positions) const;
+};
+
+/// u16 if any file has 16 bits, and otherwise u8.
+DType depth_of(const FileList& files);
+
+/// A checksum of every file's size and of a few hundred files' bytes.
+std::uint64_t checksum_of(const FileList& files);
+
+inline constexpr int all_cores = 0;
+
+/// Calls `visit(n)` for each n below `count`, on an OpenMP team. Rethrows the error of the least n that has one.
+void for_each_file(Index count, int threads, const std::function<void(Index)>& visit);
+
+}  // namespace yoke::detail::io

@@ -1,0 +1,124 @@
+#include "yoke/experiments/explain/gantt.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <map>
+
+#include <fmt/core.h>
+
+#include "yoke/experiments/report/svg.hpp"
+#include "yoke/runtime/support/text.hpp"
+
+namespace yoke::detail {
+namespace {
+
+constexpr double width = 900, left = 110, right = 24, top = 62, row_height = 26, bar_height = 20;
+
+/// The position of each in the legend, which also picks its colour.
+enum Activity { forward, backward, update, other, transfer, data_wait };
+constexpr std::array legend{"forward", "backward", "update", "fused or other", "transfer", "wait for data"};
+
+struct Bar {
+  std::string name;
+  Activity activity;
+  double start, end;
+};
+
+struct Row {
+  std::string name;
+  std::vector<Bar> bars;
+};
+
+Activity activity_of(std::string_view task) {
+  for (const Activity pass : {forward, backward, update}) {
+    if (task.ends_with(legend.at(pass))) return pass;
+  }
+  return other;
+}
+
+std::vector<Row> rows_of(const Timeline& timeline) {
+  std::vector<Row> rows;
+  std::map<unsigned, std::string> memories{{0, "host"}};
+  for (const Worker& worker : timeline.workers) {
+    rows.push_back({worker.name});
+    if (timeline.emulated || worker.device == Device::cuda) memories[worker.memory_node] = worker.name;
+  }
+  for (const TaskEvent& task : timeline.tasks) {
+    std::vector<Bar>& bars = rows.at(task.worker).bars;
+    if (task.bytes > 0) {
+      const double since = std::max(task.taken, bars.empty() ? task.taken : bars.back().end);
+      bars.push_back({"wait for " + format_bytes(task.bytes), data_wait, std::min(since, task.start), task.start});
+    }
+    bars.push_back({task.steps > 1 ? fmt::format("{} × {}", task.steps, task.name) : task.name, activity_of(task.name),
+                    task.start, task.end});
+  }
+  for (const TransferEvent& copy : timeline.transfers) {
+    const std::string name = memories[copy.from] + " → " + memories[copy.to];
+    auto row = std::ranges::find(rows, name, &Row::name);
+    if (row == rows.end()) row = rows.insert(row, {name});
+    row->bars.push_back(
+        {format_bytes(copy.bytes) + (copy.end_is_predicted ? ", time predicted" : ""), transfer, copy.start, copy.end});
+  }
+  return rows;
+}
+
+/// 1, 2 or 5 times a power of ten, for at most ten ticks.
+double tick_step(double span) {
+  const double power = std::pow(10, std::floor(std::log10(span / 10)));
+  for (const double factor : {1, 2, 5}) {
+    if (factor * power * 10 >= span) return factor * power;
+  }
+  return 10 * power;
+}
+
+}  // namespace
+
+std::string gantt_svg(const Timeline& timeline, std::string_view title) {
+  const std::vector<Row> rows = rows_of(timeline);
+  double first = INFINITY, span = 1;
+  for (const Row& row : rows) {
+    for (const Bar& bar : row.bars) first = std::min(first, bar.start);
+  }
+  for (const Row& row : rows) {
+    for (const Bar& bar : row.bars) span = std::max(span, bar.end - first);
+  }
+  const double scale = (width - left - right) / span, bottom = top + row_height * rows.size();
+
+  Svg svg;
+  svg.text(8, 16, fmt::format("{}{}", title, timeline.emulated ? " (emulated)" : ""), {.size = 14, .bold = true});
+  double x = left;
+  for (std::size_t activity = 0; activity < legend.size(); ++activity) {
+    svg.rectangle(x, 36, 12, 12, series_colour(activity));
+    svg.text(x + 16, 42, legend.at(activity), {});
+    x += Svg::text_width(legend.at(activity)) + 30;
+  }
+
+  const double step = tick_step(span), unit = span > 5000 ? 1000 : 1;
+  for (int tick = 0; tick * step <= span; ++tick) {
+    x = left + tick * step * scale;
+    svg.line(x, top, x, bottom + 4, "#dcdfe3");
+    svg.text(x, bottom + 14, fmt::format("{:g}", tick * step / unit), {.anchor = Svg::Anchor::middle, .size = 11});
+  }
+  svg.text((left + width) / 2, bottom + 32, unit > 1 ? "milliseconds" : "microseconds",
+           {.anchor = Svg::Anchor::middle});
+
+  double y = top + row_height / 2;
+  for (const Row& row : rows) {
+    svg.text(left - 8, y, Svg::shortened(row.name, left - 10), {.anchor = Svg::Anchor::end});
+    for (const Bar& bar : row.bars) {
+      // A sliver stays visible, and neighbours of one colour stay apart.
+      const double length = std::max((bar.end - bar.start) * scale - 0.5, 0.6);
+      x = left + (bar.start - first) * scale;
+      svg.rectangle(x, y - bar_height / 2, length, bar_height, series_colour(bar.activity),
+                    fmt::format("{}: {:.1f} µs", bar.name, bar.end - bar.start));
+      if (Svg::text_width(bar.name, 10) > length) continue;
+      svg.text(x + length / 2, y, bar.name,
+               {.anchor = Svg::Anchor::middle, .size = 10, .colour = bar.activity == forward ? "#fff" : "#000"});
+    }
+    y += row_height;
+  }
+  return svg.str(width, bottom + 44, title);
+}
+
+}  // namespace yoke::detail

@@ -1,0 +1,67 @@
+#include "yoke/runtime/starpu/cpu_worker.hpp"
+
+#include <cstdlib>
+#include <thread>
+
+#include <omp.h>
+
+#include "yoke/runtime/call_fusion.hpp"
+#include "yoke/runtime/support/stopwatch.hpp"
+
+namespace yoke::detail {
+namespace {
+
+class CpuRunner final : public RunnerFor<CpuContext> {
+ public:
+  CpuRunner(int threads, double slowdown) : slowdown_(slowdown) { threads_ = threads; }
+
+ private:
+  void execute(const Job& job) override {
+    omp_set_num_threads(threads_);  // oneDNN and OpenBLAS would otherwise start a thread on every core
+    const Stopwatch whole;
+    if (job.call_times) {
+      run_timed(job);
+    } else if (!CpuFusion::run_whole_job(*this, job)) {
+      for (int repeat = 0; repeat < job.repeats; ++repeat) {
+        for (PendingCalls calls(job); !calls.empty();) CpuFusion::run_next(*this, calls);
+      }
+    }
+    // One-off work, such as compiling a kernel, is not what is being emulated.
+    if (slowdown_ > 1 && allocations_ == 0) idle_until(now() + whole.microseconds() * (slowdown_ - 1));
+  }
+
+  /// Fuses nothing, so that each call has a time.
+  void run_timed(const Job& job) {
+    double* call_time = job.call_times;
+    for_each_call(job, [&](const Call& call, void* const* memory) {
+      const Stopwatch watch;
+      call.bodies->cpu(*this, call, memory);
+      *call_time++ = watch.microseconds() * slowdown_;
+    });
+  }
+
+  std::shared_ptr<void> spill(std::size_t bytes) override {
+    void* memory = std::aligned_alloc(256, bytes);
+    if (!memory) throw std::bad_alloc();
+    return {memory, std::free};
+  }
+
+  /// Sleeps, so that emulated workers can outnumber cores, and spins through the last part, which a sleep would
+  /// overrun.
+  static void idle_until(double end) {
+    constexpr double spin = 300;
+    if (end - now() > spin) std::this_thread::sleep_for(std::chrono::duration<double, std::micro>(end - now() - spin));
+    while (now() < end) {
+    }
+  }
+
+  double slowdown_;
+};
+
+}  // namespace
+
+std::unique_ptr<Runner> make_cpu_runner(int threads, double slowdown) {
+  return std::make_unique<CpuRunner>(threads, slowdown);
+}
+
+}  // namespace yoke::detail

@@ -1,0 +1,226 @@
+#include "yoke/runtime/starpu/engine.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <cstdio>
+#include <utility>
+
+#include <fmt/core.h>
+#include <starpu.h>
+
+#include "yoke/runtime/cuda/cuda_worker.hpp"
+#include "yoke/runtime/launcher.hpp"
+#include "yoke/runtime/machine.hpp"
+#include "yoke/runtime/starpu/cpu_worker.hpp"
+#include "yoke/runtime/starpu/idle_workers.hpp"
+#include "yoke/runtime/starpu/starpu_codelets.hpp"
+#include "yoke/runtime/starpu/starpu_instance.hpp"
+#include "yoke/runtime/starpu/storage.hpp"
+#include "yoke/runtime/support/text.hpp"
+#include "yoke/runtime/team.hpp"
+#include "yoke/runtime/trace/trace.hpp"
+
+namespace yoke::detail {
+namespace {
+
+/// Never destroyed: a Runtime in a static object may outlive any other static.
+struct Process {
+  std::mutex mutex;
+  std::condition_variable stopped;
+  std::weak_ptr<Engine> shared;
+  Engine* running = nullptr;  // outlives `shared` while the engine stops
+};
+
+Process& process() {
+  static auto* const state = new Process;
+  return *state;
+}
+
+}  // namespace
+
+std::shared_ptr<Engine> Engine::acquire() {
+  Process& state = process();
+  std::unique_lock lock(state.mutex);
+  while (state.running) {
+    if (auto engine = state.shared.lock()) return engine;
+    state.stopped.wait(lock);
+  }
+  Trace::open();
+  state.running = new Engine;
+  state.stopped.notify_all();
+  // `exit` destroys no local Runtime, so the report and the models would be lost.
+  [[maybe_unused]] static const int at_exit = std::atexit([] {
+    const std::scoped_lock exit_lock(process().mutex);
+    if (!process().running) return;
+    process().running->history_.save();
+    process().running->print_stats();
+    Trace::flush();
+  });
+  std::shared_ptr<Engine> engine(state.running, [](Engine* stopping) {
+    const std::scoped_lock stop_lock(process().mutex);
+    delete stopping;
+    process().running = nullptr;
+    process().stopped.notify_all();
+  });
+  state.shared = engine;
+  return engine;
+}
+
+Engine::Engine()
+    : settings_(Settings::from_environment()),
+      history_(Cache(settings_.cache), settings_.recalibrate),
+      host_memory_(allowed_memory()),
+      codelets_(std::make_unique<StarpuCodelets>()),
+      starpu_(std::make_unique<StarpuInstance>(settings_)) {
+  if (const starpu_ssize_t limit = starpu_memory_get_total(STARPU_MAIN_RAM);
+      limit > 0 && !environment("STARPU_DISK_SWAP"))
+    host_memory_ = std::min<std::size_t>(host_memory_, limit * starpu_memory_nodes_get_numa_count());
+  describe_workers();
+  if (const auto added = find_scheduler(settings_.scheduler)) scheduler_ = added->make(*this);
+  profile_.emplace(workers_, !settings_.slowdowns.empty());
+  Trace::describe(workers_, !settings_.slowdowns.empty());
+  runners_.resize(workers_.size() + 1);
+  // Copies between two host memories are made by their own workers.
+  idle_workers_ = std::make_unique<IdleWorkers>(workers_.size(), starpu_memory_nodes_get_numa_count() == 1);
+  starpu_pause();
+}
+
+Engine::~Engine() {
+  idle_workers_->stop();
+  starpu_resume();
+  starpu_task_wait_for_all();  // only the last instructions of finished tasks can be left
+  team_.reset();
+  runners_.clear();
+  starpu_.reset();
+  history_.save();
+  print_stats();
+  Trace::flush();
+}
+
+void Engine::describe_workers() {
+  const std::string processor = cpu_model();
+  int cpus = 0, gpus = 0, streams = 0;
+  for (int id = 0; id < static_cast<int>(starpu_worker_get_count()); ++id) {
+    Worker worker{.hardware = processor, .memory_node = starpu_worker_get_memory_node(id), .slowdown = 1};
+    if (starpu_worker_get_type(id) == STARPU_CUDA_WORKER) {
+      streams = gpus > 0 && workers_.back().memory_node == worker.memory_node ? streams + 1 : 0;
+      worker.name = streams == 0 ? fmt::format("cuda{}", gpus++) : fmt::format("cuda{}.{}", gpus - 1, streams);
+      worker.device = Device::cuda;
+      if constexpr (with_cuda) worker.hardware = gpu_name(id);
+    } else {
+      if (!settings_.slowdowns.empty()) worker.slowdown = settings_.slowdowns.at(cpus);
+      worker.name = fmt::format("cpu{}", cpus++);
+      worker.device = Device::cpu;
+    }
+    workers_.push_back(std::move(worker));
+  }
+
+  for (int id = 0; id < std::ssize(workers_); ++id) {
+    const Worker& worker = workers_[id];
+    // A shard stays with one memory, so GPUs and emulated workers are each a kind of their own.
+    const bool alone = !settings_.slowdowns.empty() || (worker.device == Device::cuda && gpus > 1);
+    const std::string name = alone                           ? worker.name.substr(0, worker.name.find('.'))
+                             : worker.device == Device::cuda ? "cuda"
+                                                             : "cpu";
+    auto kind = std::ranges::find(kinds_, name, &WorkerKind::name);
+    if (kind == kinds_.end()) {
+      kind = kinds_.insert(kind, {name, worker.device, hash_of(worker.hardware, std::lround(worker.slowdown * 1000))});
+    }
+    kind->workers.push_back(id);
+    kind_of_worker_.push_back(static_cast<int>(kind - kinds_.begin()));
+  }
+  if (cpus > 1 && starpu_->suits_a_team() && Team::is_possible() && can_host_team(settings_.scheduler)) {
+    const WorkerKind cores = *std::ranges::find(kinds_, "cpu", &WorkerKind::name);
+    kinds_.push_back({"team", Device::cpu, hash_of(cores.hardware, cpus), cores.workers, true});
+  }
+}
+
+int Engine::kind_of(int worker, bool in_team) const {
+  const bool is_team = in_team && workers_[worker].device == Device::cpu;
+  return is_team ? static_cast<int>(kinds_.size()) - 1 : kind_of_worker_[worker];
+}
+
+std::size_t Engine::memory_of(int worker) const {
+  const starpu_ssize_t total = starpu_memory_get_total(workers_[worker].memory_node);
+  return total > 0 ? total : host_memory_;
+}
+
+std::optional<std::size_t> Engine::smallest_gpu(Devices devices) const {
+  std::optional<std::size_t> least;
+  for (const WorkerKind& kind : kinds_) {
+    if (kind.device == Device::cuda && allows(devices, Device::cuda))
+      least = std::min(least.value_or(SIZE_MAX), memory_of(kind.workers[0]));
+  }
+  return least;
+}
+
+double Engine::transfer_time(unsigned from_node, unsigned to_node, std::size_t bytes) {
+  if (from_node == to_node) return 0;
+  const double time =
+      starpu_transfer_latency(from_node, to_node) + bytes / starpu_transfer_bandwidth(from_node, to_node);
+  return std::isfinite(time) ? time : 0;
+}
+
+Runner& Engine::runner(int worker, bool in_team) {
+  const WorkerKind& kind = kinds_[kind_of(worker, in_team)];
+  std::unique_ptr<Runner>& runner = kind.is_team ? runners_.back() : runners_[worker];
+  if (runner) return *runner;
+  if (kind.device == Device::cpu) {
+    runner = make_cpu_runner(kind.is_team ? static_cast<int>(kind.workers.size()) : 1, workers_[worker].slowdown);
+  } else if constexpr (with_cuda) {
+    runner = make_cuda_runner(*this, worker);
+  }
+  return *runner;
+}
+
+std::shared_ptr<Storage> Engine::scratch(const std::shared_ptr<Engine>& self, std::size_t bytes) {
+  constexpr std::size_t smallest = 1 << 16, step = 1 << 24;
+  bytes = bytes < step ? std::bit_ceil(std::max(bytes, smallest)) : (bytes + step - 1) / step * step;
+  const std::scoped_lock lock(mutex_);
+  std::shared_ptr<Storage> storage = scratch_[bytes].lock();
+  if (!storage) scratch_[bytes] = storage = std::make_shared<Storage>(self, bytes, Storage::Role::scratch);
+  return storage;
+}
+
+unsigned Engine::admit(int tasks, std::span<const std::uint32_t> worker_mask, bool in_team) {
+  const std::scoped_lock admission(admission_mutex_);
+  change_demand(tasks);
+  std::unique_lock lock(mutex_);
+  if (in_team != (team_ != nullptr)) {
+    drained_.wait(lock, [&] { return tasks_in_flight_ == 0; });
+    lock.unlock();
+    idle_workers_->wake_all();
+    // StarPU deadlocks if it blocks a worker that a policy has looked at since it last asked for a task.
+    if (in_team) idle_workers_->await_a_round(kinds_.back().workers);
+    team_ = in_team ? std::make_unique<Team>() : nullptr;
+    lock.lock();
+  }
+  if (!in_team) idle_workers_->want(worker_mask, tasks_in_flight_ == 0);
+  tasks_in_flight_ += tasks;
+  return team_ ? team_->context() : 0;
+}
+
+void Engine::retire() {
+  const std::scoped_lock lock(mutex_);
+  if (--tasks_in_flight_ == 0) drained_.notify_all();
+  if (--demand_ == 0) starpu_pause();
+}
+
+void Engine::change_demand(int change) {
+  const std::scoped_lock lock(mutex_);
+  if (demand_ == 0) starpu_resume();
+  demand_ += change;
+  if (demand_ == 0) starpu_pause();
+}
+
+void Engine::print_stats() {
+  if (!std::exchange(settings_.print_stats, false)) return;
+  std::fflush(stdout);
+  const double search = profile_->search_seconds;
+  fmt::print(stderr, "{}{}{}{} moved in {} transfers under {}{}\n",
+             rank_count() > 1 ? fmt::format("rank {}\n", rank()) : "", to_string(profile_->placement()),
+             profile_->notes(), format_bytes(profile_->bytes_moved), profile_->transfers.load(), settings_.scheduler,
+             search > 0 ? fmt::format("; {:.2f} s in cuDNN's algorithm search, which is now cached", search) : "");
+}
+
+}  // namespace yoke::detail

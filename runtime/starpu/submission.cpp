@@ -1,0 +1,173 @@
+#include "yoke/runtime/starpu/submission.hpp"
+
+#include <cstring>
+#include <utility>
+
+#include <fmt/core.h>
+#include <starpu.h>
+
+#include "yoke/runtime/error.hpp"
+#include "yoke/runtime/execution.hpp"
+#include "yoke/runtime/mpi/message.hpp"
+#include "yoke/runtime/starpu/engine.hpp"
+#include "yoke/runtime/starpu/idle_workers.hpp"
+#include "yoke/runtime/starpu/starvation.hpp"
+#include "yoke/runtime/starpu/storage.hpp"
+#include "yoke/runtime/support/stopwatch.hpp"
+
+namespace yoke::detail {
+namespace {
+
+starpu_data_access_mode mode_of(Access access) {
+  return access == Access::read ? STARPU_R : access == Access::write ? STARPU_W : STARPU_RW;
+}
+
+/// When each worker last finished a task. A GPU's next task may be queued before that, and only starts then.
+double& last_finish(int worker) {
+  thread_local std::map<int, double> times;
+  return times[worker];
+}
+
+}  // namespace
+
+Submission::Submission(Execution& execution, std::shared_ptr<Task> task, const Options& options)
+    : execution_(execution), task_(std::move(task)), scratch_(task_->scratch), options_(options) {}
+
+void Submission::start(unsigned context) {
+  if (const Call& call = task_->run.calls[0]; is_message(call)) {
+    const auto done = [](void* self) {
+      auto& submission = *static_cast<Submission*>(self);
+      submission.execution_.finish(submission);
+    };
+    return post(call, done, this);
+  }
+  const std::vector<Buffer>& buffers = task_->layout.buffers;
+  starpu_task* task = starpu_task_create();
+  task->cl = task_->codelet;
+  task->name = task_->run.name.c_str();
+  task->cl_arg = task->epilogue_callback_arg = task->callback_arg = this;
+  task->sched_ctx = context;
+  task->possibly_parallel = task_->in_team;
+  task->workerids = task_->worker_mask.data();
+  task->workerids_len = task_->worker_mask.size();
+  // The epilogue runs before the task's successors are released, and the callback after.
+  task->epilogue_callback_func = [](void* self) { static_cast<Submission*>(self)->account(); };
+  task->callback_func = [](void* self) {
+    auto& submission = *static_cast<Submission*>(self);
+    if (submission.event_ && submission.worker_ >= 0) {
+      submission.event_->released = now();
+      Trace::add(*submission.task_, *submission.event_);
+    }
+    submission.execution_.finish(submission);
+  };
+  if (Trace::active()) trace(*task);
+
+  task->nbuffers = static_cast<int>(buffers.size()) + (scratch_ ? 1 : 0);
+  if (task->nbuffers > STARPU_NMAXBUFS) {  // StarPU frees these
+    task->dyn_handles = static_cast<starpu_data_handle_t*>(std::calloc(task->nbuffers, sizeof(starpu_data_handle_t)));
+    task->dyn_modes = static_cast<starpu_data_access_mode*>(std::calloc(task->nbuffers, sizeof *task->dyn_modes));
+  }
+  for (int i = 0; i < task->nbuffers; ++i) {
+    const bool is_scratch = i == std::ssize(buffers);
+    const starpu_data_access_mode mode = is_scratch ? STARPU_SCRATCH : mode_of(buffers[i].access);
+    STARPU_TASK_SET_HANDLE(task, (is_scratch ? scratch_ : buffers[i].storage)->handle_for(mode & STARPU_R), i);
+    STARPU_TASK_SET_MODE(task, mode, i);
+  }
+
+  if (const int status = starpu_task_submit(task); status != 0) {
+    execution_.fail(std::make_exception_ptr(
+        Error(fmt::format("StarPU refused the task {}: {}", task_->run.name, std::strerror(-status)))));
+    task->destroy = 0;
+    starpu_task_destroy(task);
+    execution_.finish(*this);
+  }
+}
+
+void Submission::trace(starpu_task& task) {
+  event_ = std::make_unique<TaskEvent>(TaskEvent{.steps = options_.repeats});
+  task.prologue_callback_func =
+      task.prologue_callback_pop_func = [](void* time) { *static_cast<double*>(time) = now(); };
+  task.prologue_callback_arg = &event_->ready;
+  task.prologue_callback_pop_arg = &event_->taken;
+}
+
+double Submission::predicted_time(Device device, int number) const {
+  constexpr double shortest = 0.01;  // dmda takes zero for "unknown"
+  const Engine& engine = execution_.engine();
+  // StarPU numbers CPU cores apart only under emulation, where there are no other workers.
+  int worker = device == Device::cuda ? starpu_worker_get_by_devid(STARPU_CUDA_WORKER, number) : number;
+  if (device == Device::cpu && engine.settings().slowdowns.empty())
+    worker = static_cast<int>(engine.workers().size()) - 1;
+  double time = task_->estimates[engine.kind_of(worker, task_->in_team)]->value() * options_.repeats;
+  if (device == Device::cuda && task_->stream_sharers) time *= *task_->stream_sharers;
+  return std::isnan(time) ? time : std::max(time, shortest);
+}
+
+void Submission::run(void** buffers) noexcept {
+  worker_ = starpu_worker_get_id();
+  started_ = now();
+  starvation::note_running(1);
+  std::exception_ptr failure = execution_.failure();
+  if (!failure) {
+    try {
+      run_calls(buffers);
+    } catch (...) {
+      failure = std::current_exception();
+      execution_.fail(failure);
+    }
+  }
+  if (event_) event_->end = now();
+  for (const auto& [storage, access] : task_->layout.buffers) {
+    if (failure ? access != Access::read : access == Access::write) storage->set_failure(failure);
+  }
+}
+
+void Submission::run_calls(void** buffers) {
+  const TaskLayout& layout = task_->layout;
+  std::span<std::byte> scratch;
+  if (scratch_) scratch = {Storage::pointer_in(buffers[layout.buffers.size()]), scratch_->bytes()};
+
+  thread_local std::vector<void*> operands;
+  operands.clear();
+  for (const auto& [buffer, offset] : layout.places) {
+    if (buffer == TaskLayout::Place::none) {
+      operands.push_back(nullptr);
+    } else {
+      operands.push_back((buffer == TaskLayout::Place::arena ? scratch.data() : Storage::pointer_in(buffers[buffer])) +
+                         offset);
+    }
+  }
+
+  Engine& engine = execution_.engine();
+  const auto [workspace_bytes, allocations] =
+      engine.runner(worker_, task_->in_team)
+          .run({*task_, operands, scratch.subspan(layout.arena_bytes), options_.repeats, options_.call_times});
+  if (allocations > 0) engine.profile().allocations += allocations;
+  if (!(task_->workspace_bytes->value() >= workspace_bytes)) task_->workspace_bytes->set(workspace_bytes);
+  typical_ = allocations == 0 && !options_.call_times;
+}
+
+void Submission::account() noexcept {
+  if (worker_ < 0) return;  // STARPU_DISABLE_KERNELS
+  starvation::note_running(-1);
+  const double end = now(), time = end - std::max(started_, std::exchange(last_finish(worker_), end));
+  IdleWorkers::note_work(end);
+  if (typical_)
+    task_->estimates[execution_.engine().kind_of(worker_, task_->in_team)]->observe(time / options_.repeats);
+
+  Index bytes = 0;
+  for (const Buffer& buffer : task_->layout.buffers) bytes += static_cast<Index>(buffer.storage->claim_moved_bytes());
+  for (Profile::Usage* usage : task_->usage) {
+    usage[worker_].nanoseconds += std::lround(time * 1e3);
+    usage[worker_].bytes_moved += bytes;
+    ++usage[worker_].tasks;
+  }
+  if (!event_) return;
+  event_->worker = worker_;
+  event_->bytes = bytes;
+  event_->start = end - time;
+  if (execution_.engine().workers()[worker_].device == Device::cuda)
+    event_->end = end;  // its body only queued the work
+}
+
+}  // namespace yoke::detail

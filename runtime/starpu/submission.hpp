@@ -1,0 +1,53 @@
+#pragma once
+
+#include "yoke/runtime/task.hpp"
+#include "yoke/runtime/trace/trace.hpp"
+
+struct starpu_task;  // NOLINT(readability-identifier-naming)
+
+namespace yoke::detail {
+
+class Execution;
+
+/// One StarPU task, from its submission until the submitting thread has seen it finish.
+class Submission {
+ public:
+  struct Options {
+    int repeats = 1;
+    double* call_times = nullptr;
+    double load = 0;  ///< its share of what an execution may have in flight
+  };
+
+  Submission(Execution& execution, std::shared_ptr<Task> task, const Options& options);
+
+  /// Hands the task to StarPU, in a scheduling context.
+  void start(unsigned context);
+  /// The StarPU codelet's body, on any device.
+  void run(void** buffers) noexcept;
+  /// The StarPU performance model. `number` tells devices of one type apart.
+  double predicted_time(Device device, int number) const;
+
+  Execution& execution() const { return execution_; }
+  const Task& task() const { return *task_; }
+  int repeats() const { return options_.repeats; }
+  std::optional<int> planned_worker() const { return planned_worker_; }
+  double load() const { return options_.load; }
+  bool finished = false;  ///< guarded by the execution's mutex
+
+ private:
+  void run_calls(void** buffers);
+  void account() noexcept;
+  void trace(starpu_task& task);
+
+  Execution& execution_;
+  std::shared_ptr<Task> task_;
+  std::shared_ptr<Storage> scratch_;  // the task's may be replaced by a larger one meanwhile
+  Options options_;
+  std::optional<int> planned_worker_ = task_->planned_worker;  // later steps may be planned anew
+  int worker_ = -1;
+  double started_ = 0;
+  bool typical_ = false;
+  std::unique_ptr<TaskEvent> event_;  // only while tracing
+};
+
+}  // namespace yoke::detail

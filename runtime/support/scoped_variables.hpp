@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstdlib>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "yoke/runtime/support/text.hpp"
+
+namespace yoke::detail {
+
+/// Sets environment variables, and puts them back when it ends.
+class ScopedVariables {
+ public:
+  ScopedVariables() = default;
+  ScopedVariables(const ScopedVariables&) = delete;
+  ScopedVariables& operator=(const ScopedVariables&) = delete;
+  ~ScopedVariables() {
+    for (const auto& [name, value] : saved_) value ? setenv(name, value->c_str(), 1) : unsetenv(name);
+  }
+
+  void set(const char* name, const std::string& value) {
+    saved_.emplace_back(name, environment(name));
+    setenv(name, value.c_str(), 1);
+  }
+  void set_default(const char* name, const std::string& value) {
+    if (!environment(name)) set(name, value);
+  }
+
+ private:
+  std::vector<std::pair<const char*, std::optional<std::string>>> saved_;
+};
+
+}  // namespace yoke::detail

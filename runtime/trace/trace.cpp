@@ -1,0 +1,101 @@
+#include "yoke/runtime/trace/trace.hpp"
+
+#include <mutex>
+#include <optional>
+#include <utility>
+
+#include <unistd.h>
+
+#include "yoke/runtime/error.hpp"
+#include "yoke/runtime/launcher.hpp"
+#include "yoke/runtime/support/text.hpp"
+#include "yoke/runtime/task.hpp"
+#include "yoke/runtime/trace/trace_file.hpp"
+
+namespace yoke::detail {
+namespace {
+
+struct Listeners {
+  std::mutex mutex;
+  std::optional<TraceFile> file;
+  Timeline* memory = nullptr;
+};
+
+/// Never destroyed: a Runtime in a static object may outlive any other static.
+Listeners& listeners() {
+  static auto* const state = new Listeners;
+  return *state;
+}
+
+std::string with_process_id(std::string path) {
+  if (rank() > 0 && !path.empty() && path.find("%p") == std::string::npos) return path + "." + std::to_string(rank());
+  for (std::size_t at = path.find("%p"); at != std::string::npos; at = path.find("%p"))
+    path.replace(at, 2, std::to_string(getpid()));
+  return path;
+}
+
+}  // namespace
+
+std::atomic<bool> Trace::active_ = false;
+
+void Trace::open() {
+  auto& [mutex, file, memory] = listeners();
+  const std::scoped_lock lock(mutex);
+  const std::string path = with_process_id(environment("YOKE_TRACE").value_or(""));
+  if (path.empty()) {
+    file.reset();
+  } else if (!file || file->path() != path) {
+    file.emplace(path);
+  }
+  active_ = file || memory;
+}
+
+void Trace::describe(const std::vector<Worker>& workers, bool emulated) {
+  auto& [mutex, file, memory] = listeners();
+  const std::scoped_lock lock(mutex);
+  if (file) file->describe(workers, emulated);
+}
+
+void Trace::add(const Task& task, TaskEvent event) {
+  event.name = task.run.name.empty() ? "calibration" : task.run.name;
+  event.task = task.identity;
+  auto& [mutex, file, memory] = listeners();
+  const std::scoped_lock lock(mutex);
+  if (file) file->add(event, task.run.calls);
+  if (memory) memory->tasks.push_back(std::move(event));
+}
+
+void Trace::add(const TransferEvent& event) {
+  auto& [mutex, file, memory] = listeners();
+  const std::scoped_lock lock(mutex);
+  if (file) file->add(event);
+  if (memory) memory->transfers.push_back(event);
+}
+
+void Trace::flush() {
+  auto& [mutex, file, memory] = listeners();
+  const std::scoped_lock lock(mutex);
+  if (file) file->flush();
+}
+
+Trace::Recording::Recording(const Runtime& runtime) : timeline_{runtime.workers(), runtime.emulated()} {
+  auto& [mutex, file, memory] = listeners();
+  const std::scoped_lock lock(mutex);
+  if (memory) throw Error("tasks are being recorded already; run one audit or explanation at a time");
+  memory = &timeline_;
+  active_ = true;
+}
+
+Trace::Recording::~Recording() {
+  auto& [mutex, file, memory] = listeners();
+  const std::scoped_lock lock(mutex);
+  memory = nullptr;
+  active_ = file.has_value();
+}
+
+Timeline Trace::Recording::take() {
+  const std::scoped_lock lock(listeners().mutex);
+  return std::exchange(timeline_, {timeline_.workers, timeline_.emulated});
+}
+
+}  // namespace yoke::detail

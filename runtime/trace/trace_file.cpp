@@ -1,0 +1,123 @@
+#include "yoke/runtime/trace/trace_file.hpp"
+
+#include <cstring>
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <nlohmann/json.hpp>
+#include <unistd.h>
+
+#include "yoke/runtime/error.hpp"
+#include "yoke/runtime/support/text.hpp"
+
+namespace yoke::detail {
+namespace {
+
+constexpr std::size_t buffer_bytes = 64 << 10;
+constexpr std::string_view beginning = R"({"displayTimeUnit":"ns","traceEvents":[)", ending = "\n]}\n";
+
+std::string json_string(std::string_view text) {
+  return nlohmann::json(text).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+}
+
+}  // namespace
+
+TraceFile::TraceFile(std::string path)
+    : path_(std::move(path)),
+      descriptor_(::open(path_.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NONBLOCK, 0666)) {
+  if (descriptor_ < 0 || !write(std::string(beginning).append(ending))) {
+    const std::string cause = errno == ESPIPE || errno == ENXIO ? "it must be a file" : std::strerror(errno);
+    if (descriptor_ >= 0) close(descriptor_);
+    throw Error(fmt::format("cannot write the trace {} (YOKE_TRACE): {}", path_, cause));
+  }
+  written_ = beginning.size();
+}
+
+TraceFile::~TraceFile() {
+  flush();
+  close(descriptor_);
+}
+
+void TraceFile::describe(const std::vector<Worker>& workers, bool emulated) {
+  pending_ += group_++ == 0 ? "\n" : ",\n";
+  pending_ += fmt::format(R"({{"ph":"M","name":"process_name","pid":{},"args":{{"name":"yoke{}"}}}})", group_,
+                          emulated ? " (emulated)" : "");
+  link_rows_.clear();
+  node_names_ = {{0, "host"}};
+  row_ends_.assign(workers.size(), origin_);
+  for (int row = 0; row < std::ssize(workers); ++row) {
+    const Worker& worker = workers[row];
+    name_row(row, emulated ? fmt::format("{} (emulated, slowed {}x)", worker.name, worker.slowdown) : worker.name);
+    if (emulated || worker.device == Device::cuda) node_names_[worker.memory_node] = worker.name;
+  }
+}
+
+void TraceFile::add(const TaskEvent& event, std::span<const Call> calls) {
+  if (event.bytes > 0) {
+    add_slice(event.worker, "wait", "wait for data", event.taken, event.start,
+              fmt::format(R"("bytes":{},"task":{})", event.bytes, json_string(event.name)));
+  }
+  std::string contents;
+  for (const Call& call : calls)
+    contents += fmt::format("{}{} {}", contents.empty() ? "" : ", ", call.label, call.bodies->name);
+  add_slice(event.worker, "task", event.name, event.start, event.end,
+            fmt::format(R"("bytes":{},"steps":{},"calls":{})", event.bytes, event.steps, json_string(contents)));
+}
+
+void TraceFile::add(const TransferEvent& event) {
+  const auto [link, is_new] = link_rows_.try_emplace({event.from, event.to}, row_ends_.size());
+  if (is_new) {
+    const auto name = [&](unsigned node) {
+      return node_names_.try_emplace(node, fmt::format("memory {}", node)).first->second;
+    };
+    row_ends_.push_back(origin_);
+    name_row(link->second, name(event.from) + " to " + name(event.to));
+  }
+  // Copies that are started together queue on their link.
+  const double delay = event.end_is_predicted ? std::max(row_ends_[link->second] - event.start, 0.0) : 0;
+  add_slice(
+      link->second, "transfer", format_bytes(event.bytes), event.start + delay, event.end + delay,
+      fmt::format(R"("bytes":{},"duration":"{}")", event.bytes, event.end_is_predicted ? "predicted" : "measured"));
+}
+
+void TraceFile::name_row(int row, std::string_view name) {
+  pending_ += ",\n" + fmt::format(R"({{"ph":"M","name":"thread_name","pid":{},"tid":{},"args":{{"name":{}}}}})", group_,
+                                  row + 1000 * group_, json_string(name));
+}
+
+void TraceFile::add_slice(int row, std::string_view category, std::string_view name, double start, double end,
+                          std::string_view arguments) {
+  // Perfetto drops slices that overlap, even by a rounding error.
+  constexpr double gap = 0.003;
+  start = std::max(start, row_ends_[row] + gap);
+  row_ends_[row] = end = std::max(start, end);
+  pending_ += ",\n";
+  pending_ +=
+      fmt::format(R"({{"ph":"X","cat":"{}","name":{},"pid":{},"tid":{},"ts":{:.3f},"dur":{:.3f},"args":{{{}}}}})",
+                  category, json_string(name), group_, row + 1000 * group_, start - origin_, end - start, arguments);
+  if (pending_.size() > buffer_bytes) flush();
+}
+
+void TraceFile::flush() {
+  const auto bytes = static_cast<long>(pending_.size());
+  if (!failed_ && write(pending_.append(ending))) {
+    written_ += bytes;
+  } else if (!failed_) {
+    failed_ = true;
+    fmt::print(stderr, "warning: the trace {} ends early: {}\n", path_, std::strerror(errno));
+    if (ftruncate(descriptor_, written_) == 0) write(ending);
+  }
+  pending_.clear();
+}
+
+bool TraceFile::write(std::string_view text) const {
+  for (long offset = written_; !text.empty();) {
+    const ssize_t count = pwrite(descriptor_, text.data(), text.size(), offset);
+    if (count <= 0) return false;
+    text.remove_prefix(count);
+    offset += count;
+  }
+  return true;
+}
+
+}  // namespace yoke::detail

@@ -1,0 +1,184 @@
+#include "yoke/schedulers/planner/candidates.hpp"
+
+#include <algorithm>
+#include <ranges>
+
+#include "yoke/codelets/support/arithmetic.hpp"
+#include "yoke/schedulers/planner/plan_settings.hpp"
+
+namespace yoke::detail {
+namespace {
+
+constexpr Index most_shards = 64;
+/// More shards than workers must cut the time to this fraction.
+constexpr double worthwhile = 0.97;
+
+/// Some workers of one kind.
+struct Crew {
+  int kind;
+  Index workers;
+};
+
+class Splitter {
+ public:
+  Splitter(const Workload& workload, Calibration& calibration, Index batch)
+      : kinds_(workload.engine().kinds()), calibration_(calibration), batch_(batch) {}
+
+  void add_equal(const Crew& crew) {
+    // Fewer workers make fewer gradients to sum, and more shards than workers make shards that fit the cache.
+    for (Index workers = 2; workers < crew.workers; workers *= 2) add_equal(crew, workers);
+    double best = add_equal(crew, crew.workers);
+    for (Index waves = 2; waves <= 32 && waves * crew.workers <= std::min(batch_, most_shards); waves *= 2) {
+      const double time = equal_time(crew, waves * crew.workers);
+      if (time < worthwhile * best || std::isinf(best)) best = add_equal(crew, waves * crew.workers);
+    }
+  }
+
+  void add_balanced(const std::vector<Crew>& crews) {
+    Index workers = 0;
+    for (const Crew& crew : crews) workers += crew.workers;
+    for (const Index shards_each : {Index{1}, most_shards / workers}) add_balanced(crews, shards_each);
+  }
+
+  /// Gives each worker as many samples as it can do in the least time that covers the batch.
+  void add_balanced(const std::vector<Crew>& crews, Index most_each) {
+    const auto share_of = [&](Index samples, int kind) { return best_share(samples, kind, most_each); };
+    const auto samples_in = [&](double time, int kind) {
+      const auto sizes = std::views::iota(Index{1}, batch_ + 1);
+      return static_cast<Index>(
+          std::ranges::partition_point(sizes, [&](Index size) { return share_of(size, kind).time <= time; }) -
+          sizes.begin());
+    };
+    double too_little = 0, enough = share_of(batch_, crews[0].kind).time;
+    if (std::isinf(enough)) return;
+    for (int round = 0; round < 24; ++round) {
+      const double time = (too_little + enough) / 2;
+      Index covered = 0;
+      for (const Crew& crew : crews) covered += crew.workers * samples_in(time, crew.kind);
+      (covered >= batch_ ? enough : too_little) = time;
+    }
+
+    Shards shards;
+    Index left = batch_;
+    for (const Crew& crew : crews) {
+      const Index each = samples_in(enough, crew.kind), taken = std::min(left, each * crew.workers);
+      if (taken == 0) continue;
+      const Index count = std::min(divide_up(taken, each) * share_of(each, crew.kind).shards, taken);
+      std::ranges::copy(equal_shards(taken, count, kinds_[crew.kind].name), std::back_inserter(shards));
+      left -= taken;
+    }
+    if (left == 0 && shards.front().workers != shards.back().workers) add({shards, enough});
+  }
+
+  /// Shards that take turns on a GPU, which needs room for the activations of only one.
+  void add_successive(const Crew& crew) {
+    for (Index count = 2; count <= std::min(batch_, most_shards); count *= 2) add_equal(crew, count);
+  }
+
+  /// Likewise for each share of a split over several GPUs.
+  void add_successive(const Split& split) {
+    for (Index count = 2; count * std::ssize(split.shards) <= std::min(batch_, most_shards); count *= 2) {
+      Shards finer;
+      for (const auto& [samples, workers] : split.shards)
+        std::ranges::copy(equal_shards(samples, std::min(count, samples), workers), std::back_inserter(finer));
+      add({finer, split.least_time});
+    }
+  }
+
+  void add(Split split) {
+    if (!std::ranges::count(splits, split.shards, &Split::shards)) splits.push_back(std::move(split));
+  }
+
+  std::vector<Split> splits;
+
+ private:
+  struct Share {
+    Index shards;
+    double time;
+  };
+
+  /// How one worker does these samples fastest, since smaller shards may fit its cache.
+  Share best_share(Index samples, int kind, Index most) {
+    Share best{1, calibration_.shard_cost(samples, kind)};
+    for (Index shards = 2; shards <= std::min(samples, most); shards *= 2) {
+      const double time = calibration_.shard_cost(divide_up(samples, shards), kind) * static_cast<double>(shards);
+      if (time < worthwhile * best.time) best = {shards, time};
+    }
+    return best;
+  }
+
+  double equal_time(const Crew& crew, Index count) {
+    return calibration_.shard_cost(divide_up(batch_, count), crew.kind) *
+           static_cast<double>(divide_up(count, crew.workers));
+  }
+
+  double add_equal(const Crew& crew, Index count) {
+    count = divide_up(batch_, divide_up(batch_, count));  // the fewest shards that are no larger
+    const double time = equal_time(crew, count);
+    if (count > 1) add({equal_shards(batch_, count, kinds_[crew.kind].name), time});
+    return time;
+  }
+
+  const std::vector<WorkerKind>& kinds_;
+  Calibration& calibration_;
+  Index batch_;
+};
+
+}  // namespace
+
+std::vector<Split> candidate_splits(const Workload& workload, Calibration& calibration, Index batch) {
+  const std::vector<WorkerKind>& kinds = workload.engine().kinds();
+  std::vector<Crew> crews;
+  for (const int kind : workload.kinds()) {
+    if (!kinds[kind].is_team) crews.push_back({kind, std::ssize(kinds[kind].workers)});
+  }
+  std::ranges::stable_sort(crews, {}, [&](const Crew& crew) { return calibration.shard_cost(batch, crew.kind); });
+
+  Splitter splitter(workload, calibration, batch);
+  splitter.add({{{batch}}, calibration.shard_cost(batch, crews[0].kind)});
+  for (const Crew& crew : crews) {
+    splitter.add_equal(crew);
+    const WorkerKind& kind = kinds[crew.kind];
+    if (kind.device == Device::cuda && workload.cut(Grain::step, {{batch, kind.name}}).overflows)
+      splitter.add_successive(crew);
+  }
+  // The slowest kind may cost more than it adds, and so may most of its workers.
+  for (std::vector<Crew> some = crews; some.size() > 1; some.pop_back()) {
+    for (; some.back().workers > 0; some.back().workers /= 4) splitter.add_balanced(some);
+  }
+  for (const Split& split : std::vector(splitter.splits)) {
+    const auto is_on_gpu = [](const Plan::Shard& shard) { return shard.workers.starts_with("cuda"); };
+    if (split.shards.front().workers != split.shards.back().workers && std::ranges::all_of(split.shards, is_on_gpu) &&
+        workload.cut(Grain::step, split.shards).overflows)
+      splitter.add_successive(split);
+  }
+  for (const int kind : workload.kinds()) {
+    // With a few samples for each core, shards keep them as busy and need no barriers.
+    const auto cores = static_cast<double>(kinds[kind].workers.size());
+    if (!kinds[kind].is_team || static_cast<double>(batch) >= 2 * cores) continue;
+    const int one_core = workload.engine().kind_of(kinds[kind].workers[0], false);
+    splitter.add({{{batch, kinds[kind].name}}, calibration.shard_cost(batch, one_core) / cores});
+  }
+  return splitter.splits;
+}
+
+Shards assign_by_speed(const Workload& workload, Calibration& calibration, Shards shards) {
+  const Engine& engine = workload.engine();
+  std::vector<Plan::Shard*> largest_first;
+  for (Plan::Shard& shard : shards) largest_first.push_back(&shard);
+  std::ranges::stable_sort(largest_first, std::greater{}, &Plan::Shard::samples);
+
+  const bool in_team = uses_team(shards);
+  std::vector<double> busy(engine.workers().size());
+  for (Plan::Shard* shard : largest_first) {
+    const auto end_on = [&](int worker) {
+      return busy[worker] + calibration.shard_cost(shard->samples, engine.kind_of(worker, in_team));
+    };
+    const int worker = std::ranges::min(workload.workers_named(shard->workers), {}, end_on);
+    busy[worker] = end_on(worker);
+    if (shard->workers.empty()) shard->workers = engine.kinds()[engine.kind_of(worker, in_team)].name;
+  }
+  return shards;
+}
+
+}  // namespace yoke::detail

@@ -1,0 +1,204 @@
+#include "yoke/schedulers/planner/planner.hpp"
+
+#include <algorithm>
+
+#include "yoke/runtime/support/stopwatch.hpp"
+#include "yoke/schedulers/cost/prediction.hpp"
+#include "yoke/schedulers/planner/plan_settings.hpp"
+#include "yoke/schedulers/policies/starpu_policy.hpp"
+
+namespace yoke::detail {
+namespace {
+
+/// A candidate within this factor of the best may turn out to be the best.
+constexpr double contention = 1.25;
+/// A plan that mixes kinds of worker must win by this much, so that noise never makes an added device a loss.
+constexpr double mixing_margin = 1.04;
+/// Steps share a task until it lasts this long, which makes the gap between tasks less than one percent.
+constexpr double shortest_task = 4000;
+
+bool mixes_kinds(const Plan& plan) {
+  return std::ranges::any_of(plan.shards,
+                             [&](const Plan::Shard& shard) { return shard.workers != plan.shards[0].workers; });
+}
+
+double handicapped_time(const Plan& plan) { return plan.expected_step_us * (mixes_kinds(plan) ? mixing_margin : 1); }
+
+Index largest_shard(const std::optional<Shards>& shards, Index batch) {
+  return shards ? std::ranges::max(*shards, {}, &Plan::Shard::samples).samples : batch;
+}
+
+std::uint64_t identity_of(const Workload& workload, Index batch) {
+  Hash hash;
+  const Cut whole = workload.cut(Grain::step, {{batch}});
+  for (const Run& run : whole.runs) {
+    for (const Call& call : run.calls) hash.add(call.footprint);
+  }
+  for (const int index : workload.kinds()) {
+    const WorkerKind& kind = workload.engine().kinds()[index];
+    hash.add(kind.hardware).add(kind.workers.size()).add(workload.engine().memory_of(kind.workers[0]));
+  }
+  return hash.add(workload.engine().settings().scheduler).value();
+}
+
+}  // namespace
+
+Planner::Planner(const Workload& workload, Index batch, const PlanOptions& options, double trial_budget)
+    : workload_(workload),
+      batch_(batch),
+      place_(options.place),
+      forced_shards_(parse_shards(shards_setting(options), batch)),
+      sandbox_(workload.runtime),
+      calibration_(workload, sandbox_, largest_shard(forced_shards_, batch)),
+      identity_(identity_of(workload, batch)) {
+  const Grain expected = grain_of_policy(workload.engine());
+  Grain grain = options.grain ? *options.grain : parse_grain(environment("YOKE_GRAIN").value_or("auto"));
+  if (grain == Grain::automatic) grain = expected;
+  const Engine::Awake awake(workload.engine());
+  const double start = working_time();
+
+  std::vector<Split> splits;
+  if (!forced_shards_) {
+    splits = candidate_splits(workload, calibration_, batch);
+  } else if (*forced_shards_ == equal_shards(batch, std::ssize(*forced_shards_))) {
+    splits = {{*forced_shards_}};
+  } else {
+    splits = {{assign_by_speed(workload, calibration_, *forced_shards_)}};
+  }
+  const bool is_pinned = place_ || expected != Grain::automatic;
+  if (is_pinned && !forced_shards_) splits.resize(1);  // pinned tasks leave nothing to balance
+  std::ranges::stable_sort(splits, {}, &Split::least_time);
+
+  if (grain != Grain::layer) add_candidates(Grain::step, splits);
+  if (grain == Grain::layer || (grain == Grain::automatic && layer_grain_could_win()))
+    add_candidates(Grain::layer, splits);
+
+  std::ranges::stable_sort(candidates_, {}, handicapped_time);
+
+  const std::string forced = forced_shards_ ? candidates_[0].shards_setting() : "";
+  tried_ = &workload.engine().history().at(hash_of(identity_, grain, forced), "plans tried");
+  if (!tried_->known() && !place_) {
+    run_trials(std::max(trial_budget - (working_time() - start) / 2, trial_budget / 4));
+    tried_->set(1);
+  }
+  rank_by_measurements();
+  plan_ = candidates_.front();
+  workload.engine().history().save();  // a run that is killed later need not calibrate again
+}
+
+/// A measurement is compared only with other measurements: whatever made it slower than predicted would slow the
+/// unmeasured plans too. The exception is a plan of one shard, which is just what was probed.
+void Planner::rank_by_measurements() {
+  for (Plan& plan : candidates_) {
+    plan.was_measured = measurement_of(plan).known();
+    if (plan.was_measured) plan.expected_step_us = measurement_of(plan).value();
+    if (plan.grain == Grain::step && plan.shards.size() == 1) {
+      plan.steps_per_task = static_cast<int>(std::clamp(std::ceil(shortest_task / plan.expected_step_us), 1.0, 1000.0));
+    }
+  }
+  if (!candidates_[0].was_measured) return;
+  std::ranges::stable_sort(candidates_, {}, [](const Plan& plan) {
+    return std::pair(!plan.was_measured && plan.shards.size() > 1, handicapped_time(plan));
+  });
+}
+
+/// A clock in microseconds that stands still during cuDNN's algorithm search, which is cached and has no budget.
+double Planner::working_time() const { return now() - workload_.engine().profile().search_seconds * 1e6; }
+
+double Planner::best_time() const {
+  return candidates_.empty() ? INFINITY : handicapped_time(std::ranges::min(candidates_, {}, handicapped_time));
+}
+
+void Planner::add_candidates(Grain grain, const std::vector<Split>& splits) {
+  for (const Split& split : splits) {
+    if (split.least_time > contention * best_time()) continue;
+    Plan plan{grain, split.shards};
+    if (grain == Grain::layer && !forced_shards_) {  // the point of this grain is that the scheduler is free
+      if (mixes_kinds(plan) || uses_team(plan.shards)) continue;
+      plan.shards = equal_shards(batch_, std::ssize(plan.shards));
+      if (std::ranges::count(candidates_, plan.settings(), &Plan::settings)) continue;
+    }
+    plan.expected_step_us = predict_step(workload_.cut(grain, plan.shards), grain, uses_team(plan.shards),
+                                         workload_.engine(), calibration_);
+    candidates_.push_back(std::move(plan));
+  }
+}
+
+/// Layer grain pays for a task per call and loses the fused kernels. It can only win if calls prefer different kinds of
+/// worker, so it is not even probed unless putting each call on its best kind gains more than that.
+bool Planner::layer_grain_could_win() {
+  if (std::isinf(best_time())) return true;
+  const Shards shards = forced_shards_.value_or(Shards{{batch_}});
+  const Cut cut = workload_.cut(Grain::step, {{largest_shard(shards, batch_), shards[0].workers}});
+  if (cut.overflows) return false;  // it is already cut as finely as helps
+  double total = 0;
+  for (const Work& work : cut.details[0].work) {
+    double least = INFINITY;
+    for (const int worker : cut.runs[0].workers) {
+      const int kind = workload_.engine().kind_of(worker, uses_team(shards));
+      least = std::min(least, calibration_.cost({&work, 1}, Grain::step, kind) + calibration_.overheads(kind).task);
+    }
+    total += least;
+  }
+  return shards.size() == 1 && total * 1.1 < best_time();
+}
+
+/// Runs the candidates in the order of their predictions, while they could still win and the budget lasts.
+void Planner::run_trials(double budget) {
+  constexpr double trial_duration = 30'000, steps_in_trial = 4;
+  if (candidates_.size() < 2) return;
+  const double first = candidates_[0].expected_step_us, second = candidates_[1].expected_step_us;
+  if (second > 2 * contention * first || steps_in_trial * (first + second) > budget) return;
+
+  // A mix must beat the best plan without one, so that plan runs first.
+  std::vector<Plan> order = candidates_;
+  if (const auto unmixed = std::ranges::find_if_not(order, mixes_kinds); unmixed != order.end()) {
+    std::rotate(order.begin(), unmixed, unmixed + 1);
+  }
+  const double end = working_time() + budget;
+  double best = INFINITY;
+  for (const Plan& plan : order) {
+    if (!(handicapped_time(plan) < contention * best)) break;
+    if (working_time() + steps_in_trial * plan.expected_step_us > end) break;
+    const Cut cut = workload_.cut(plan.grain, plan.shards);
+    Program program = sandbox_.compile(cut.runs, uses_team(plan.shards));
+    calibration_.seed(program, cut, plan.grain);
+    sandbox_.warm_up(program);
+    measurement_of(plan).set(sandbox_.time_steps(program, trial_duration));
+    best = std::min(best, measurement_of(plan).value());
+  }
+}
+
+Estimate& Planner::measurement_of(const Plan& plan) {
+  return workload_.engine().history().at(hash_of(identity_, plan.settings(), place_ != nullptr),
+                                         "step with " + plan.settings());
+}
+
+Program Planner::compile(Execution& execution, const Shards& shards, const Spread& spread) {
+  Cut cut = workload_.cut(plan_.grain, shards, spread);
+  for (Run& run : cut.runs) {
+    if (const std::string name = place_ ? place_(run.name) : ""; !name.empty())
+      run.workers = workload_.workers_named(name);
+  }
+  Program program = execution.compile(cut.runs, uses_team(plan_.shards));
+  program.step_time = std::isfinite(plan_.expected_step_us) ? plan_.expected_step_us : 0;
+  calibration_.seed(program, cut, plan_.grain);
+  execution.prefetch(program);
+  return program;
+}
+
+Planner::Record Planner::record() {
+  Record record{&measurement_of(plan_), calibration_.probed()};
+  record.grounds.push_back(tried_);
+  for (const Plan& plan : candidates_) record.grounds.push_back(&measurement_of(plan));
+  return record;
+}
+
+void Planner::Record::correct(double expected, double measured) const {
+  constexpr double far = 1.5;
+  // The cause may be a busy machine. Changing only this plan's figure would then favour its rivals for good.
+  if (measured > far * expected || expected > far * measured) std::ranges::for_each(grounds, &Estimate::forget);
+  if (!step_time->known()) step_time->set(measured);
+}
+
+}  // namespace yoke::detail

@@ -1,0 +1,62 @@
+#pragma once
+
+#include "yoke/schedulers/planner/candidates.hpp"
+#include "yoke/schedulers/planner/plan_settings.hpp"
+
+namespace yoke::detail {
+
+/// The microseconds that planning may spend on trying plans out.
+inline constexpr double training_trial_budget = 900'000, evaluation_trial_budget = 100'000;
+
+/// Chooses how to cut a workload's steps.
+///
+/// Every candidate is predicted. The first time a workload is seen, those that are close are also run briefly in a
+/// sandbox, because no model knows how much the cores slow each other down. A stored measurement overrides a
+/// prediction.
+class Planner {
+ public:
+  /// `trial_budget` is in microseconds. Throws InputError if a forced setting cannot be honoured.
+  Planner(const Workload& workload, Index batch, const PlanOptions& options, double trial_budget);
+
+  const Plan& plan() const { return plan_; }
+  /// The plans that were compared, best first.
+  const std::vector<Plan>& candidates() const { return candidates_; }
+  /// Makes the plan's tasks for a full or a shorter batch, with predictions for the scheduler and their data in place.
+  Program compile(Execution& execution, Index batch) {
+    return compile(execution, scaled_shards(plan_.shards, batch), {});
+  }
+  /// Likewise for one rank's shards of a batch.
+  Program compile(Execution& execution, const Shards& shards, const Spread& spread);
+
+  /// The stored models that the choice rests on.
+  struct Record {
+    Estimate* step_time;
+    std::vector<Estimate*> grounds;
+
+    /// Stores the step time that a run measured. If it was far from `expected`, the next run measures the grounds anew.
+    void correct(double expected, double measured) const;
+  };
+  Record record();
+
+ private:
+  void add_candidates(Grain grain, const std::vector<Split>& splits);
+  bool layer_grain_could_win();
+  void run_trials(double budget);
+  void rank_by_measurements();
+  Estimate& measurement_of(const Plan& plan);
+  double best_time() const;
+  double working_time() const;
+
+  const Workload& workload_;
+  Index batch_;
+  decltype(PlanOptions::place) place_;
+  std::optional<Shards> forced_shards_;
+  Sandbox sandbox_;
+  Calibration calibration_;
+  std::uint64_t identity_;  // of the workload, the workers and the scheduler
+  Estimate* tried_ = nullptr;
+  std::vector<Plan> candidates_;
+  Plan plan_;
+};
+
+}  // namespace yoke::detail

@@ -1,0 +1,128 @@
+#include "yoke/schedulers/planner/workload.hpp"
+
+#include <algorithm>
+#include <set>
+
+#include <fmt/core.h>
+
+#include "yoke/runtime/error.hpp"
+#include "yoke/runtime/working_set.hpp"
+#include "yoke/schedulers/planner/pieces.hpp"
+
+namespace yoke::detail {
+
+std::vector<int> Workload::kinds() const {
+  std::vector<int> allowed;
+  for (int kind = 0; kind < std::ssize(engine().kinds()); ++kind) {
+    if (allows(runtime.devices(), engine().kinds()[kind].device)) allowed.push_back(kind);
+  }
+  return allowed;
+}
+
+std::vector<int> Workload::workers_named(const std::string& name) const {
+  std::set<int> found;
+  std::set<std::string> names;
+  for (const int index : kinds()) {
+    const WorkerKind& kind = engine().kinds()[index];
+    for (const int worker : kind.workers) {
+      const std::string device = kind.device == Device::cpu ? "cpu" : "cuda";
+      for (const std::string& alias : {kind.name, device, engine().workers()[worker].name}) {
+        names.insert(alias);
+        if (name.empty() || name == alias) found.insert(worker);
+      }
+    }
+  }
+  if (const std::string& policy = engine().settings().scheduler; name == "team" && !can_host_team(policy)) {
+    throw InputError(fmt::format("the plan asks for a team, to which STARPU_SCHED={} cannot hand tasks", policy));
+  }
+  if (found.empty()) {
+    throw InputError(fmt::format("the plan asks for '{}', but the workers here are {}", name,
+                                 join(std::vector(names.begin(), names.end()), ", ")));
+  }
+  return {found.begin(), found.end()};
+}
+
+std::vector<int> Workload::some_of_each_kind(const std::vector<int>& workers, Index count) const {
+  std::map<int, std::vector<int>> by_kind;
+  for (const int worker : workers) by_kind[engine().kind_of(worker, false)].push_back(worker);
+  std::vector<int> some;
+  for (const auto& [kind, equals] : by_kind) {
+    for (Index i = 0; i < std::min(count, std::ssize(equals)); ++i) some.push_back(equals[(turn + i) % equals.size()]);
+  }
+  return some;
+}
+
+unsigned Workload::next_turn() {
+  static std::atomic<unsigned> turns = 0;
+  return turns++;
+}
+
+Cut Workload::cut(Grain grain, const std::vector<Plan::Shard>& shards, const Spread& spread) const {
+  std::vector<Index> sizes;
+  std::map<std::string, std::vector<int>> workers;
+  std::set<int> all_workers;
+  for (const Plan::Shard& shard : shards) {
+    sizes.push_back(shard.samples);
+    if (workers.contains(shard.workers)) continue;
+    const auto tasks_at_once = std::ranges::count(shards, shard.workers, &Plan::Shard::workers);
+    workers[shard.workers] = shard.workers == "team" ? workers_named("team")
+                                                     : some_of_each_kind(workers_named(shard.workers), tasks_at_once);
+    all_workers.insert(workers[shard.workers].begin(), workers[shard.workers].end());
+  }
+  if (shards.empty()) all_workers.insert(workers_named("").back());  // for the updates; a CPU worker if there is one
+  if (uses_team(shards) &&
+      std::ranges::any_of(workers, [](const auto& named) { return named.first.starts_with("cpu"); })) {
+    throw InputError("a plan cannot use both the team and single CPU workers, since the team is made of them");
+  }
+
+  if (spread.before() > 0) sizes.insert(sizes.begin(), spread.before());
+  if (spread.after() > 0) sizes.push_back(spread.after());
+  if (sizes.size() == 1 && shards.empty()) sizes = {1, sizes[0] - 1};  // one shard would have no sums to receive
+
+  CallGraph graph(runtime, sizes, grain == Grain::step);
+  record(graph);
+  Cut result = detail::cut(graph, grain, spread);
+  const auto limit_workers = [&](std::size_t largest_call) {
+    for (std::size_t i = 0; i < result.runs.size(); ++i) {
+      const int shard = result.details[i].shard;
+      const bool is_free =
+          shard == CallGraph::whole_batch || (result.overflows && bytes_needed(result.runs[i].calls[0]) > largest_call);
+      result.runs[i].workers =
+          is_free ? std::vector(all_workers.begin(), all_workers.end()) : workers[shards[shard].workers];
+    }
+  };
+  limit_workers(SIZE_MAX);
+  if (const auto memory = overflowed_gpu_memory(result)) {
+    result = cut_into_pieces(std::move(result), *memory);
+    for (const int worker : workers_named("")) all_workers.insert(worker);
+    limit_workers(*memory);
+  }
+  return result;
+}
+
+/// The usable memory of the smallest GPU that cannot hold the data of the runs that it may be given.
+std::optional<std::size_t> Workload::overflowed_gpu_memory(const Cut& cut) const {
+  std::map<unsigned, std::vector<TaskLayout>> on_node;
+  std::map<unsigned, std::size_t> memory_of_node;
+  std::vector<TaskLayout> layouts;
+  for (std::size_t i = 0; i < cut.runs.size(); ++i) {
+    for (const int id : cut.runs[i].workers) {
+      const Worker& worker = engine().workers()[id];
+      if (worker.device != Device::cuda) continue;
+      if (layouts.empty()) layouts = lay_out(cut.runs);
+      on_node[worker.memory_node].push_back(layouts[i]);
+      memory_of_node[worker.memory_node] = usable(engine().memory_of(id));
+    }
+  }
+  std::optional<std::size_t> least;
+  for (const auto& [node, memory] : memory_of_node) {
+    if (working_set(on_node[node]) > memory) least = std::min(memory, least.value_or(memory));
+  }
+  return least;
+}
+
+bool uses_team(const std::vector<Plan::Shard>& shards) {
+  return std::ranges::count(shards, "team", &Plan::Shard::workers) > 0;
+}
+
+}  // namespace yoke::detail

@@ -1,0 +1,33 @@
+#pragma once
+
+#include "yoke/runtime/starpu/engine.hpp"
+#include "yoke/schedulers/planner/cut.hpp"
+
+namespace yoke::detail {
+
+/// A step that can be recorded for any shards.
+struct Workload {
+  Runtime runtime;
+  std::function<void(CallGraph&)> record;
+  unsigned turn = next_turn();  ///< spreads workloads that run at once over equal workers
+
+  Engine& engine() const { return *runtime.engine(); }
+  /// The kinds of worker that its Runtime allows, by their position in the engine's list.
+  std::vector<int> kinds() const;
+  /// The workers that a kind's or a worker's name stands for; all that are allowed for an empty name.
+  std::vector<int> workers_named(const std::string& name) const;
+  /// Records and cuts the step, and limits each task to the workers of its shard. Of equal workers a plan gets only as
+  /// many as it can keep busy, so that its tasks find warm caches and the others can sleep.
+  /// With a `spread`, the shards are this rank's part of the batch.
+  Cut cut(Grain grain, const std::vector<Plan::Shard>& shards, const Spread& spread = {}) const;
+
+ private:
+  static unsigned next_turn();
+  std::optional<std::size_t> overflowed_gpu_memory(const Cut& cut) const;
+  std::vector<int> some_of_each_kind(const std::vector<int>& workers, Index count) const;
+};
+
+/// Whether the CPU workers must act as one OpenMP team.
+bool uses_team(const std::vector<Plan::Shard>& shards);
+
+}  // namespace yoke::detail

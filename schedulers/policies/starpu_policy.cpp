@@ -1,0 +1,225 @@
+// Makes a yoke::Policy a StarPU scheduling policy.
+
+#include "yoke/schedulers/policies/starpu_policy.hpp"
+
+#include <algorithm>
+#include <unordered_map>
+
+#include <fmt/core.h>
+#include <starpu.h>
+
+#include "yoke/runtime/error.hpp"
+#include "yoke/runtime/execution.hpp"
+#include "yoke/runtime/starpu/idle_workers.hpp"
+#include "yoke/runtime/starpu/starpu_codelets.hpp"
+#include "yoke/runtime/starpu/storage.hpp"
+#include "yoke/runtime/support/stopwatch.hpp"
+#include "yoke/schedulers/policies/fixed.hpp"
+#include "yoke/schedulers/policies/lookahead.hpp"
+#include "yoke/schedulers/policies/threshold.hpp"
+
+namespace yoke {
+namespace detail {
+namespace {
+
+/// The numbers of submitted steps at which a program is planned. Its predictions start as probes, and follow what its
+/// tasks take.
+constexpr Index planning_points[] = {0, 8, 32, 128, 512};
+
+class PolicyScheduler final : public Scheduler {
+ public:
+  PolicyScheduler(const Engine& engine, std::unique_ptr<Policy> policy)
+      : engine_(engine), policy_(std::move(policy)), backlogs_(engine.workers().size()) {
+    if (!policy_) throw Error(fmt::format("the maker of the policy {} returned null", engine.settings().scheduler));
+    grain_ = policy_->grain();
+  }
+
+  static PolicyScheduler& of(const Submission& submission) {
+    return static_cast<PolicyScheduler&>(*submission.execution().engine().scheduler());
+  }
+
+  Grain grain() const { return grain_; }
+
+  void before_step(const Program& program, bool is_trial) override {
+    if (std::ranges::count(planning_points, program.steps_submitted)) plan(program, is_trial);
+    ++program.steps_submitted;
+  }
+
+  /// Asks the policy, and adds the task to the chosen worker's backlog.
+  int place(starpu_task* task, const Submission& submission) {
+    const Task& compiled = submission.task();
+    std::vector<Candidate> candidates = candidates_for(compiled, submission.repeats());
+    const auto node_of = [&](const Candidate& candidate) { return engine_.workers()[candidate.worker].memory_node; };
+    const Candidate* previous = nullptr;
+    for (Candidate& candidate : candidates) {
+      candidate.transfer_us = previous && node_of(*previous) == node_of(candidate)
+                                  ? previous->transfer_us
+                                  : starpu_task_expected_data_transfer_time_for(task, candidate.worker);
+      previous = &candidate;
+    }
+
+    const std::scoped_lock lock(mutex_);
+    const double time = now();
+    for (Candidate& candidate : candidates) {
+      const Backlog& backlog = backlogs_[candidate.worker];
+      candidate.idle_in_us = std::max(backlog.work - (time - backlog.since), 0.0);
+      candidate.tasks_waiting = backlog.tasks;
+    }
+    const Candidate* chosen = candidates.data();
+    try {
+      const ReadyTask ready{compiled.run.name, compiled.layout.bytes(), candidates, submission.planned_worker()};
+      chosen = &checked(policy_->choose(ready), candidates, ready.name);
+    } catch (...) {
+      // The task still has to pass through a worker, which skips its body.
+      submission.execution().fail(std::current_exception());
+    }
+
+    Backlog& backlog = backlogs_[chosen->worker];
+    task->workerid = chosen->worker;
+    task->predicted = std::isnan(chosen->run_us) ? 0 : chosen->run_us + chosen->transfer_us;
+    if (backlog.tasks++ == 0) backlog.since = time;
+    backlog.work += task->predicted;
+    return chosen->worker;
+  }
+
+  void finish(starpu_task* task) {
+    if (std::isnan(task->predicted)) return;  // StarPU reports a team's task once for each context
+    const std::scoped_lock lock(mutex_);
+    Backlog& backlog = backlogs_[task->workerid];
+    backlog.work = --backlog.tasks == 0 ? 0 : backlog.work - task->predicted;
+    backlog.since = now();
+    task->predicted = NAN;
+  }
+
+ private:
+  /// What a worker was given and has not finished, and since when it has been on the first of it.
+  struct Backlog {
+    int tasks = 0;
+    double work = 0, since = 0;
+  };
+
+  std::vector<Candidate> candidates_for(const Task& task, int repeats) const {
+    std::vector<Candidate> candidates;
+    candidates.reserve(engine_.workers().size());
+    for (int worker = 0; worker < std::ssize(engine_.workers()); ++worker) {
+      const int kind = engine_.kind_of(worker, task.in_team);
+      const bool follows = engine_.kinds()[kind].is_team && worker != engine_.kinds()[kind].workers[0];
+      if (holds_worker(task.worker_mask, worker) && !follows)
+        candidates.push_back({worker, task.estimates[kind]->value() * repeats});
+    }
+    return candidates;
+  }
+
+  const Candidate& checked(int worker, const std::vector<Candidate>& candidates, std::string_view task) const {
+    const auto found = std::ranges::find(candidates, worker, &Candidate::worker);
+    if (found != candidates.end()) return *found;
+    std::vector<std::string> allowed(candidates.size());
+    std::ranges::transform(candidates, allowed.begin(), [](const Candidate& c) { return std::to_string(c.worker); });
+    throw Error(fmt::format("the policy {} chose worker {} for the task '{}', whose candidates are {}",
+                            engine_.settings().scheduler, worker, task, join(allowed, ", ")));
+  }
+
+  Step describe(const Program& program, bool is_trial) const {
+    Step step{.purpose = is_trial ? Step::Purpose::calibration : Step::Purpose::evaluation,
+              .transfer_us = Engine::transfer_time};
+    std::unordered_map<const Storage*, int> handles;
+    for (const auto& task : program.tasks) {
+      step.tasks.push_back({task->run.name, candidates_for(*task, 1)});
+      for (const auto& [storage, access] : task->layout.buffers) {
+        const auto [entry, is_new] = handles.try_emplace(storage.get(), handles.size());
+        if (is_new) step.handle_bytes.push_back(storage->bytes());
+        step.tasks.back().uses.push_back({entry->second, access != Access::write, access != Access::read});
+      }
+      if (!is_trial && task->run.calls.back().label.ends_with(".update")) step.purpose = Step::Purpose::training;
+    }
+    return step;
+  }
+
+  void plan(const Program& program, bool is_trial) {
+    const Step step = describe(program, is_trial);
+    const std::scoped_lock lock(mutex_);
+    const std::vector<int> workers = policy_->plan(step);
+    if (!workers.empty() && workers.size() != step.tasks.size()) {
+      throw Error(fmt::format("the policy {} planned {} tasks for a step of {}", engine_.settings().scheduler,
+                              workers.size(), step.tasks.size()));
+    }
+    for (std::size_t i = 0; i < step.tasks.size(); ++i) {
+      std::optional<int>& planned = program.tasks[i]->planned_worker;
+      planned.reset();
+      if (!workers.empty()) planned = checked(workers[i], step.tasks[i].candidates, step.tasks[i].name).worker;
+    }
+  }
+
+  const Engine& engine_;
+  std::unique_ptr<Policy> policy_;
+  Grain grain_;
+  std::mutex mutex_;  // never held while calling StarPU, whose workers may be waiting for it
+  std::vector<Backlog> backlogs_;
+};
+
+/// Moves a task into the context of the team that `worker` leads, if it leads one.
+bool hand_to_team(starpu_task* task, int worker) {
+  const unsigned team = starpu_sched_ctx_worker_is_master_for_child_ctx(worker, task->sched_ctx);
+  if (team == STARPU_NMAX_SCHED_CTXS) return false;
+  // A thread that moves a task locks the team's context and then waits for its workers to relax, so only one may, and
+  // a worker must be relaxed while it waits for its turn.
+  static std::mutex moving;
+  starpu_worker_relax_on();
+  const std::scoped_lock lock(moving);
+  starpu_worker_relax_off();
+  starpu_sched_ctx_revert_task_counters_ctx_locked(task->sched_ctx, task->flops);
+  starpu_sched_ctx_move_task_to_ctx_locked(task, team, 1);
+  return true;
+}
+
+int push_task(starpu_task* task) {
+  int worker = 0;
+  if (const Submission* submission = submission_of(task)) {
+    worker = PolicyScheduler::of(*submission).place(task, *submission);
+    if (submission->task().in_team && hand_to_team(task, worker)) return 0;
+  } else {  // the program gave it to StarPU directly
+    const int count = static_cast<int>(starpu_worker_get_count());
+    while (worker < count && !starpu_worker_can_execute_task(worker, task, 0)) ++worker;
+    if (worker == count) return -ENODEV;
+  }
+  if (starpu_get_prefetch_flag()) starpu_prefetch_task_input_for(task, worker);
+  return starpu_push_local_task(worker, task, 1);
+}
+
+starpu_sched_policy hooks{
+    .init_sched = [](unsigned) {},
+    .deinit_sched = [](unsigned) {},
+    .push_task = push_task,
+    .post_exec_hook =
+        [](starpu_task* task, unsigned) {
+          if (const Submission* submission = submission_of(task)) PolicyScheduler::of(*submission).finish(task);
+        },
+    .prefetches = 1,
+    .policy_name = "yoke",
+    .policy_description = "asks a yoke::Policy",
+    .worker_type = STARPU_WORKER_LIST,
+};
+
+[[maybe_unused]] const bool has_built_in_policies = [] {
+  register_policy<Lookahead>("lookahead");
+  register_policy<Threshold>("threshold");
+  register_policy<Fixed>("fixed");
+  return true;
+}();
+
+}  // namespace
+
+Grain grain_of_policy(const Engine& engine) {
+  return engine.scheduler() ? static_cast<const PolicyScheduler*>(engine.scheduler())->grain() : Grain::automatic;
+}
+
+}  // namespace detail
+
+void register_policy(const std::string& name, PolicyMaker make) {
+  if (!make) throw InputError(fmt::format("the scheduling policy '{}' has no maker", name));
+  detail::add_scheduler(name, {&detail::hooks, [make = std::move(make)](const detail::Engine& engine) {
+                                 return std::make_unique<detail::PolicyScheduler>(engine, make(engine.workers()));
+                               }});
+}
+
+}  // namespace yoke

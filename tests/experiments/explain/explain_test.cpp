@@ -1,0 +1,158 @@
+#include <nlohmann/json.hpp>
+
+#include "experiments/staged_layer.hpp"
+#include "support/browser.hpp"
+#include "support/errors.hpp"
+#include "support/programs.hpp"
+#include "yoke/experiments/explain/explanation_report.hpp"
+
+namespace yoke::test {
+namespace {
+
+using namespace detail;
+
+using nlohmann::json;
+using testing::HasSubstr;
+using testing::Not;
+
+constexpr Index long_run = 1'000'000'000;
+
+Explanation explain_on(const std::string& workers, const Architecture& architecture, const ExplainOptions& options) {
+  const Environment environment(Variables{{"YOKE_EMULATE", workers}});
+  return explain(architecture, options);
+}
+
+std::string cause_of(const Explanation& explanation) { return std::string(to_string(judge(explanation).cause)); }
+
+PlanOptions backward_elsewhere() {
+  return {Grain::layer, "1", [](const std::string& task) { return task == "1.backward" ? "cpu1" : "cpu0"; }};
+}
+
+TEST(Explain, NamesTinyTasks) {
+  Architecture chain{{4}, {Dense{.units = 4}}};
+  chain.layers.insert(chain.layers.end(), 40, Relu{});
+  const Explanation explanation = explain_on("1", chain, {.batch = 1, .run_steps = long_run, .plan = {Grain::layer}});
+  EXPECT_EQ(cause_of(explanation), "tiny tasks");
+  EXPECT_THAT(judge(explanation).advice, HasSubstr("the automatic plan"));
+}
+
+TEST(Explain, NamesTransfers) {
+  constexpr Index luggage = 32 << 20;
+  const Explanation explanation =
+      explain_on("1,1", around({.luggage = luggage}),
+                 {.batch = 1, .run_steps = long_run, .largest_batch = 1, .plan = backward_elsewhere()});
+  EXPECT_EQ(cause_of(explanation), "transfers");
+  EXPECT_NEAR(explanation.measurements.back().bytes_per_step, luggage * sizeof(float), 1000);
+}
+
+TEST(Explain, NamesStartUpOnlyForAShortRun) {
+  Explanation explanation = explain_on("1", around({{.first_call_ms = 1000, .call_us = 10'000}}), {.run_steps = 2});
+  EXPECT_EQ(cause_of(explanation), "start-up");
+  EXPECT_GE(explanation.measurements[0].startup, 1e6);
+  explanation.run_steps = long_run;
+  EXPECT_EQ(cause_of(explanation), "compute");
+
+  // The layer sleeps in both passes, and the parts are checked against a clock that knows nothing of them.
+  const Measurement& only = explanation.measurements[0];
+  EXPECT_GE(only.bound.critical_path, 20'000);
+  EXPECT_LE(only.bound.value(), only.mean_step);
+  EXPECT_NEAR(only.split.sum() / only.mean_step, 1, 0.1);
+  EXPECT_NEAR((only.startup + only.steps * only.split.sum()) / only.total, 1, 0.1);
+}
+
+TEST(Explain, NamesTooSmallABatchAndFindsTheOneThatWins) {
+  // The CPU needs 7, 14 and 28 ms for a pass over 1, 2 and 4 samples, and the GPU always 20.
+  const Explanation explanation =
+      explain_on("1,1.01", around({{.sample_us = 7000, .gpu_call_us = 20'000}}), {.batch = 1, .run_steps = long_run});
+  EXPECT_EQ(cause_of(explanation), "small batch");
+  EXPECT_EQ(explanation.winning_batch(), 4);
+  for (const Measurement& measurement : explanation.measurements)
+    EXPECT_NEAR(measurement.split.sum() / measurement.mean_step, 1, 0.1) << measurement.arrangement.name;
+}
+
+TEST(Explain, RefusesWhileStarpuIsInUse) {
+  const Runtime held = runtime();
+  EXPECT_THAT([] { explain(around({})); }, throws<Error>("no Runtime"));
+}
+
+TEST(Explain, SplitsTimeByItsOwnTimestamps) {
+  // Worker 1 waits for worker 0's result, which is then copied to it.
+  const Timeline timeline{
+      .workers = {{.memory_node = 0}, {.memory_node = 1}},
+      .tasks = {{.worker = 0, .ready = 0, .taken = 1, .start = 2, .end = 12, .released = 13},
+                {.worker = 1, .bytes = 8, .ready = 13, .taken = 20, .start = 22, .end = 42, .released = 44}},
+      .transfers = {{.from = 0, .to = 1, .start = 15, .end = 21}}};
+  const TimeSplit split = split_time(timeline);
+  EXPECT_EQ(2 * split.compute, 10 + 20);
+  EXPECT_EQ(2 * split.transfers, 22 - 15);
+  EXPECT_EQ(2 * split.scheduling, 3 + 2 + 2);
+  EXPECT_EQ(2 * split.waiting, 31 + 13);
+}
+
+TEST(Explain, WeighsAQuickerGpuAgainstItsStartUp) {
+  const auto measured = [](const Arrangement& arrangement, double startup, double step) {
+    return Measurement{.arrangement = arrangement,
+                       .startup = startup,
+                       .step = {step},
+                       .mean_step = step,
+                       .split = {step},
+                       .bound = {step},
+                       .mean_task = step,
+                       .median_task = step};
+  };
+  Explanation explanation{Explanation::Machine::gpu,
+                          32,
+                          5000,
+                          {measured({"CPU", {{"STARPU_NCUDA", "0"}}}, 1e5, 1000), measured({"GPU"}, 1.1e6, 900),
+                           measured({"both"}, 1.1e6, 900)},
+                          {{32, {{1000}, {900}}}}};
+  EXPECT_EQ(cause_of(explanation), "start-up");
+  EXPECT_THAT(judge(explanation).findings[0], HasSubstr("after 10000 steps"));
+  EXPECT_THAT(judge(explanation).advice, HasSubstr("Use STARPU_NCUDA=0"));
+  explanation.run_steps = 100'000;
+  EXPECT_EQ(cause_of(explanation), "compute");
+  EXPECT_THAT(judge(explanation).advice, HasSubstr("Change nothing"));
+}
+
+TEST(Explain, TellsTinyTasksFromABusyMachine) {
+  Explanation explanation{
+      .run_steps = long_run,
+      .measurements = {
+          {.step = {1000}, .split = {.compute = 500, .scheduling = 500}, .mean_task = 50, .median_task = 50}}};
+  EXPECT_EQ(cause_of(explanation), "tiny tasks");
+  explanation.measurements[0].split.scheduling = 8000;
+  EXPECT_EQ(cause_of(explanation), "busy machine");
+}
+
+TEST(Explain, MakesAPageThatKeepsNamesAsText) {
+  const Architecture architecture = around({{.call_us = 300, .sample_us = 20}, 1 << 18});
+  const Explanation explanation =
+      explain_on("1,2", architecture, {.batch = 8, .largest_batch = 32, .plan = backward_elsewhere()});
+  const TemporaryFolder folder;
+  const auto page = render(folder.write("page.html", to_html(explanation, architecture, "<img src=x>.json")), 3600);
+  if (!page) GTEST_SKIP() << no_browser;
+  EXPECT_EQ(page->count("svg"), 3 + explanation.measurements.size() + 1);
+  EXPECT_EQ(page->count("img") + page->count("b") + page->count("script"), 0);
+  for (const char* text :
+       {"&lt;b&gt;staged&lt;/b&gt;", "&lt;img src=x&gt;.json", "1.backward: 100% on cpu1", "cpu0 → cpu1", "emulated"})
+    EXPECT_THAT(page->dom, HasSubstr(text));
+}
+
+TEST(ExplainCommand, ExplainsTheCoresWithoutAGpu) {
+  const TemporaryFolder folder;
+  const auto html = folder.path() / "page.html";
+  const Outcome outcome =
+      run_program({"yoke", "explain", source_path("examples/models/basic_cnn.json"), "--json", "--html", html},
+                  {{"STARPU_NCUDA", "0"}, {"STARPU_NCPU", "2"}});
+  ASSERT_EQ(outcome.status, 0) << outcome.err;
+  const json report = json::parse(outcome.out);
+  EXPECT_EQ(report["measurements"][0]["setting"], "STARPU_NCPU=1");
+  EXPECT_EQ(report["measurements"][1]["name"], "all cores");
+  EXPECT_EQ(report["emulated"], false);
+  EXPECT_THAT(outcome.err, HasSubstr("No GPU"));
+  EXPECT_THAT(contents(html), HasSubstr("0.forward: 100% on cpu"));
+  EXPECT_THAT(contents(html), Not(HasSubstr("emulated")));
+}
+
+}  // namespace
+}  // namespace yoke::test
