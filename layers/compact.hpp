@@ -1,7 +1,7 @@
 #pragma once
 
 #include "yoke/layers/pass.hpp"
-#include "yoke/runtime/bfloat16.hpp"
+#include "yoke/runtime/view.hpp"
 
 // In bf16, the images between convolutions and batch norms are also stored in it, which halves what their passes move.
 // Such a tensor is called compact, and so is its gradient. Other layers get and give f32.

@@ -2,8 +2,8 @@
 
 #include <type_traits>
 
-#include "yoke/runtime/bfloat16.hpp"
 #include "yoke/runtime/context.hpp"
+#include "yoke/runtime/view.hpp"
 
 // Between f32 and bf16.
 namespace yoke::detail {

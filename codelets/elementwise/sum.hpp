@@ -1,7 +1,7 @@
 #pragma once
 
-#include "yoke/runtime/bfloat16.hpp"
 #include "yoke/runtime/context.hpp"
+#include "yoke/runtime/view.hpp"
 
 namespace yoke::detail {
 

@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "yoke/codelets/support/arithmetic.hpp"
-#include "yoke/runtime/bfloat16.hpp"
+#include "yoke/runtime/view.hpp"
 
 // Batch norm's arithmetic, for both devices. A pass over the data is a struct with `channel(c)`, which works out one
 // channel's constants, and either `value(channel, x, dy)` for each element or `terms(channel, x, dy)` to sum over the

@@ -4,7 +4,7 @@
 #include <cstdint>
 
 #include "yoke/codelets/support/launch.cuh"
-#include "yoke/runtime/bfloat16.hpp"
+#include "yoke/runtime/view.hpp"
 
 namespace yoke::detail {
 
