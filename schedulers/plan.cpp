@@ -50,9 +50,10 @@ Grain parse_grain(std::string_view name) {
   throw InputError(fmt::format("the grain (YOKE_GRAIN) must be auto, layer or step, not '{}'", name));
 }
 
-std::string shards_setting(const PlanOptions& options) {
-  return options.shards.value_or(environment("YOKE_SHARDS").value_or("auto"));
-}
+PlanSettings::PlanSettings(const PlanOptions& options)
+    : grain(options.grain ? *options.grain : parse_grain(environment("YOKE_GRAIN").value_or("auto"))),
+      shards(options.shards ? *options.shards : environment("YOKE_SHARDS").value_or("auto")),
+      place(options.place) {}
 
 std::vector<Plan::Shard> equal_shards(Index batch, Index count, const std::string& workers) {
   std::vector<Plan::Shard> shards;

@@ -9,10 +9,10 @@ namespace {
 
 /// The time that a step spends on the cores is lost to decoding. So unless the user has a plan in mind, streamed steps
 /// stay on the GPUs if that slows them by less than decoding takes.
-Workload beside_decoding(const Workload& workload, const Feed& feed, const PlanOptions& options, double trial_budget) {
+Workload beside_decoding(const Workload& workload, const Feed& feed, const PlanSettings& options, double trial_budget) {
   const Runtime& runtime = workload.runtime;
   if (!feed.window() || runtime.devices() != Devices::all || !runtime.has(Device::cpu) || !runtime.has(Device::cuda) ||
-      options.place || workload.engine().scheduler() || shards_setting(options) != "auto") {
+      options.place || workload.engine().scheduler() || options.shards != "auto") {
     return workload;
   }
   const auto step_time = [&](const Workload& on) {
@@ -30,6 +30,7 @@ EpochRunner::EpochRunner(const Workload& workload, const Feed& feed, const PlanO
     : execution_(workload.runtime.engine(), workload.runtime.devices()),
       full_steps_(feed.samples() / feed.batch()),
       steps_per_epoch_(feed.steps_per_epoch()) {
+  const PlanSettings settings(options);
   const auto follow = [&](auto&& planner) {
     plan_ = planner.plan();
     candidates_ = planner.candidates();
@@ -37,10 +38,10 @@ EpochRunner::EpochRunner(const Workload& workload, const Feed& feed, const PlanO
     if (feed.remainder() > 0) short_ = planner.compile(execution_, feed.remainder());
   };
   if (spans_ranks) {
-    follow(RankPlanner(workload, feed.batch(), options, trial_budget));
+    follow(RankPlanner(workload, feed.batch(), settings, trial_budget));
   } else {
-    const Workload planned = beside_decoding(workload, feed, options, trial_budget);
-    Planner planner(planned, feed.batch(), options, trial_budget);
+    const Workload planned = beside_decoding(workload, feed, settings, trial_budget);
+    Planner planner(planned, feed.batch(), settings, trial_budget);
     follow(planner);
     record_ = planner.record();
   }

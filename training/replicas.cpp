@@ -68,8 +68,8 @@ void Replicas::run(const Plan& plan, Index steps_done, const GoOn& go_on,
   });
   // A rank that has all of a batch works without the others. The shortest batch is the one most likely to be so.
   const Feed& feed = step_.feed;
-  const Spread shortest = spread_of(scaled_shards(plan.shards, feed.remainder() > 0 ? feed.remainder() : feed.batch()),
-                                    rank(), rank_count());
+  const Partition shortest = partition_of(
+      scaled_shards(plan.shards, feed.remainder() > 0 ? feed.remainder() : feed.batch()), rank(), rank_count());
   if (!shortest.needs_exchange()) copy_from(shortest.active()[0]);
 }
 

@@ -31,7 +31,7 @@ TrialGrounds::Plans& TrialGrounds::plans_for(const TrainOptions& options) {
   if (plans.training) return plans;
 
   // Whole batches need no sums between workers, so they are cut only if cores would otherwise be idle.
-  const std::string shards = fills_cores_ ? "1" : "auto", forced = shards_setting({});
+  const std::string shards = fills_cores_ ? "1" : "auto", forced = PlanSettings(PlanOptions{}).shards;
   const TrainingStep step(example_, training_feed(options), options);
   plans.training.emplace(step.workload(), step.feed.batch(), step.feed.remainder(),
                          PlanOptions{.shards = forced == "auto" ? shards : forced}, training_trial_budget);

@@ -14,7 +14,7 @@ constexpr Index most_shards = 64;
 constexpr double worthwhile = 0.97;
 
 /// Some workers of one kind.
-struct Crew {
+struct WorkerGroup {
   int kind;
   Index workers;
 };
@@ -24,24 +24,24 @@ class Splitter {
   Splitter(const Workload& workload, Calibration& calibration, Index batch)
       : kinds_(workload.engine().kinds()), calibration_(calibration), batch_(batch) {}
 
-  void add_equal(const Crew& crew) {
+  void add_equal(const WorkerGroup& group) {
     // Fewer workers make fewer gradients to sum, and more shards than workers make shards that fit the cache.
-    for (Index workers = 2; workers < crew.workers; workers *= 2) add_equal(crew, workers);
-    double best = add_equal(crew, crew.workers);
-    for (Index waves = 2; waves <= 32 && waves * crew.workers <= std::min(batch_, most_shards); waves *= 2) {
-      const double time = equal_time(crew, waves * crew.workers);
-      if (time < worthwhile * best || std::isinf(best)) best = add_equal(crew, waves * crew.workers);
+    for (Index workers = 2; workers < group.workers; workers *= 2) add_equal(group, workers);
+    double best = add_equal(group, group.workers);
+    for (Index waves = 2; waves <= 32 && waves * group.workers <= std::min(batch_, most_shards); waves *= 2) {
+      const double time = equal_time(group, waves * group.workers);
+      if (time < worthwhile * best || std::isinf(best)) best = add_equal(group, waves * group.workers);
     }
   }
 
-  void add_balanced(const std::vector<Crew>& crews) {
+  void add_balanced(const std::vector<WorkerGroup>& groups) {
     Index workers = 0;
-    for (const Crew& crew : crews) workers += crew.workers;
-    for (const Index shards_each : {Index{1}, most_shards / workers}) add_balanced(crews, shards_each);
+    for (const WorkerGroup& group : groups) workers += group.workers;
+    for (const Index shards_each : {Index{1}, most_shards / workers}) add_balanced(groups, shards_each);
   }
 
   /// Gives each worker as many samples as it can do in the least time that covers the batch.
-  void add_balanced(const std::vector<Crew>& crews, Index most_each) {
+  void add_balanced(const std::vector<WorkerGroup>& groups, Index most_each) {
     const auto share_of = [&](Index samples, int kind) { return best_share(samples, kind, most_each); };
     const auto samples_in = [&](double time, int kind) {
       const auto sizes = std::views::iota(Index{1}, batch_ + 1);
@@ -49,30 +49,30 @@ class Splitter {
           std::ranges::partition_point(sizes, [&](Index size) { return share_of(size, kind).time <= time; }) -
           sizes.begin());
     };
-    double too_little = 0, enough = share_of(batch_, crews[0].kind).time;
+    double too_little = 0, enough = share_of(batch_, groups[0].kind).time;
     if (std::isinf(enough)) return;
     for (int round = 0; round < 24; ++round) {
       const double time = (too_little + enough) / 2;
       Index covered = 0;
-      for (const Crew& crew : crews) covered += crew.workers * samples_in(time, crew.kind);
+      for (const WorkerGroup& group : groups) covered += group.workers * samples_in(time, group.kind);
       (covered >= batch_ ? enough : too_little) = time;
     }
 
     Shards shards;
     Index left = batch_;
-    for (const Crew& crew : crews) {
-      const Index each = samples_in(enough, crew.kind), taken = std::min(left, each * crew.workers);
+    for (const WorkerGroup& group : groups) {
+      const Index each = samples_in(enough, group.kind), taken = std::min(left, each * group.workers);
       if (taken == 0) continue;
-      const Index count = std::min(divide_up(taken, each) * share_of(each, crew.kind).shards, taken);
-      std::ranges::copy(equal_shards(taken, count, kinds_[crew.kind].name), std::back_inserter(shards));
+      const Index count = std::min(divide_up(taken, each) * share_of(each, group.kind).shards, taken);
+      std::ranges::copy(equal_shards(taken, count, kinds_[group.kind].name), std::back_inserter(shards));
       left -= taken;
     }
     if (left == 0 && shards.front().workers != shards.back().workers) add({shards, enough});
   }
 
   /// Shards that take turns on a GPU, which needs room for the activations of only one.
-  void add_successive(const Crew& crew) {
-    for (Index count = 2; count <= std::min(batch_, most_shards); count *= 2) add_equal(crew, count);
+  void add_successive(const WorkerGroup& group) {
+    for (Index count = 2; count <= std::min(batch_, most_shards); count *= 2) add_equal(group, count);
   }
 
   /// Likewise for each share of a split over several GPUs.
@@ -107,15 +107,15 @@ class Splitter {
     return best;
   }
 
-  double equal_time(const Crew& crew, Index count) {
-    return calibration_.shard_cost(divide_up(batch_, count), crew.kind) *
-           static_cast<double>(divide_up(count, crew.workers));
+  double equal_time(const WorkerGroup& group, Index count) {
+    return calibration_.shard_cost(divide_up(batch_, count), group.kind) *
+           static_cast<double>(divide_up(count, group.workers));
   }
 
-  double add_equal(const Crew& crew, Index count) {
+  double add_equal(const WorkerGroup& group, Index count) {
     count = divide_up(batch_, divide_up(batch_, count));  // the fewest shards that are no larger
-    const double time = equal_time(crew, count);
-    if (count > 1) add({equal_shards(batch_, count, kinds_[crew.kind].name), time});
+    const double time = equal_time(group, count);
+    if (count > 1) add({equal_shards(batch_, count, kinds_[group.kind].name), time});
     return time;
   }
 
@@ -128,22 +128,23 @@ class Splitter {
 
 std::vector<Split> candidate_splits(const Workload& workload, Calibration& calibration, Index batch) {
   const std::vector<WorkerKind>& kinds = workload.engine().kinds();
-  std::vector<Crew> crews;
+  std::vector<WorkerGroup> groups;
   for (const int kind : workload.kinds()) {
-    if (!kinds[kind].is_team) crews.push_back({kind, std::ssize(kinds[kind].workers)});
+    if (!kinds[kind].is_team) groups.push_back({kind, std::ssize(kinds[kind].workers)});
   }
-  std::ranges::stable_sort(crews, {}, [&](const Crew& crew) { return calibration.shard_cost(batch, crew.kind); });
+  std::ranges::stable_sort(groups, {},
+                           [&](const WorkerGroup& group) { return calibration.shard_cost(batch, group.kind); });
 
   Splitter splitter(workload, calibration, batch);
-  splitter.add({{{batch}}, calibration.shard_cost(batch, crews[0].kind)});
-  for (const Crew& crew : crews) {
-    splitter.add_equal(crew);
-    const WorkerKind& kind = kinds[crew.kind];
+  splitter.add({{{batch}}, calibration.shard_cost(batch, groups[0].kind)});
+  for (const WorkerGroup& group : groups) {
+    splitter.add_equal(group);
+    const WorkerKind& kind = kinds[group.kind];
     if (kind.device == Device::cuda && workload.cut(Grain::step, {{batch, kind.name}}).overflows)
-      splitter.add_successive(crew);
+      splitter.add_successive(group);
   }
   // The slowest kind may cost more than it adds, and so may most of its workers.
-  for (std::vector<Crew> some = crews; some.size() > 1; some.pop_back()) {
+  for (std::vector<WorkerGroup> some = groups; some.size() > 1; some.pop_back()) {
     for (; some.back().workers > 0; some.back().workers /= 4) splitter.add_balanced(some);
   }
   for (const Split& split : std::vector(splitter.splits)) {

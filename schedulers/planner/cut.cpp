@@ -39,17 +39,18 @@ void append(Items& to, Items items) { std::ranges::move(items, std::back_inserte
 
 class Cutter {
  public:
-  Cutter(const CallGraph& graph, Grain grain, const Spread& spread) : graph_(graph), grain_(grain), spread_(spread) {
-    const Index end = graph.samples(CallGraph::whole_batch).batch - spread.after();
+  Cutter(const CallGraph& graph, Grain grain, const Partition& partition)
+      : graph_(graph), grain_(grain), partition_(partition) {
+    const Index end = graph.samples(CallGraph::whole_batch).batch - partition.after();
     for (int shard = 0; shard < graph.shards(); ++shard) {
       const Index offset = graph.samples(shard).offset;
-      if (offset < spread.before()) ++first_shard_;
-      if (offset >= spread.before() && offset < end) of_shard_.emplace_back();
+      if (offset < partition.before()) ++first_shard_;
+      if (offset >= partition.before() && offset < end) of_shard_.emplace_back();
     }
     for (const CallGraph::Sum& sum : graph.sums()) {
       const auto own = sum.parts.begin() + first_shard_;
       pending_[sum.total.storage().get()] = {&sum, {{{own, own + std::ssize(of_shard_)}, sum.total}}};
-      if (!spread.needs_exchange()) continue;
+      if (!partition.needs_exchange()) continue;
       unsent_.push_back(&sum);
       for (auto part = own; part != own + std::ssize(of_shard_); ++part) writes_left_[part->storage().get()] = 0;
     }
@@ -163,7 +164,7 @@ class Cutter {
       std::vector<Addition>& additions = pending_.at(sum->total.storage().get()).additions;
       const auto is_unfinished = [&](const Tensor& part) { return writes_left_[part.storage().get()] > 0; };
       if (std::ranges::any_of(additions[0].terms, is_unfinished)) return false;
-      Exchange exchange = exchange_for(graph_, spread_, additions[0], static_cast<int>(sum - graph_.sums().data()));
+      Exchange exchange = exchange_for(graph_, partition_, additions[0], static_cast<int>(sum - graph_.sums().data()));
       rounds.resize(std::max(rounds.size(), exchange.rounds.size()));
       for (std::size_t i = 0; i < exchange.rounds.size(); ++i) {
         for (const Addition& addition : exchange.rounds[i].additions) append(rounds[i].first, tree_of(addition, *sum));
@@ -211,7 +212,7 @@ class Cutter {
   }
 
   void emit_whole_batch() {
-    std::vector<Items> leaves(divide_up(std::max<Index>(graph_.shards(), std::ssize(spread_.samples)), fan_in)),
+    std::vector<Items> leaves(divide_up(std::max<Index>(graph_.shards(), std::ssize(partition_.samples)), fan_in)),
         updates;
     bool last_is_large = true;
     for (Item& item : whole_batch_) {
@@ -226,7 +227,7 @@ class Cutter {
     }
     // What was received needs a handle, which it gets only by being read.
     for (const CallGraph::Sum& sum : graph_.sums()) {
-      if (spread_.needs_exchange() && pending_.contains(sum.total.storage().get())) updates.push_back(take_sum(sum));
+      if (partition_.needs_exchange() && pending_.contains(sum.total.storage().get())) updates.push_back(take_sum(sum));
     }
     for (Items& items : leaves) emit("sum", CallGraph::whole_batch, std::move(items));
     for (Items& items : updates) emit("update", CallGraph::whole_batch, std::move(items));
@@ -234,7 +235,7 @@ class Cutter {
 
   const CallGraph& graph_;
   Grain grain_;
-  const Spread& spread_;
+  const Partition& partition_;
   int first_shard_ = 0;  // of the graph's, the first that is this rank's
   std::vector<Items> of_shard_;
   Items whole_batch_;
@@ -246,6 +247,8 @@ class Cutter {
 
 }  // namespace
 
-Cut cut(const CallGraph& graph, Grain grain, const Spread& spread) { return Cutter(graph, grain, spread).cut(); }
+Cut cut(const CallGraph& graph, Grain grain, const Partition& partition) {
+  return Cutter(graph, grain, partition).cut();
+}
 
 }  // namespace yoke::detail

@@ -3,7 +3,7 @@
 #include "yoke/runtime/call_graph.hpp"
 #include "yoke/runtime/task.hpp"
 #include "yoke/schedulers/plan.hpp"
-#include "yoke/schedulers/planner/spread.hpp"
+#include "yoke/schedulers/planner/partition.hpp"
 
 namespace yoke::detail {
 
@@ -30,8 +30,8 @@ struct Cut {
 /// At step grain a shard's calls form one run, which ends only where the shard needs a sum over the whole batch.
 /// Sums are trees with a fixed shape, so the same shards give the same bits wherever the tasks run.
 ///
-/// With a `spread`, the graph has one more shard for the ranks before this one and one for those after, if they have
+/// With a `partition`, the graph has one more shard for the ranks before this one and one for those after, if they have
 /// samples. Messages take the place of those shards' calls, and runs also end where there is enough to send.
-Cut cut(const CallGraph& graph, Grain grain, const Spread& spread = {});
+Cut cut(const CallGraph& graph, Grain grain, const Partition& partition = {});
 
 }  // namespace yoke::detail

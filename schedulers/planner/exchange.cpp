@@ -17,8 +17,8 @@ constexpr Index slice_unit = 64;
 
 class Exchanger {
  public:
-  Exchanger(const CallGraph& graph, const Spread& spread, const Addition& own, int subject)
-      : graph_(graph), spread_(spread), active_(spread.active()), own_(own), subject_(subject) {}
+  Exchanger(const CallGraph& graph, const Partition& partition, const Addition& own, int subject)
+      : graph_(graph), partition_(partition), active_(partition.active()), own_(own), subject_(subject) {}
 
   Exchange plan() && {
     if (active_.size() > 2 && own_.total.bytes() >= active_.size() * least_slice_bytes) {
@@ -49,7 +49,7 @@ class Exchanger {
       exchange_.finish.push_back({{totals.back()}, own_.total.part(start(slice), {size})});
       if (!has_samples()) continue;
       const Tensor part = own_part(start(slice), size);
-      if (active_[slice] != spread_.rank) {
+      if (active_[slice] != partition_.rank) {
         first_.messages.push_back(sending(part, {active_[slice], subject_}));
       } else {
         own_total = totals.back();
@@ -58,7 +58,7 @@ class Exchanger {
       }
     }
     for (Index slice = 0; slice < owners; ++slice) {
-      if (active_[slice] != spread_.rank)
+      if (active_[slice] != partition_.rank)
         second.messages.push_back(receiving(totals[slice], {active_[slice], subject_}, own_total));
     }
     exchange_.rounds = {std::move(first_), std::move(second)};
@@ -78,23 +78,23 @@ class Exchanger {
 
   void send_to_all(const Tensor& tensor, Exchange::Round& round) const {
     // Each starts with its neighbour, or all would send to rank 0 first.
-    const auto ranks = static_cast<int>(spread_.samples.size());
+    const auto ranks = static_cast<int>(partition_.samples.size());
     for (int step = 1; step < ranks; ++step)
-      round.messages.push_back(sending(tensor, {(spread_.rank + step) % ranks, subject_}));
+      round.messages.push_back(sending(tensor, {(partition_.rank + step) % ranks, subject_}));
   }
 
   /// The part of each rank that has samples, in their order.
   std::vector<Tensor> collect(const Tensor& own_part, Index size) {
     std::vector<Tensor> parts;
     for (const int rank : active_) {
-      parts.push_back(rank == spread_.rank ? own_part : temporary(size));
-      if (rank != spread_.rank) first_.messages.push_back(receiving(parts.back(), {rank, subject_}, own_part));
+      parts.push_back(rank == partition_.rank ? own_part : temporary(size));
+      if (rank != partition_.rank) first_.messages.push_back(receiving(parts.back(), {rank, subject_}, own_part));
     }
     return parts;
   }
 
   const CallGraph& graph_;
-  const Spread& spread_;
+  const Partition& partition_;
   std::vector<int> active_;
   const Addition& own_;
   int subject_;
@@ -104,8 +104,8 @@ class Exchanger {
 
 }  // namespace
 
-Exchange exchange_for(const CallGraph& graph, const Spread& spread, const Addition& own, int subject) {
-  return Exchanger(graph, spread, own, subject).plan();
+Exchange exchange_for(const CallGraph& graph, const Partition& partition, const Addition& own, int subject) {
+  return Exchanger(graph, partition, own, subject).plan();
 }
 
 std::vector<Call> broadcast(const std::vector<Tensor>& tensors, int source, int rank, int ranks) {

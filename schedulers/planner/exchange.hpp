@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "yoke/runtime/call_graph.hpp"
-#include "yoke/schedulers/planner/spread.hpp"
+#include "yoke/schedulers/planner/partition.hpp"
 
 namespace yoke::detail {
 
@@ -28,7 +28,7 @@ struct Exchange {
 ///
 /// A small sum goes straight from each rank to every other, which takes one hop. For a large one each rank adds up one
 /// slice and passes it on, so that a rank sends less than twice the sum's size however many there are.
-Exchange exchange_for(const CallGraph& graph, const Spread& spread, const Addition& own, int subject);
+Exchange exchange_for(const CallGraph& graph, const Partition& partition, const Addition& own, int subject);
 
 /// The messages that copy whole handles from one rank to all others, along a binary tree.
 std::vector<Call> broadcast(const std::vector<Tensor>& tensors, int source, int rank, int ranks);

@@ -6,8 +6,16 @@ namespace yoke::detail {
 
 /// Throws InputError unless `name` is "auto", "layer" or "step".
 Grain parse_grain(std::string_view name);
-/// What `options` say of the shards, or else YOKE_SHARDS, or else "auto".
-std::string shards_setting(const PlanOptions& options);
+
+/// PlanOptions with nothing left unset. Making them is the only time that planning reads the environment.
+struct PlanSettings {
+  /// Takes what `options` leave unset from YOKE_GRAIN and YOKE_SHARDS. Throws InputError if the grain is unknown.
+  PlanSettings(const PlanOptions& options);  // NOLINT(google-explicit-constructor): the same settings, completed
+
+  Grain grain;
+  std::string shards;
+  decltype(PlanOptions::place) place;
+};
 
 /// `count` shards whose sizes differ by at most one, the larger ones first.
 std::vector<Plan::Shard> equal_shards(Index batch, Index count, const std::string& workers = "");

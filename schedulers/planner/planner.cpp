@@ -43,17 +43,16 @@ std::uint64_t identity_of(const Workload& workload, Index batch) {
 
 }  // namespace
 
-Planner::Planner(const Workload& workload, Index batch, const PlanOptions& options, double trial_budget)
+Planner::Planner(const Workload& workload, Index batch, const PlanSettings& settings, double trial_budget)
     : workload_(workload),
       batch_(batch),
-      place_(options.place),
-      forced_shards_(parse_shards(shards_setting(options), batch)),
+      place_(settings.place),
+      forced_shards_(parse_shards(settings.shards, batch)),
       sandbox_(workload.runtime),
       calibration_(workload, sandbox_, largest_shard(forced_shards_, batch)),
       identity_(identity_of(workload, batch)) {
   const Grain expected = grain_of_policy(workload.engine());
-  Grain grain = options.grain ? *options.grain : parse_grain(environment("YOKE_GRAIN").value_or("auto"));
-  if (grain == Grain::automatic) grain = expected;
+  const Grain grain = settings.grain == Grain::automatic ? expected : settings.grain;
   const Engine::Awake awake(workload.engine());
   const double start = working_time();
 
@@ -174,8 +173,8 @@ Estimate& Planner::measurement_of(const Plan& plan) {
                                          "step with " + plan.settings());
 }
 
-Program Planner::compile(Execution& execution, const Shards& shards, const Spread& spread) {
-  Cut cut = workload_.cut(plan_.grain, shards, spread);
+Program Planner::compile(Execution& execution, const Shards& shards, const Partition& partition) {
+  Cut cut = workload_.cut(plan_.grain, shards, partition);
   for (Run& run : cut.runs) {
     if (const std::string name = place_ ? place_(run.name) : ""; !name.empty())
       run.workers = workload_.workers_named(name);

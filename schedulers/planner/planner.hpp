@@ -16,7 +16,7 @@ inline constexpr double training_trial_budget = 900'000, evaluation_trial_budget
 class Planner {
  public:
   /// `trial_budget` is in microseconds. Throws InputError if a forced setting cannot be honoured.
-  Planner(const Workload& workload, Index batch, const PlanOptions& options, double trial_budget);
+  Planner(const Workload& workload, Index batch, const PlanSettings& settings, double trial_budget);
 
   const Plan& plan() const { return plan_; }
   /// The plans that were compared, best first.
@@ -26,7 +26,7 @@ class Planner {
     return compile(execution, scaled_shards(plan_.shards, batch), {});
   }
   /// Likewise for one rank's shards of a batch.
-  Program compile(Execution& execution, const Shards& shards, const Spread& spread);
+  Program compile(Execution& execution, const Shards& shards, const Partition& partition);
 
   /// The stored models that the choice rests on.
   struct Record {

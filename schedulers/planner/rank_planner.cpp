@@ -46,14 +46,14 @@ std::uint64_t hardware_of(const Workload& workload) {
 
 }  // namespace
 
-RankPlanner::RankPlanner(const Workload& workload, Index batch, PlanOptions options, double trial_budget)
-    : workload_(workload), batch_(batch), options_(std::move(options)), trial_budget_(trial_budget) {
+RankPlanner::RankPlanner(const Workload& workload, Index batch, PlanSettings settings, double trial_budget)
+    : workload_(workload), batch_(batch), settings_(std::move(settings)), trial_budget_(trial_budget) {
   const Engine::Awake awake(workload.engine());
-  const std::string setting = decided_by_rank_0(topic, [&] { return shards_setting(options_); });
+  const std::string setting = decided_by_rank_0(topic, [&] { return settings_.shards; });
   if (const auto forced = parse_shards(setting, batch)) {
     const Shards all = dealt_to_ranks(*forced, rank_count());
     const Plan own{.shards = shards_of_rank(rank(), all)};
-    candidates_ = {plan_shares(spread_of(all, rank(), rank_count()).samples[rank()],
+    candidates_ = {plan_shares(partition_of(all, rank(), rank_count()).samples[rank()],
                                own.shards.empty() ? "1" : own.shards_setting(), shared_)};
     chosen_ = &*shared_;
   } else {
@@ -70,7 +70,7 @@ void RankPlanner::plan_by_speed() {
       json::parse(decided_by_rank_0(topic, [&] { return json(balanced_shares(speeds, batch_)).dump(); }));
   Plan& shared = candidates_.emplace_back(plan_shares(shares[rank()], "auto", shared_));
   chosen_ = &*shared_;
-  if (!Spread{rank(), shares}.needs_exchange() || shared.expected_step_us > longest_trial_step) return;
+  if (!Partition{rank(), shares}.needs_exchange() || shared.expected_step_us > longest_trial_step) return;
 
   shared.expected_step_us = try_out(shared, sandbox, calibration);
   shared.was_measured = true;
@@ -109,7 +109,7 @@ Plan RankPlanner::plan_shares(Index own_samples, const std::string& own_setting,
     // A rank without samples still updates its weights.
     const Plan& own = planner
                           .emplace(workload_, std::max<Index>(own_samples, 1),
-                                   PlanOptions{options_.grain, own_setting, options_.place}, trial_budget_)
+                                   PlanOptions{settings_.grain, own_setting, settings_.place}, trial_budget_)
                           .plan();
     return json{{"samples", own_samples},
                 {"grain", own.grain},
@@ -135,7 +135,7 @@ double RankPlanner::try_out(const Plan& plan, Sandbox& sandbox, Calibration& cal
   together(topic, [&] {
     const Shards own = shards_of_rank(rank(), plan.shards);
     const Grain grain = chosen_->plan().grain;
-    const Cut cut = workload_.cut(grain, own, spread_of(plan.shards, rank(), rank_count()));
+    const Cut cut = workload_.cut(grain, own, partition_of(plan.shards, rank(), rank_count()));
     program = sandbox.compile(cut.runs, uses_team(own));
     calibration.seed(program, cut, grain);
   });
@@ -151,8 +151,8 @@ double RankPlanner::try_out(const Plan& plan, Sandbox& sandbox, Calibration& cal
 
 Program RankPlanner::compile(Execution& execution, Index batch) {
   const Shards all = scaled_shards(plan().shards, batch), own = shards_of_rank(rank(), all);
-  const Spread spread = spread_of(all, rank(), rank_count());
-  return own.empty() && !spread.needs_exchange() ? Program{} : chosen_->compile(execution, own, spread);
+  const Partition partition = partition_of(all, rank(), rank_count());
+  return own.empty() && !partition.needs_exchange() ? Program{} : chosen_->compile(execution, own, partition);
 }
 
 }  // namespace yoke::detail

@@ -4,8 +4,8 @@
 #include <string>
 #include <vector>
 
+#include "yoke/schedulers/planner/partition.hpp"
 #include "yoke/schedulers/planner/planner.hpp"
-#include "yoke/schedulers/planner/spread.hpp"
 
 namespace yoke::detail {
 
@@ -16,7 +16,7 @@ namespace yoke::detail {
 class RankPlanner {
  public:
   /// Throws InputError if rank 0's forced shards cannot be honoured.
-  RankPlanner(const Workload& workload, Index batch, PlanOptions options, double trial_budget);
+  RankPlanner(const Workload& workload, Index batch, PlanSettings settings, double trial_budget);
 
   /// The same on every rank.
   const Plan& plan() const { return candidates_.front(); }
@@ -33,7 +33,7 @@ class RankPlanner {
 
   const Workload& workload_;
   Index batch_;
-  PlanOptions options_;
+  PlanSettings settings_;
   double trial_budget_;
   std::vector<Plan> candidates_;
   std::optional<Planner> shared_, alone_;

@@ -46,10 +46,10 @@ std::vector<int> with_one_stream(const std::vector<Worker>& workers, const std::
   return chosen;
 }
 
-SharedPlan::SharedPlan(const Workload& example, Index batch, Index remainder, const PlanOptions& options,
+SharedPlan::SharedPlan(const Workload& example, Index batch, Index remainder, const PlanSettings& settings,
                        double trial_budget) {
   const Engine& engine = example.engine();
-  Planner planner(example, batch, options, trial_budget);
+  Planner planner(example, batch, settings, trial_budget);
   plan_ = planner.plan();
   Execution execution(example.runtime.engine(), example.runtime.devices());
   for (const Index size : {batch, remainder}) {

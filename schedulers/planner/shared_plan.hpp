@@ -3,6 +3,7 @@
 #include <map>
 
 #include "yoke/runtime/execution.hpp"
+#include "yoke/schedulers/planner/plan_settings.hpp"
 #include "yoke/schedulers/planner/workload.hpp"
 
 namespace yoke::detail {
@@ -23,7 +24,7 @@ std::vector<int> with_one_stream(const std::vector<Worker>& workers, const std::
 class SharedPlan {
  public:
   /// `remainder` is the size of a short last batch, or zero. Leaves what `example` only reads on the plan's devices.
-  SharedPlan(const Workload& example, Index batch, Index remainder, const PlanOptions& options, double trial_budget);
+  SharedPlan(const Workload& example, Index batch, Index remainder, const PlanSettings& settings, double trial_budget);
   SharedPlan(const SharedPlan&) = delete;
   SharedPlan& operator=(const SharedPlan&) = delete;
 

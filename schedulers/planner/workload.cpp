@@ -57,7 +57,7 @@ unsigned Workload::next_turn() {
   return turns++;
 }
 
-Cut Workload::cut(Grain grain, const std::vector<Plan::Shard>& shards, const Spread& spread) const {
+Cut Workload::cut(Grain grain, const std::vector<Plan::Shard>& shards, const Partition& partition) const {
   std::vector<Index> sizes;
   std::map<std::string, std::vector<int>> workers;
   std::set<int> all_workers;
@@ -75,13 +75,13 @@ Cut Workload::cut(Grain grain, const std::vector<Plan::Shard>& shards, const Spr
     throw InputError("a plan cannot use both the team and single CPU workers, since the team is made of them");
   }
 
-  if (spread.before() > 0) sizes.insert(sizes.begin(), spread.before());
-  if (spread.after() > 0) sizes.push_back(spread.after());
+  if (partition.before() > 0) sizes.insert(sizes.begin(), partition.before());
+  if (partition.after() > 0) sizes.push_back(partition.after());
   if (sizes.size() == 1 && shards.empty()) sizes = {1, sizes[0] - 1};  // one shard would have no sums to receive
 
   CallGraph graph(runtime, sizes, grain == Grain::step);
   record(graph);
-  Cut result = detail::cut(graph, grain, spread);
+  Cut result = detail::cut(graph, grain, partition);
   const auto limit_workers = [&](std::size_t largest_call) {
     for (std::size_t i = 0; i < result.runs.size(); ++i) {
       const int shard = result.details[i].shard;

@@ -18,8 +18,8 @@ struct Workload {
   std::vector<int> workers_named(const std::string& name) const;
   /// Records and cuts the step, and limits each task to the workers of its shard. Of equal workers a plan gets only as
   /// many as it can keep busy, so that its tasks find warm caches and the others can sleep.
-  /// With a `spread`, the shards are this rank's part of the batch.
-  Cut cut(Grain grain, const std::vector<Plan::Shard>& shards, const Spread& spread = {}) const;
+  /// With a `partition`, the shards are this rank's part of the batch.
+  Cut cut(Grain grain, const std::vector<Plan::Shard>& shards, const Partition& partition = {}) const;
 
  private:
   static unsigned next_turn();

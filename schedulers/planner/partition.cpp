@@ -1,4 +1,4 @@
-#include "yoke/schedulers/planner/spread.hpp"
+#include "yoke/schedulers/planner/partition.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -32,7 +32,7 @@ double time_for(const RankSpeed& speed, Index samples) {
 
 }  // namespace
 
-std::vector<int> Spread::active() const {
+std::vector<int> Partition::active() const {
   std::vector<int> ranks;
   for (int other = 0; other < std::ssize(samples); ++other) {
     if (samples[other] > 0) ranks.push_back(other);
@@ -40,9 +40,9 @@ std::vector<int> Spread::active() const {
   return ranks;
 }
 
-Index Spread::before() const { return std::reduce(samples.begin(), samples.begin() + rank); }
+Index Partition::before() const { return std::reduce(samples.begin(), samples.begin() + rank); }
 
-Index Spread::after() const { return samples.empty() ? 0 : std::reduce(samples.begin() + rank + 1, samples.end()); }
+Index Partition::after() const { return samples.empty() ? 0 : std::reduce(samples.begin() + rank + 1, samples.end()); }
 
 std::vector<Plan::Shard> on_rank(int rank, std::vector<Plan::Shard> shards) {
   for (Plan::Shard& shard : shards)
@@ -60,10 +60,10 @@ std::vector<Plan::Shard> shards_of_rank(int rank, const std::vector<Plan::Shard>
   return own;
 }
 
-Spread spread_of(const std::vector<Plan::Shard>& shards, int rank, int ranks) {
-  Spread spread{rank, std::vector<Index>(ranks)};
-  for (const Plan::Shard& shard : shards) spread.samples.at(rank_of(shard).value_or(0)) += shard.samples;
-  return spread;
+Partition partition_of(const std::vector<Plan::Shard>& shards, int rank, int ranks) {
+  Partition partition{rank, std::vector<Index>(ranks)};
+  for (const Plan::Shard& shard : shards) partition.samples.at(rank_of(shard).value_or(0)) += shard.samples;
+  return partition;
 }
 
 std::vector<Plan::Shard> dealt_to_ranks(std::vector<Plan::Shard> shards, int ranks) {

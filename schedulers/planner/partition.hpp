@@ -11,7 +11,7 @@
 namespace yoke::detail {
 
 /// How a batch is spread over the ranks, as one of them sees it. By default there is only that one.
-struct Spread {
+struct Partition {
   int rank = 0;
   std::vector<Index> samples;  ///< by rank
 
@@ -27,7 +27,7 @@ struct Spread {
 std::vector<Plan::Shard> on_rank(int rank, std::vector<Plan::Shard> shards);
 /// One rank's shards of such a plan, as its own planner names them.
 std::vector<Plan::Shard> shards_of_rank(int rank, const std::vector<Plan::Shard>& shards);
-Spread spread_of(const std::vector<Plan::Shard>& shards, int rank, int ranks);
+Partition partition_of(const std::vector<Plan::Shard>& shards, int rank, int ranks);
 
 /// Deals shards that name no rank out evenly and in order. Throws InputError if they name ranks wrongly.
 std::vector<Plan::Shard> dealt_to_ranks(std::vector<Plan::Shard> shards, int ranks);
