@@ -29,6 +29,8 @@ struct Dataset {
   std::vector<std::string> classes;  ///< names by index, when known
   /// Set if the samples are streamed. `features` then has their type and shape, but no rows.
   std::shared_ptr<const detail::io::ImageFiles> files;
+  /// A promise that nobody writes to the arrays any more, which spares each epoch the search for changes.
+  bool constant = false;
 
   Index size() const;
   /// `count` samples, starting at `first`.

@@ -45,7 +45,13 @@ Tensor CallGraph::sum_over_batch(const Tensor& partial) {
   return sum.total;
 }
 
+void CallGraph::fuse_from(std::size_t first, const FusedKernel& kernel) {
+  auto& fusions = nodes_.at(first).call.fusions;
+  fusions.emplace(fusions.begin(), &kernel, static_cast<int>(nodes_.size() - first));
+}
+
 void CallGraph::add(Call call) {
+  call.position = std::ssize(nodes_);
   if (!label_.empty()) call.label = label_;
   call.phase = phase_;
   call.flops = flops_;

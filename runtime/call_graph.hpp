@@ -63,6 +63,9 @@ class CallGraph {
     dtype == DType::f64 ? call<K<double, Extra...>>(arguments...) : call<K<float, Extra...>>(arguments...);
   }
 
+  /// Offers one kernel for the calls from position `first` to the last so far, in preference to earlier offers.
+  void fuse_from(std::size_t first, const FusedKernel& kernel);
+
   const Runtime& runtime() const { return runtime_; }
   const std::vector<Node>& nodes() const { return nodes_; }
   const std::vector<Sum>& sums() const { return sums_; }

@@ -3,6 +3,7 @@
 #include <cstring>
 #include <string>
 #include <tuple>
+#include <utility>
 #include <vector>
 
 #include "yoke/config.hpp"
@@ -26,6 +27,7 @@ namespace detail {
 inline constexpr bool with_cuda = YOKE_WITH_CUDA;
 
 struct Call;
+struct FusedKernel;
 
 /// A codelet with its types erased. `memory` holds the address of each operand on the worker.
 struct Bodies {
@@ -51,7 +53,10 @@ struct Call {
   std::uint64_t footprint = 0;  ///< equal for calls that take equally long
   std::string label;            ///< the layer and pass, such as "0.forward"
   Phase phase = Phase::other;
-  double flops = 0;  ///< zero if the call is bound by memory, or its cost is not known
+  double flops = 0;     ///< zero if the call is bound by memory, or its cost is not known
+  Index position = -1;  ///< among the calls that were recorded for its step
+  /// The kernels that can do this call together with those recorded after it, and how many calls each does.
+  std::vector<std::pair<const FusedKernel*, int>> fusions;
 
   void add_operand(const Tensor& tensor, Access access, int rank, const DType* dtype, bool timed);
   void add_value(const void* value, std::size_t bytes, bool timed);
