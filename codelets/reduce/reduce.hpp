@@ -1,0 +1,19 @@
+#pragma once
+
+#include "yoke/runtime/context.hpp"
+#include "yoke/runtime/view.hpp"
+
+namespace yoke::detail {
+
+/// A NaN wins a maximum or a minimum.
+enum class Reduction { sum, max, min };
+
+/// y[o,i] = scale * the reduction over k of x[o,k,i]
+template <class T>
+struct Reduce {
+  static constexpr auto name = "reduce";
+  static void cpu(CpuContext&, In<T, 3> x, Out<T, 2> y, Reduction reduction, T scale);
+  static void cuda(CudaContext&, In<T, 3> x, Out<T, 2> y, Reduction reduction, T scale);
+};
+
+}  // namespace yoke::detail
