@@ -11,6 +11,8 @@ find_package(PNG REQUIRED)
 find_package(ZLIB REQUIRED)
 
 pkg_check_modules(hwloc REQUIRED IMPORTED_TARGET hwloc)
+pkg_check_modules(leptonica REQUIRED IMPORTED_TARGET lept)
+pkg_check_modules(utf8proc REQUIRED IMPORTED_TARGET libutf8proc)
 pkg_check_modules(starpu IMPORTED_TARGET starpu-1.4>=1.4.10)
 if(NOT starpu_FOUND AND NOT PROJECT_IS_TOP_LEVEL)
   # A project that fetches Yoke has not run its set-up.

@@ -64,10 +64,11 @@ std::string report(std::string_view what, const Samples& samples, const Dataset&
 /// Decodes the image files of these parts of one source into memory, unless they are to be streamed.
 void settle_streaming(Streaming streaming, std::initializer_list<Shaped*> parts, Notes& notes) {
   const Shaped& first = **parts.begin();
-  if (!first.data.files) return;
+  if (!first.data.stream) return;
   Index samples = 0;
   for (const Shaped* part : parts) samples += part->data.size();
-  const std::size_t bytes = samples * first.data.files->planes.size() * size_of(first.data.files->dtype);
+  const std::size_t bytes =
+      samples * first.data.features.shape().sample().size() * size_of(first.data.features.dtype());
   const std::size_t memory = detail::allowed_memory();
   if (streaming == Streaming::automatic ? bytes <= memory / 4 : streaming == Streaming::no) {
     for (Shaped* part : parts) part->data = part->data.resident();
@@ -148,7 +149,7 @@ Moments fit_targets(const Recipe& recipe, const Array& targets) {
 
 /// Image files count as they are stored, so that a run may stream them at one time and hold them at another.
 std::string fingerprint_of(const Dataset& data) {
-  std::uint64_t sum = data.files ? checksum_of(data.files->paths) : 0;
+  std::uint64_t sum = data.stream ? checksum_of(dynamic_cast<const ImageFiles&>(*data.stream).paths()) : 0;
   for (const Array& array : {data.features, data.targets, data.lengths}) {
     if (array)
       sum = crc64_ecma_refl(sum, reinterpret_cast<const unsigned char*>(array.bytes().data()), array.bytes().size());
@@ -172,7 +173,7 @@ Dataset load_test(DataSource source, const Recipe& recipe, const LoadOptions& op
     return {};
   }
   Dataset test = apply(recipe, samples, source, true, notes);
-  notes.remarks.push_back(report("test samples", samples, {.features = test.features, .files = test.files}));
+  notes.remarks.push_back(report("test samples", samples, {.features = test.features, .stream = test.stream}));
   return test;
 }
 
@@ -214,7 +215,7 @@ TrainingData load_training(const DataSource& source, const ModelSpec& model, con
     validation.data = std::move(parts.held);
   }
 
-  const std::string fingerprint_of_files = train.data.files ? fingerprint_of(train.data) : "";
+  const std::string fingerprint_of_files = train.data.stream ? fingerprint_of(train.data) : "";
   settle_streaming(source.stream, {&train, &validation}, notes);
 
   recipe.scale = fit_scale(recipe.scale, train);

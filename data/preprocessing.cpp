@@ -29,6 +29,8 @@ Preprocessing Preprocessing::from_json(std::string_view json) { return Preproces
 
 std::string Preprocessing::to_json() const { return detail::io::to_json(*recipe_); }
 
+const ModelSpec& Preprocessing::model() const { return recipe_->model; }
+
 const std::vector<std::string>& Preprocessing::classes() const { return recipe_->labels.classes; }
 
 Dataset Preprocessing::image(const std::filesystem::path& file) const {

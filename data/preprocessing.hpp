@@ -22,7 +22,7 @@ enum class Scale {
   standard,  ///< to mean 0 and deviation 1 on the training samples
 };
 
-/// One cell of a table's row. Text that spells a number counts as that number.
+/// One cell of a table's row. Text is read as a file's cell would be, and NaN is a missing value.
 using Cell = std::variant<double, std::string>;
 
 /// Everything that stands between a user's data and a model: columns and their categories, classes, shapes, image
@@ -38,10 +38,12 @@ class Preprocessing {
   /// The same text for the same preprocessing; numbers survive exactly.
   std::string to_json() const;
 
+  /// The model that it prepares data for.
+  const ModelSpec& model() const;
   /// Names by output index. Empty for regression; two for a binary classifier with one output and text labels.
   const std::vector<std::string>& classes() const;
 
-  /// One sample from a JPEG or PNG file.
+  /// One sample from an image file.
   Dataset image(const std::filesystem::path& file) const;
   /// One sample from a u8 or u16 image [height, width] or [height, width, 1 to 4 channels] of any size.
   Dataset image(const Array& pixels) const;

@@ -7,7 +7,7 @@
 
 namespace yoke {
 
-enum class Split { train, test };
+enum class Split { train, test, validation };
 
 /// Where an image array has its channels.
 enum class Layout { chw, hwc };
@@ -19,6 +19,12 @@ enum class Streaming {
   no,
 };
 
+/// The mark before a number's fraction. The other one may then group its thousands.
+enum class Decimal { point, comma };
+
+/// Whether 01/02/2024 starts with its day or its month.
+enum class DateOrder { dmy, mdy };
+
 /// Where samples are, and what their content cannot tell.
 struct DataSource {
   std::filesystem::path path;    ///< a file, a folder or "synthetic:N"
@@ -29,6 +35,11 @@ struct DataSource {
   std::vector<std::string> ignore_columns;  ///< names or indices
   std::optional<bool> header;
   Streaming stream = Streaming::automatic;
+  std::vector<std::string> keep_columns;  ///< features that would otherwise be dropped as ids or free text
+  // For a table that has more than one reading.
+  std::optional<char> separator;
+  std::optional<Decimal> decimal;
+  std::optional<DateOrder> date_order;
 };
 
 /// What the user should be told about their data. The library prints nothing.

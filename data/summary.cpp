@@ -87,7 +87,7 @@ std::string draw(const Samples& samples, const Array& classes, const DataSummary
   }
   if (samples.features) return draw_preview(gather_rows(samples.features, chosen), samples.full_scale, captions);
   const FileList files = samples.images.selected(chosen);
-  const Array images = ImageFiles{files, preview_shape(summary.shape), Resize::stretch, depth_of(files)}.decode_all();
+  const Array images = ImageFiles(files, {preview_shape(summary.shape), Resize::stretch, depth_of(files)}).all();
   return draw_preview(images, images.dtype() == DType::u16 ? 65535 : 255, captions);
 }
 

@@ -6,6 +6,7 @@
 
 #include <fmt/core.h>
 
+#include "yoke/layers/dense.hpp"
 #include "yoke/layers/node.hpp"
 #include "yoke/runtime/error.hpp"
 #include "yoke/runtime/machine.hpp"
@@ -40,6 +41,10 @@ void check_total_size(const std::vector<detail::LayerNode>& nodes) {
   });
 }
 
+auto last_dense(auto& layers) {
+  return std::find_if(layers.rbegin(), layers.rend(), [](const Layer& layer) { return layer.as<Dense>(); });
+}
+
 }  // namespace
 
 TargetKind Architecture::target_kind() const {
@@ -50,6 +55,10 @@ TargetKind Architecture::target_kind() const {
 }
 
 Shape Architecture::output() const {
+  if (!is_complete()) {
+    throw InputError(fmt::format("the model leaves out {}, which only a training takes from its data",
+                                 input.rank() == 0 ? "its 'input'" : "its last dense layer's 'units'"));
+  }
   check_input(input);
   if (layers.empty()) throw InputError("the model has no layers");
   const std::vector<detail::LayerNode> nodes = detail::set_up(layers, input);
@@ -64,6 +73,26 @@ Shape Architecture::output() const {
                                  classes.size(), layers.size() - 1, layers.back().type(), to_string(shape)));
   }
   return shape;
+}
+
+std::optional<Architecture::Head> Architecture::head() const {
+  const auto dense = last_dense(layers);
+  if (dense == layers.rend()) return std::nullopt;
+  return Head{std::to_string(layers.rend() - dense - 1), dense->as<Dense>()->units};
+}
+
+bool Architecture::is_complete() const { return input.rank() > 0 && (!head() || head()->units != 0); }
+
+Architecture Architecture::completed(const Shape& sample, Index outputs) const {
+  Architecture whole = *this;
+  if (input.rank() == 0) whole.input = sample;
+  if (head() && head()->units == 0) {
+    Layer& layer = *last_dense(whole.layers);
+    Dense dense = *layer.as<Dense>();
+    dense.units = static_cast<int>(outputs);
+    layer = dense;
+  }
+  return whole;
 }
 
 }  // namespace yoke

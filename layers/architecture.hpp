@@ -10,7 +10,8 @@ namespace yoke {
 /// `cross_entropy` and `bce` take logits. Each is a mean over the batch.
 enum class Loss { cross_entropy, mse, bce };
 
-/// A network without its weights: what a model file holds.
+/// A network without its weights: what a model file holds. An empty `input`, and 0 `units` in the last dense layer, are
+/// left for the training data to decide.
 struct Architecture {
   Shape input;  ///< [features], [steps, features] (steps may be `any_steps`) or [channels, height, width]
   std::vector<Layer> layers;
@@ -22,6 +23,17 @@ struct Architecture {
   TargetKind target_kind() const;
   /// The shape of one sample's output. Throws InputError if the layers or the loss do not fit together.
   Shape output() const;
+
+  /// The last dense layer, which fine-tuning replaces when the classes are new.
+  struct Head {
+    std::string name;  ///< with which the names of its weights start
+    Index units;
+  };
+  std::optional<Head> head() const;
+
+  bool is_complete() const;
+  /// With `sample` as its input and `outputs` as its head's units, where it leaves those out.
+  Architecture completed(const Shape& sample, Index outputs) const;
 };
 
 /// Reads a model file. Throws InputError, naming the file and the place, if it is wrong or does not fit together.

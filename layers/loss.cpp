@@ -1,6 +1,7 @@
 #include "yoke/layers/loss.hpp"
 
 #include "yoke/codelets/loss/loss.hpp"
+#include "yoke/layers/activation.hpp"
 #include "yoke/layers/softmax.hpp"
 
 namespace yoke::detail {
@@ -30,7 +31,9 @@ RecordedLoss record_loss(CallGraph& graph, Loss loss, const Tensor& y, const Ten
 }
 
 std::span<const LayerNode> layers_before_loss(std::span<const LayerNode> nodes, Loss loss) {
-  const bool is_folded = loss == Loss::cross_entropy && nodes.back().layer.as<Softmax>();
+  const Layer& last = nodes.back().layer;
+  const bool is_folded =
+      (loss == Loss::cross_entropy && last.as<Softmax>()) || (loss == Loss::bce && last.as<Sigmoid>());
   return is_folded ? nodes.first(nodes.size() - 1) : nodes;
 }
 

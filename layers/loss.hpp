@@ -13,7 +13,7 @@ struct RecordedLoss {
 /// `targets` holds one shard's i32 classes, or its target values.
 RecordedLoss record_loss(CallGraph& graph, Loss loss, const Tensor& y, const Tensor& targets, bool with_gradient);
 
-/// The layers whose output the loss takes: cross-entropy applies a final softmax itself.
+/// The layers whose output the loss takes: cross-entropy applies a final softmax itself, and bce a final sigmoid.
 std::span<const LayerNode> layers_before_loss(std::span<const LayerNode> nodes, Loss loss);
 
 }  // namespace yoke::detail

@@ -145,6 +145,14 @@ std::vector<Layer> read_layers(const Object& parent, const char* key, const std:
   return layers;
 }
 
+/// Gives the last dense layer the 0 `units` that stand for none given.
+void allow_open_head(Json& layers) {
+  const auto is_dense = [](const Json& layer) { return layer.contains("type") && layer["type"] == "dense"; };
+  const auto head = std::find_if(layers.rbegin(), layers.rend(), is_dense);
+  if (head == layers.rend() || head->emplace("units", 0).second || (*head)["units"] != 0) return;
+  throw InputError(fmt::format("layer {} (dense): 'units' must be at least 1, or left out", layers.rend() - head - 1));
+}
+
 Json parse(std::string_view text) { return detail::parse_typed("it", text, deepest_nesting); }
 
 Json json_of(const Shape& shape) { return std::vector(shape.begin(), shape.end()); }
@@ -177,11 +185,15 @@ Json json_of(const std::vector<Layer>& layers) {
 }  // namespace
 
 Architecture parse_model(std::string_view json) {
-  const Json root = parse(json);
+  Json root = parse(json);
   const Object object(root, "");
   object.allow_only({"input", "layers", "loss", "task", "classes", "preprocess"});
   Architecture architecture;
-  object.read("input", architecture.input);
+  if (object.has("input")) {
+    object.read("input", architecture.input);
+    object.require(architecture.input.rank() > 0, "input", "[features], [steps,features] or [channels,height,width]");
+  }
+  if (object.at("layers").is_array()) allow_open_head(root["layers"]);
   architecture.layers = read_layers(object, "layers", "");
   if (object.has("loss")) architecture.loss = object.choice<Loss>("loss", loss_names);
   if (object.has("task")) architecture.task = object.choice<TargetKind>("task", detail::spellings::tasks());
@@ -197,7 +209,7 @@ Architecture parse_model(std::string_view json) {
     Object(root["preprocess"], "preprocess: ").allow_only(detail::spellings::preprocess_keys());
     architecture.preprocess = root["preprocess"].dump();
   }
-  architecture.output();
+  if (architecture.is_complete()) architecture.output();
   return architecture;
 }
 
@@ -219,6 +231,10 @@ std::string to_json(const Architecture& architecture) {
             {"loss", loss_names[static_cast<int>(architecture.loss)]},
             {"task", detail::spellings::tasks()[static_cast<int>(architecture.target_kind())]}};
   if (architecture.input[0] == any_steps) root["input"][0] = nullptr;
+  if (architecture.input.rank() == 0) root.erase("input");
+  for (Json& layer : root["layers"]) {
+    if (layer["type"] == "dense" && layer["units"] == 0) layer.erase("units");
+  }
   if (!architecture.classes.empty()) root["classes"] = architecture.classes;
   if (!architecture.preprocess.empty()) root["preprocess"] = parse(architecture.preprocess);
   return root.dump(-1, ' ', false, Json::error_handler_t::replace);

@@ -38,7 +38,7 @@ void decode_rows(const SourceRows& rows, int threads, Out<std::uint8_t, 2> y) {
 
 void SampleSource::decode(Index step, Index in_batch, std::uint8_t* to) const {
   const Index n = order.sample(step, in_batch);
-  const Array values = data.files ? data.files->decode(n) : data.features.rows(n, 1);
+  const Array values = data.stream ? data.stream->sample(n) : data.features.rows(n, 1);
   visit_dtype(values.dtype(), [&]<class T>(T) {
     if (jitter.reach == 0 && jitter.flip == 0) {
       std::ranges::copy(values.as<T>(), reinterpret_cast<T*>(to));

@@ -112,7 +112,7 @@ Feed::Feed(const Model& model, const Dataset& data, const Options& options)
     throw InputError(fmt::format("augmentation needs images, but the model's input is {}, not [channels,height,width]",
                                  to_string(sample_)));
   }
-  if (options.may_stream && (data.files || crowds_a_gpu(runtime, data.features))) {
+  if (options.may_stream && (data.stream || crowds_a_gpu(runtime, data.features))) {
     window_ = std::make_shared<Window>(runtime, SampleSource{data, sample_, order_, jitter_of(augment_)});
   }
   features_ = window_ ? window_->values : resident(runtime, data.resident().features);

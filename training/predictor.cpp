@@ -5,6 +5,7 @@
 
 #include <fmt/core.h>
 
+#include "yoke/layers/activation.hpp"
 #include "yoke/layers/softmax.hpp"
 #include "yoke/runtime/error.hpp"
 #include "yoke/training/forward_pass.hpp"
@@ -22,6 +23,7 @@ Runtime cpu_if_any() {
 /// Turns a classifier's outputs into the probabilities that its loss trains them to stand for.
 void to_probabilities(const Architecture& architecture, std::vector<double>& y) {
   if (architecture.loss == Loss::bce) {
+    if (architecture.layers.back().as<Sigmoid>()) return;
     for (double& value : y) value = 1 / (1 + std::exp(-value));
   } else if (architecture.loss == Loss::mse) {
     for (double& value : y) value = std::clamp(value, 0.0, 1.0);

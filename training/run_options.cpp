@@ -60,7 +60,7 @@ bool names_data_file(std::string_view flag) {
 }
 
 Names names_of(bool) { return {"no", "yes"}; }
-Names names_of(Split) { return {"train", "test"}; }
+Names names_of(Split) { return {"train", "test", "validation"}; }
 Names names_of(Layout) { return spellings::layouts(); }
 Names names_of(Streaming) { return {"auto", "yes", "no"}; }
 Names names_of(Scale) { return spellings::scales(); }

@@ -43,8 +43,8 @@ void apportion(std::vector<Stratum>& strata, double fraction, Index total) {
 
 Dataset gather(Dataset data, std::vector<Index> rows) {
   std::ranges::sort(rows);
-  if (data.files) {
-    data.files = std::make_shared<ImageFiles>(data.files->selected(rows));
+  if (data.stream) {
+    data.stream = data.stream->selected(rows);
   } else {
     data.features = gather_rows(data.features, rows);
   }

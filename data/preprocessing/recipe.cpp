@@ -80,9 +80,10 @@ Shaped shape_samples(const Recipe& recipe, const Samples& samples, std::optional
   if (samples.format == "images") {
     shaped.source = Shaped::images;
     if (!features) {
-      files = std::make_shared<ImageFiles>(ImageFiles{samples.images, image_shape(recipe, samples), recipe.resize,
-                                                      depth_of(samples.images), flattens_channels_last(recipe)});
-      features = Array(files->dtype, files->planes.batched(0));
+      const ImageFiles::Form form{image_shape(recipe, samples), recipe.resize, depth_of(samples.images),
+                                  flattens_channels_last(recipe)};
+      files = std::make_shared<ImageFiles>(samples.images, form);
+      features = Array(form.dtype, form.planes.batched(0));
     }
     if (flattens_channels_last(recipe)) features = transposed(features, std::array{0, 2, 3, 1});
     layout = Layout::chw;
@@ -94,7 +95,7 @@ Shaped shape_samples(const Recipe& recipe, const Samples& samples, std::optional
   shaped.is_flat = squeezed(sample).rank() <= 1;
   if (!layout && sample == recipe.stored_sample) layout = recipe.layout;
   shaped.data = {
-      .features = fit_shape(samples.name, features, input, layout), .lengths = samples.lengths, .files = files};
+      .features = fit_shape(samples.name, features, input, layout), .lengths = samples.lengths, .stream = files};
   if (samples.lengths && (input.rank() != 2 || shaped.data.features.shape()[1] != sample[0])) {
     refuse(samples.name, fmt::format("has lengths for sequences of shape {}, which do not fit the model's input {}",
                                      to_string(sample), to_string(input)));

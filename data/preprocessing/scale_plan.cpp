@@ -19,7 +19,7 @@ bool is_float_array(const Shaped& shaped) {
 
 /// Calls `visit` with consecutive parts of the data, each in memory: all at once, unless it is streamed.
 void for_each_block(const Dataset& data, const std::function<void(const Dataset&)>& visit) {
-  if (!data.files) return visit(data);
+  if (!data.stream) return visit(data);
   constexpr Index block_values = 16 << 20;
   const Index samples = block_values / data.features.shape().sample().size() + 1;
   for (Index first = 0; first < data.size(); first += samples)

@@ -16,25 +16,26 @@
 
 namespace yoke::detail::io {
 
-Array ImageFiles::decode(Index n) const {
-  const Array sample(dtype, planes.batched(1));
-  fit_picture(read_picture(paths[n], planes[1], planes[2]), resize, sample);
-  return channels_last ? transposed(sample, std::array{0, 2, 3, 1}) : sample;
+Array ImageFiles::sample(Index n) const {
+  const Array planes(form_.dtype, form_.planes.batched(1));
+  fit_picture(read_picture(paths_[n], form_.planes[1], form_.planes[2]), form_.resize, planes);
+  return form_.channels_last ? transposed(planes, std::array{0, 2, 3, 1}) : planes;
 }
 
-Array ImageFiles::decode_all() const {
-  const Index bytes = planes.size() * size_of(dtype);
-  require_memory(std::filesystem::path(paths[0]).parent_path().string(), static_cast<double>(paths.size()) * bytes);
-  const Array all(dtype, (channels_last ? Shape{planes[1], planes[2], planes[0]} : planes).batched(paths.size()));
-  for_each_file(paths.size(), all_cores, [&](Index n) {
-    const Array sample = decode(n);
-    std::ranges::copy(sample.bytes(), &all.bytes()[n * bytes]);
+Array ImageFiles::all() const {
+  const Shape& planes = form_.planes;
+  const Index bytes = planes.size() * size_of(form_.dtype);
+  require_memory(std::filesystem::path(paths_[0]).parent_path().string(), static_cast<double>(size()) * bytes);
+  Array images(form_.dtype, (form_.channels_last ? Shape{planes[1], planes[2], planes[0]} : planes).batched(size()));
+  for_each_file(size(), all_cores, [&](Index n) {
+    const Array image = sample(n);
+    std::ranges::copy(image.bytes(), &images.bytes()[n * bytes]);
   });
-  return all;
+  return images;
 }
 
-ImageFiles ImageFiles::selected(std::span<const Index> positions) const {
-  return {paths.selected(positions), planes, resize, dtype, channels_last};
+std::shared_ptr<const SampleStream> ImageFiles::selected(std::span<const Index> positions) const {
+  return std::make_shared<ImageFiles>(paths_.selected(positions), form_);
 }
 
 DType depth_of(const FileList& files) {

@@ -6,22 +6,32 @@
 
 #include "yoke/data/formats/file_list.hpp"
 #include "yoke/data/preprocessing/image.hpp"
+#include "yoke/data/streaming/sample_stream.hpp"
 
 namespace yoke::detail::io {
 
 /// Image files, and how each becomes a sample. Resident and streamed data both come from here, so they are equal.
-struct ImageFiles {
-  FileList paths;
-  Shape planes;  ///< [1 or 3, height, width]
-  Resize resize = Resize::stretch;
-  DType dtype = DType::u8;
-  bool channels_last = false;
+class ImageFiles final : public SampleStream {
+ public:
+  struct Form {
+    Shape planes;  ///< [1 or 3, height, width]
+    Resize resize = Resize::stretch;
+    DType dtype = DType::u8;
+    bool channels_last = false;
+  };
 
-  /// One sample, as [1, ...]. Any thread may call this.
-  Array decode(Index n) const;
-  /// Every sample, decoded on all cores.
-  Array decode_all() const;
-  ImageFiles selected(std::span<const Index> positions) const;
+  ImageFiles(FileList paths, const Form& form) : paths_(std::move(paths)), form_(form) {}
+
+  const FileList& paths() const { return paths_; }
+  Index size() const override { return paths_.size(); }
+  Array sample(Index n) const override;
+  /// Decodes on all cores.
+  Array all() const override;
+  std::shared_ptr<const SampleStream> selected(std::span<const Index> positions) const override;
+
+ private:
+  FileList paths_;
+  Form form_;
 };
 
 /// u16 if any file has 16 bits, and otherwise u8.

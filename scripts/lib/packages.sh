@@ -4,7 +4,8 @@
 BUILD_PACKAGES=(
   ca-certificates cmake curl g++ make patch pkg-config xz-utils
   libdnnl-dev libfmt-dev libhwloc-dev libopenblas-openmp-dev nlohmann-json3-dev zlib1g-dev
-  libarchive-dev libcli11-dev libfast-float-dev libisal-dev libjpeg-dev liblzma-dev libpng-dev
+  libarchive-dev libcli11-dev libfast-float-dev libisal-dev libjpeg-dev libleptonica-dev liblzma-dev libpng-dev
+  libutf8proc-dev
 )
 DEVELOPMENT_PACKAGES=(ccache ninja-build libgmock-dev libgtest-dev librapidcheck-dev dataset-fashion-mnist)
 MPI_PACKAGES=(libopenmpi-dev openmpi-bin)

@@ -61,9 +61,21 @@ TEST(ModelFile, SuggestsTheNearestName) {
   EXPECT_THAT(reading("[9]", dense, R"(, "preprocess": {"sdt": 1})"), throws("preprocess: ", "did you mean 'std'?"));
 }
 
+TEST(ModelFile, MayLeaveItsInputAndLastUnitsToTheData) {
+  const Architecture open = parse_model(R"({"layers": [)" + dense + R"(, {"type": "dense"}, {"type": "softmax"}]})");
+  EXPECT_THAT([&] { open.output(); }, throws("leaves out its 'input'"));
+  EXPECT_EQ(to_json(parse_model(to_json(open))), to_json(open));
+  EXPECT_EQ(open.head()->name, "1");
+  const Architecture whole = open.completed({4}, 7);
+  EXPECT_EQ(whole.input, Shape{4});
+  EXPECT_EQ(whole.output(), Shape{7});
+  EXPECT_EQ(to_json(whole.completed({5}, 8)), to_json(whole));
+  EXPECT_THAT(reading("[9]", R"({"type": "dense"}, )" + dense), throws("layer 0 (dense)", "'units' is missing"));
+}
+
 TEST(ModelFile, RefusesValuesOfTheWrongTypeOrRange) {
   const std::pair<const char*, const char*> cases[] = {
-      {R"("dense")", "'units' is missing"},
+      {R"("lstm")", "'units' is missing"},
       {R"("dense", "units": "3")", R"('units' must be a whole number below 2^31, not "3")"},
       {R"("dense", "units": 2.5)", "not 2.5"},
       {R"("dense", "units": null)", "not null"},

@@ -65,7 +65,7 @@ void expect_equal_trainings(const Runtime& runtime, const Photos& folder, const 
                             const Architecture& architecture = small_cnn) {
   const Dataset streamed = folder.load(Streaming::yes, architecture).train;
   const Dataset resident = folder.load(Streaming::no, architecture).train;
-  ASSERT_TRUE(streamed.files && !resident.files);
+  ASSERT_TRUE(streamed.stream && !resident.stream);
   ASSERT_NE(streamed.size() % batch, 0);
   const StateDict expected = trained(runtime, resident, options, architecture);
   EXPECT_TRUE(near(trained(runtime, streamed, options, architecture), expected, 1e-12));

@@ -32,7 +32,7 @@ TEST(StreamedData, HasTheSamplesScalingAndFingerprintOfResidentData) {
                          {.limit = 18, .validation = 0.25, .scale = Scale::standard});
   };
   const TrainingData streamed = load(Streaming::yes), resident = load(Streaming::automatic);
-  ASSERT_TRUE(streamed.train.files && streamed.validation.files && !resident.train.files);
+  ASSERT_TRUE(streamed.train.stream && streamed.validation.stream && !resident.train.stream);
   EXPECT_EQ(values_of(streamed.train.resident().features), values_of(resident.train.features));
   EXPECT_EQ(values_of(streamed.validation.resident().features), values_of(resident.validation.features));
   EXPECT_EQ(values_of(streamed.train.slice(3, 5).resident().features), values_of(resident.train.features.rows(3, 5)));
