@@ -51,7 +51,7 @@ void with_bias_gradient(WorkerContext& context, const Convolution& conv, const Y
 
 template <class WorkerContext, class T>
 void convolve_back(WorkerContext& context, const Convolution& conv, ConvolutionGradients<T> g, T* db) {
-  if (conv.is_narrow()) {
+  if (conv.is_narrow() && g.dw) {
     narrow_backward<T>(context, {conv}, g.x, g.dy, nullptr, std::exchange(g.dw, nullptr), std::exchange(db, nullptr));
     if (!g.dx) return;
   }
@@ -66,7 +66,7 @@ void convolve_back(WorkerContext& context, const Convolution& conv, ConvolutionG
 template <class WorkerContext, class X>
 void convolve_back(WorkerContext& context, const Convolution& conv, ConvolutionGradients<float, X, BFloat16> g,
                    float* db) {
-  const auto widened = [&] { return read_as<float>(context, g.x, conv.x_size()); };
+  const auto widened = [&] { return g.dw ? read_as<float>(context, g.x, conv.x_size()) : nullptr; };
   if constexpr (std::is_same_v<WorkerContext, CudaContext>) {
     bool is_done = conv.is_narrow() && !g.dx && tiled_backward(context, {conv}, widened(), g.dy, nullptr, g.dw, db);
     if (!conv.is_narrow())
@@ -94,7 +94,7 @@ struct Conv2dForward {
   static constexpr auto cuda = body<CudaContext>;
 };
 
-/// `dx` and `db` are optional.
+/// Each gradient is optional, but `db` needs `dw`, and either `dx` or `dw` must be given. Only `dw` needs `x`.
 template <class X, class Y = X>
 struct Conv2dBackward {
   using T = Computed<Y>;
@@ -103,7 +103,7 @@ struct Conv2dBackward {
   template <class WorkerContext>
   static void body(WorkerContext& context, In<X, 4> x, In<T, 4> w, In<Y, 4> dy, Out<X, 4> dx, Out<T, 4> dw, Out<T> db,
                    Conv2dSettings settings) {
-    convolve_back(context, Convolution::of(settings, x.extents, w.extent(0)),
+    convolve_back(context, Convolution::of(settings, x ? x.extents : dx.extents, w.extent(0)),
                   ConvolutionGradients<T, X, Y>{x.data, w.data, dy.data, dx.data, dw.data}, db.data);
   }
   static constexpr auto cpu = body<CpuContext>;
@@ -129,7 +129,7 @@ struct ConvReluPoolForward {
   static constexpr auto cuda = body<CudaContext>;
 };
 
-/// `dx` and `db` are optional.
+/// Each gradient is optional, but `db` needs `dw`, and either `dx` or `dw` must be given.
 template <class T>
 struct ConvReluPoolBackward {
   static constexpr auto name = "conv_relu_pool_backward";

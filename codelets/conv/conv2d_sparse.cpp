@@ -167,8 +167,8 @@ bool sparse_backward(CpuContext& context, const Convolution& conv, const Convolu
   if (g.dw) std::fill_n(g.dw, weights, T{});
   for (Index sample = 0; sample < conv.samples; sample += padded.samples) {
     const Index samples = std::min(padded.samples, conv.samples - sample), start = sample * conv.in_image();
-    padded.for_each_row(samples,
-                        [&](Index at, Index length, Index to) { std::copy_n(g.x + start + at, length, x + to); });
+    const auto copy_x = [&](Index at, Index length, Index to) { std::copy_n(g.x + start + at, length, x + to); };
+    if (g.dw) padded.for_each_row(samples, copy_x);
     std::fill_n(dx, padded.size(), T{});
     for (int first = 0, pixels = static_cast<int>(samples * conv.out_pixels()); first < pixels; first += tile_pixels) {
       by_pixel.count = std::min(tile_pixels, pixels - first);

@@ -71,7 +71,7 @@ void DenseBackward<T>::cuda(CudaContext& context, In<T, 2> x, In<T, 2> w, In<T> 
                        [=] __device__(int o, int, int n) -> T { return dz(n * units + o); },
                        [=] __device__(int o, int, T sum) { db[o] = sum; }),
                    SmallProduct(
-                       units, inputs, samples, Contiguous::columns,
+                       dw ? units : 0, inputs, samples, Contiguous::columns,
                        [=] __device__(int o, int i, int n) -> T { return dz(n * units + o) * x[n * inputs + i]; },
                        [=] __device__(int o, int i, T sum) { dw[o * inputs + i] = sum; }));
 }

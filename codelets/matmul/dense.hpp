@@ -12,8 +12,8 @@ struct DenseForward {
   static void cuda(CudaContext&, In<T, 2> x, In<T, 2> w, In<T> b, Out<T, 2> y, FusedActivation, Precision);
 };
 
-/// With dz = dy times the activation's derivative: dx = dz w, dw = dz' x, db = sum over n of dz. `dx` and `db` are
-/// optional, and `y` is given only with an activation.
+/// With dz = dy times the activation's derivative: dx = dz w, dw = dz' x, db = sum over n of dz. Each of them is
+/// optional, but `db` needs `dw`, and either `dx` or `dw` must be given. `y` is given only with an activation.
 template <class T>
 struct DenseBackward {
   static constexpr auto name = "dense_backward";

@@ -133,7 +133,7 @@ bool run_head(CudaContext& context, PendingCalls& calls) {
   const auto& [scored_y, labels, targets, score, scored_dy, batch] = *scoring;
   const auto& [same_x, same_w, same_y, dy, dx, dw, db, same_activation, same_precision] = *backward;
   const bool is_chain = scored_y.data == y.data && scored_y.extent(0) == y.extent(0) && dy.data == scored_dy.data &&
-                        same_x.data == x.data && same_w.data == w.data && score;
+                        same_x.data == x.data && same_w.data == w.data && score && dw;
   // Neither is stored.
   if (!calls.is_spent(loss_operands.front().tensor, y.data) || !calls.is_spent(loss_operands.back().tensor, dy.data))
     return false;

@@ -74,7 +74,7 @@ inline void thin_forward(CudaContext& context, In<float, 2> x, In<float, 2> w, I
                   });
 }
 
-/// threadIdx.x picks an input, and threadIdx.y every blockDim.y-th sample. `dx` and `db` are optional.
+/// threadIdx.x picks an input, and threadIdx.y every blockDim.y-th sample. Each gradient is optional.
 template <int Units>
 __global__ void __launch_bounds__(block_threads)
     thin_backward_kernel(In<float, 2> x, In<float, 2> w, In<float, 2> dz, Out<float, 2> dx, Out<float, 2> dw,
@@ -110,6 +110,7 @@ __global__ void __launch_bounds__(block_threads)
     __syncthreads();
   }
 
+  if (!dw) return;
   if (db && blockIdx.x == 0 && thread < units) db[thread] = bias_sum;
   for (int o = 0; o < Units; ++o) shared[thread][o] = sums[o];
   __syncthreads();

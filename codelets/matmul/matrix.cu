@@ -1,7 +1,6 @@
-#include "yoke/codelets/matmul/matrix.hpp"
+#include "yoke/codelets/matmul/cublas_forms.cuh"
 #include "yoke/codelets/matmul/small_product.cuh"
 #include "yoke/codelets/support/launch.cuh"
-#include "yoke/runtime/cuda/cuda_libraries.cuh"
 
 namespace yoke::detail {
 namespace {
@@ -20,11 +19,6 @@ void multiply_small(CudaContext& context, const Product<T>& p) {
                    [=] __device__(int row, int column, T sum) { finish(p, row, column, sum); }));
 }
 
-cublasComputeType_t compute_type(Precision precision) {
-  if (precision == Precision::tf32) return CUBLAS_COMPUTE_32F_FAST_TF32;
-  return precision == Precision::bf16 ? CUBLAS_COMPUTE_32F_FAST_16BF : CUBLAS_COMPUTE_32F;
-}
-
 }  // namespace
 
 template <class T>
@@ -34,16 +28,13 @@ void multiply(CudaContext& context, const Product<T>& p) {
     for_each(context, p.c.rows * p.c.columns,
              [=] __device__(Index i) { finish(p, i / p.c.columns, i % p.c.columns, T{}); });
   }
-  constexpr bool is_double = std::is_same_v<T, double>;
-  constexpr cudaDataType type = is_double ? CUDA_R_64F : CUDA_R_32F;
-  const auto form = [](const Matrix<const T>& m) { return m.is_transposed() ? CUBLAS_OP_T : CUBLAS_OP_N; };
+  constexpr cudaDataType type = cublas_type<T>;
   const T alpha = 1, beta = p.bias || p.accumulate ? 1 : 0;
   // cuBLAS is column-major, so it is asked for the transpose: c' = b' a'.
-  check(
-      cublasGemmEx_64(context.cublas(), form(p.b), form(p.a), p.c.columns, p.c.rows, p.a.columns, &alpha, p.b.data,
-                      type, p.b.leading_stride(), p.a.data, type, p.a.leading_stride(), &beta, p.c.data, type,
-                      p.c.row_stride, is_double ? CUBLAS_COMPUTE_64F : compute_type(p.precision), CUBLAS_GEMM_DEFAULT),
-      "a matrix product");
+  check(cublasGemmEx_64(context.cublas(), form(p.b), form(p.a), p.c.columns, p.c.rows, p.a.columns, &alpha, p.b.data,
+                        type, p.b.leading_stride(), p.a.data, type, p.a.leading_stride(), &beta, p.c.data, type,
+                        p.c.row_stride, compute_type(p), CUBLAS_GEMM_DEFAULT),
+        "a matrix product");
 }
 
 template <class T>

@@ -45,6 +45,7 @@ class CudaRunner final : public RunnerFor<CudaContext> {
     objects_.clear();  // they may refer to the library handles
   }
 
+  const Engine& engine() const { return engine_; }
   cudaStream_t stream() const override { return stream_; }
   int multiprocessors() const override { return multiprocessors_; }
 
@@ -213,6 +214,10 @@ Gpus find_gpus() {
     gpus.names += properties.name;
   }
   return gpus;
+}
+
+std::filesystem::path cache_folder(CudaContext& context) {
+  return dynamic_cast<CudaRunner&>(context).engine().settings().cache;
 }
 
 std::string gpu_name(int worker) { return starpu_cuda_get_device_properties(worker)->name; }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <filesystem>
 #include <string>
 
 #include "yoke/runtime/task.hpp"
@@ -17,5 +18,7 @@ Gpus find_gpus();
 std::string gpu_name(int worker);
 /// Must be called on the worker's thread.
 std::unique_ptr<Runner> make_cuda_runner(Engine& engine, int worker);
+/// The cache folder of the engine whose worker gave a body this context.
+std::filesystem::path cache_folder(CudaContext& context);
 
 }  // namespace yoke::detail

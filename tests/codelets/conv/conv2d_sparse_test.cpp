@@ -17,7 +17,7 @@ struct Gradients {
   static void cpu(CpuContext& context, In<T, 4> x, In<T> w, In<T, 4> dy, Out<T> dx, Out<T> dw, Window window,
                   bool sparse) {
     const auto conv = Convolution::of({window, 1, Precision::f32}, x.extents, dy.extent(3));
-    const ConvolutionGradients<T> gradients{x.data, w.data, dy.data, dx.data, dw.data};
+    const ConvolutionGradients<T> gradients{dw ? x.data : nullptr, w.data, dy.data, dx.data, dw.data};
     if (!sparse) return unrolled_backward(context, conv, gradients);
     EXPECT_TRUE(sparse_backward(context, conv, gradients));
   }
@@ -43,12 +43,12 @@ TEST(SparseConvolution, MatchesTheMatrixProducts) {
 
     for_each_type_and_width(Devices::cpu, [&]<class T>(T) {
       const Runtime on = runtime(Devices::cpu);
-      const auto gradients = [&](bool sparse, bool wants_dx) {
+      const auto gradients = [&](bool sparse, bool wants_dx, bool wants_dw = true) {
         const Tensor dx = nan_tensor(on, dtype_of<T>, {input.size()}), dw = nan_tensor(on, dtype_of<T>, weights);
         on.submit<Gradients<T>>(tensor_of(on, dtype_of<T>, input, random_values(input.size(), 1)),
                                 tensor_of(on, dtype_of<T>, weights, random_values(weights.size(), 2)),
-                                tensor_of(on, dtype_of<T>, output, dy), wants_dx ? dx : Tensor(), dw, test.window,
-                                sparse);
+                                tensor_of(on, dtype_of<T>, output, dy), wants_dx ? dx : Tensor(),
+                                wants_dw ? dw : Tensor(), test.window, sparse);
         return std::pair(values_of(dx.read()), values_of(dw.read()));
       };
       const auto [expected_dx, expected_dw] = gradients(false, true);
@@ -56,6 +56,7 @@ TEST(SparseConvolution, MatchesTheMatrixProducts) {
       EXPECT_TRUE(near(dx, expected_dx, rounding<T>));
       EXPECT_TRUE(near(dw, expected_dw, rounding<T>));
       EXPECT_EQ(gradients(true, false).second, dw);
+      EXPECT_EQ(gradients(true, true, false).first, dx);
     });
   }
 }

@@ -93,6 +93,11 @@ void check_convolution(const Runtime& runtime, const Reference& expected, const 
   EXPECT_TRUE(near(dx, expected.dx, tolerance));
   EXPECT_TRUE(near(dw, expected.dw, 10 * tolerance));  // sums over every pixel
   EXPECT_TRUE(near(db, expected.db, 10 * tolerance));
+
+  const Tensor none, dx_alone = nan_tensor(runtime, dtype, expected.x_shape);
+  runtime.submit<Conv2dBackward<T>>(none, w, tensor_of(runtime, dtype, expected.y_shape, dy_values), dx_alone, none,
+                                    none, settings);
+  EXPECT_TRUE(near(dx_alone, expected.dx, tolerance));
 }
 
 YOKE_TEST_ON_EACH_DEVICE(Conv2dCodelets);
@@ -192,6 +197,10 @@ TEST_P(Conv2dCodelets, FusedWithReluAndPoolMatchTheSeparateSteps) {
           EXPECT_TRUE(near(dw, expected.dw, 10 * rounding<T>));
           EXPECT_TRUE(near(db, expected.db, 10 * rounding<T>));
         }
+        const Tensor none, dx_alone = nan_tensor(on, dtype, expected.x_shape);
+        on.submit<ConvReluPoolBackward<T>>(x, w, tensor_of(on, dtype, pooled_shape, dy), choice, dx_alone, none, none,
+                                           settings, flatten);
+        EXPECT_TRUE(near(dx_alone, expected.dx, rounding<T>));
       });
     }
   }

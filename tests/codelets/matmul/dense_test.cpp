@@ -55,6 +55,11 @@ TEST_P(DenseCodelets, MatchTheDefinition) {
       EXPECT_TRUE(near(got_dx, dx, rounding<T>));
       EXPECT_TRUE(near(got_dw, dw, rounding<T>));
       EXPECT_TRUE(near(got_db, db, rounding<T>));
+
+      const Tensor none, dx_alone = out(x_shape);
+      on.submit<detail::DenseBackward<T>>(in(x_shape, x), in(w_shape, w), none, in(y_shape, dy), dx_alone, none, none,
+                                          FusedActivation::none, Precision::f32);
+      EXPECT_TRUE(near(dx_alone, dx, rounding<T>));
     });
   }
 }
