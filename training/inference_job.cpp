@@ -130,7 +130,8 @@ PredictionReport predict_files(const InferenceJob& job, std::span<const fs::path
                           .emulated = predictor.model().runtime().emulated()};
 
   std::vector<Array> outputs;
-  for (const auto& [data, origins, notes] : load_each(job, options.source, inputs, checkpoint.preprocessing)) {
+  for (const auto& [data, origins, notes, id_column] :
+       load_each(job, options.source, inputs, checkpoint.preprocessing)) {
     outputs.push_back(data.size() < many_samples ? predictor.outputs(data)
                                                  : evaluate(checkpoint.model(Runtime()), data).outputs);
     std::ranges::move(predictor.interpret(outputs.back()), std::back_inserter(report.predictions));
