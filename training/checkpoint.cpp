@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 
-#include "yoke/data/output_file.hpp"
 #include "yoke/data/preprocessing/recipe.hpp"
 #include "yoke/runtime/error.hpp"
 #include "yoke/runtime/support/explained.hpp"
@@ -132,10 +131,12 @@ void write_checkpoint(const fs::path& file, const Checkpoint& checkpoint) {
                                               {"samples", run->samples},
                                               {"fingerprint", run->fingerprint}});
   }
-  io::write_file(file, {to_safetensors(content)});
+  write_safetensors(file, content);
 }
 
-bool detail::is_checkpoint(const fs::path& file) { return read_safetensors(file).metadata.contains("yoke.format"); }
+bool detail::is_checkpoint(const fs::path& file) {
+  return SafetensorsReader(file).header().metadata.contains("yoke.format");
+}
 
 std::optional<std::string> detail::find_not_finite(const StateDict& tensors) {
   for (const auto& [name, values] : tensors) {

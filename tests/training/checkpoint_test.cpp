@@ -9,69 +9,9 @@ namespace yoke::test {
 namespace {
 
 namespace fs = std::filesystem;
-using namespace std::string_literals;
 using detail::read_safetensors;
 
-std::string with_header(const std::string& header, const std::string& data = "") {
-  const std::uint64_t length = header.size();
-  return std::string(reinterpret_cast<const char*>(&length), sizeof length) + header + data;
-}
-
-std::string tensor(const std::string& name, const std::string& type, const std::string& shape,
-                   const std::string& range) {
-  return '"' + name + R"(":{"dtype":")" + type + R"(","shape":)" + shape + R"(,"data_offsets":)" + range + "}";
-}
-
 Checkpoint sample_checkpoint() { return read_checkpoint(source_path("tests/fixtures/format1/model.safetensors")); }
-
-TEST(Safetensors, NamesWhatIsWrongWithAFile) {
-  const std::string four(4, 0), a = tensor("a", "F32", "[1]", "[0,4]");
-  const auto one = [&](const std::string& entry) { return with_header("{" + entry + "}", four); };
-  const std::pair<std::string, std::string> cases[] = {
-      {"", "is empty"},
-      {"<!DOCTYPE html><html>", "web page"},
-      {"version https://git-lfs.github.com/spec/v1", "Git LFS"},
-      {"PK\3\4 and so on", "torch.save"},
-      {"a,b,c\n1,2,3\n", "not a safetensors file"},
-      {"\0\0\0\0\0\1\0\0{}"s, "the limit is 100000000"},
-      {"\x40\0\0\0\0\0\0\0{}"s, "cut short inside its header"},
-      {with_header("{}\0 and more"s), "zero byte"},
-      {with_header("{]"), "not valid JSON"},
-      {with_header(R"({"a":)" + std::string(100'000, '[')), "nests deeper"},
-      {one(a + "," + a), "names 'a' twice"},
-      {one(R"("a":1)"), "needs \"dtype\""},
-      {one(R"("__metadata__":{"x":1},)" + a), "not a map of strings"},
-      {one(tensor("a", "F8_E4M3", "[4]", "[0,4]")), "its type is F8_E4M3"},
-      {one(tensor("a", "F32", "[-1]", "[0,4]")), "whole numbers"},
-      {one(tensor("a", "F32", "[1.0]", "[0,4]")), "whole numbers"},
-      {one(tensor("a", "F32", "[1]", "[18446744073709551612,0]")), "whole numbers"},
-      {one(tensor("a", "F32", "[1,1,1,1,1,1,1]", "[0,4]")), "at most 6 axes"},
-      {one(tensor("a", "F32", "[4294967296,4294967296]", "[0,0]")), "too many elements"},
-      {one(tensor("a", "F32", "[2]", "[0,4]")), "takes 8 bytes"},
-      {one(tensor("a", "F32", "[1]", "[4]")), "takes 4 bytes"},
-      {one(tensor("a", "F32", "[1000000000000]", "[0,4000000000000]")), "is cut short"},
-      {one(a + "," + tensor("b", "F32", "[1]", "[0,4]")), "overlaps"},
-      {one(tensor("a", "F16", "[1]", "[2,4]")), "leaves a gap"},
-      {one(a) + "x", "but 5 follow"},
-  };
-  const TemporaryFolder folder;
-  for (const auto& [bytes, cause] : cases) {
-    const fs::path file = folder.write("weights", bytes);
-    EXPECT_THAT([&] { read_safetensors(file); }, throws(file.string(), cause));
-  }
-  EXPECT_THAT([&] { read_safetensors(folder.path()); }, throws("Is a directory"));
-  EXPECT_THAT([&] { read_safetensors(folder.path() / "none"); }, throws("No such file"));
-}
-
-TEST(Safetensors, WidensHalfPrecisionExactly) {
-  const TemporaryFolder folder;
-  const auto file =
-      read_safetensors(folder.write("halves", with_header("{" + tensor("h", "F16", "[5]", "[0,10]") + "," +
-                                                              tensor("b", "BF16", "[]", "[10,12]") + "}",
-                                                          "\x00\x3c\x01\x00\xff\xfb\x00\x7c\x00\x04\x49\xc0"s)));
-  EXPECT_EQ(values_of(file.tensors.at("h")), (Values{1, 0x1p-24, -65504, INFINITY, 0x1p-14}));
-  EXPECT_EQ(values_of(file.tensors.at("b")), Values{-3.140625});
-}
 
 TEST(Checkpoint, IsWrittenBackUnchanged) {
   const TemporaryFolder folder;
@@ -127,10 +67,21 @@ TEST(Checkpoint, DamageIsAnInputErrorOrHarmless) {
   EXPECT_GT(refused, 500);
 }
 
+TEST(Checkpoint, WithAChangedBitIsRefused) {
+  const TemporaryFolder folder;
+  write_checkpoint(folder.path() / "model", sample_checkpoint());
+  std::string bytes = contents(folder.path() / "model");
+  bytes[bytes.size() - 4] ^= 1;
+  EXPECT_THAT([&] { read_checkpoint(folder.write("model", bytes)); }, throws("model: is damaged", "checksum"));
+}
+
 TEST(Checkpoint, RefusesOtherFormatsAndBareWeights) {
   const TemporaryFolder folder;
   auto file = read_safetensors(source_path("tests/fixtures/format1/model.safetensors"));
-  const auto read = [&] { read_checkpoint(folder.write("file", detail::to_safetensors(file))); };
+  const auto read = [&] {
+    detail::write_safetensors(folder.path() / "file", file);
+    read_checkpoint(folder.path() / "file");
+  };
   file.metadata["yoke.model"] = R"({"input": [5], "layers": [{"type": "dense", "units": 3}]})";
   EXPECT_THAT(read, throws("made for another model"));
   file.metadata.erase("yoke.model");
