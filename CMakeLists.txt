@@ -3,9 +3,12 @@ project(yoke VERSION 0.1.0 LANGUAGES CXX)
 
 set(YOKE_CUDA AUTO CACHE STRING "Build the CUDA bodies: AUTO, ON or OFF")
 set(YOKE_MPI AUTO CACHE STRING "Build the module for several ranks: AUTO, ON or OFF")
+set(YOKE_GPUS AUTO CACHE STRING "The GPUs to make machine code for: LOCAL, ALL, or AUTO, which is ALL if there is no GPU")
+set(YOKE_STARPU "$ENV{YOKE_STARPU}" CACHE PATH "The prefix of a StarPU to use in place of Yoke's own")
 option(YOKE_BUILD_EXTRAS "Build the examples, benchmarks and tests" ${PROJECT_IS_TOP_LEVEL})
 
 include(cmake/dependencies.cmake)
+include(cmake/starpu.cmake)
 include(cmake/cuda.cmake)
 include(cmake/targets.cmake)
 
@@ -22,7 +25,7 @@ yoke_add_folder(runtime USES PkgConfig::starpu PkgConfig::hwloc OpenMP::OpenMP_C
 yoke_add_folder(codelets USES yoke_onednn yoke_blas CUDA_USES CUDA::cublas yoke_cudnn ${CMAKE_DL_LIBS})
 yoke_add_folder(layers)
 yoke_add_folder(schedulers USES PkgConfig::starpu)
-yoke_add_folder(training)
+yoke_add_folder(training USES yoke_isal)
 yoke_add_folder(experiments)
 yoke_add_folder(data
   USES JPEG::JPEG LibArchive::LibArchive LibLZMA::LibLZMA OpenMP::OpenMP_CXX PNG::PNG yoke_fast_float yoke_isal)

@@ -28,14 +28,9 @@ endif()
 
 if(YOKE_WITH_CUDA)
   if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
-    # Machine code for this machine's GPU (Hopper when it has none), and PTX for every other.
-    execute_process(COMMAND nvidia-smi --query-gpu=compute_cap --format=csv,noheader OUTPUT_VARIABLE gpus ERROR_QUIET)
-    if(gpus MATCHES "^([0-9]+)\\.([0-9])")
-      set(native ${CMAKE_MATCH_1}${CMAKE_MATCH_2})
-    else()
-      set(native 90)
-    endif()
-    set(CMAKE_CUDA_ARCHITECTURES 75-virtual ${native}-real CACHE STRING "GPU architectures")
+    execute_process(COMMAND ${PROJECT_SOURCE_DIR}/scripts/lib/cuda-architectures ${CMAKE_CUDA_COMPILER} ${YOKE_GPUS}
+      OUTPUT_VARIABLE architectures OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+    set(CMAKE_CUDA_ARCHITECTURES ${architectures} CACHE STRING "GPU architectures")
   endif()
   set(CMAKE_CUDA_RUNTIME_LIBRARY Shared) # StarPU uses the shared one, and a process must have only one
   enable_language(CUDA)

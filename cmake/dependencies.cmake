@@ -13,20 +13,6 @@ find_package(ZLIB REQUIRED)
 pkg_check_modules(hwloc REQUIRED IMPORTED_TARGET hwloc)
 pkg_check_modules(leptonica REQUIRED IMPORTED_TARGET lept)
 pkg_check_modules(utf8proc REQUIRED IMPORTED_TARGET libutf8proc)
-pkg_check_modules(starpu IMPORTED_TARGET starpu-1.4>=1.4.10)
-if(NOT starpu_FOUND AND NOT PROJECT_IS_TOP_LEVEL)
-  # A project that fetches Yoke has not run its set-up.
-  string(TOLOWER "${YOKE_CUDA}" cuda)
-  string(TOLOWER "${YOKE_MPI}" mpi)
-  execute_process(
-    COMMAND env YOKE_CUDA=${cuda} YOKE_MPI=${mpi} ${PROJECT_SOURCE_DIR}/scripts/setup --no-install --starpu
-    OUTPUT_VARIABLE prefix OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
-  list(APPEND CMAKE_PREFIX_PATH ${prefix})
-  pkg_check_modules(starpu IMPORTED_TARGET starpu-1.4>=1.4.10)
-endif()
-if(NOT starpu_FOUND)
-  message(FATAL_ERROR "StarPU 1.4.10 or newer was not found. Run scripts/setup, or add its prefix to CMAKE_PREFIX_PATH.")
-endif()
 
 # yoke_import(TARGET HEADER LIBRARY [find options...]): for libraries without a usable CMake package.
 function(yoke_import target header library)

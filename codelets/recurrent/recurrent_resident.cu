@@ -107,7 +107,10 @@ int threads_for(const UnitDivision& division) {
 template <class T, class Cell>
 std::optional<UnitDivision> divide_units(CudaContext& context, Index units) {
   if (Cell::gates * units > most_resident_rows) return std::nullopt;
-  const int most_blocks = is_built_for_hopper(context, forward_kernel<T, Cell>) ? 8 : 1;
+  // A small GPU, or a part of a large one, has room only for small clusters.
+  const int room = std::min(cluster_limits(context, forward_kernel<T, Cell>, block_threads).blocks,
+                            cluster_limits(context, backward_kernel<T, Cell>, block_threads).blocks);
+  const int most_blocks = std::clamp(room, 1, 8);
   for (int blocks = 1; blocks <= most_blocks; ++blocks) {
     const UnitDivision division{static_cast<int>(units), blocks, static_cast<int>(divide_up(units, blocks))};
     if (threads_for<T, Cell>(division) <= block_threads) return division;

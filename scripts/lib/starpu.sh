@@ -68,12 +68,12 @@ build_starpu() {
   touch "$prefix/ready"
 }
 
-# provide_starpu CUDA MPI: prints the prefix of a StarPU, building it if need be.
+# provide_starpu CUDA MPI: prints the prefix of Yoke's StarPU, building it if need be, or YOKE_STARPU.
 # CUDA is the toolkit's folder (empty for none) and MPI is yes or no.
 provide_starpu() {
   local cuda=$1 mpi=$2 options=("${STARPU_OPTIONS[@]}") toolkit=none key prefix
-  if pkg-config --atleast-version=$STARPU_VERSION starpu-1.4 2>/dev/null; then
-    pkg-config --variable=prefix starpu-1.4
+  if [[ -n ${YOKE_STARPU:-} ]]; then
+    realpath -e "$YOKE_STARPU" 2>/dev/null || die "YOKE_STARPU=$YOKE_STARPU does not exist"
     return
   fi
   if [[ -n $cuda ]]; then
