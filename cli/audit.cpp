@@ -126,7 +126,7 @@ Command audit_command() {
       {{"batch", "N", "samples in each step [32]"},
        {"dtype", "f32|tf32|bf16|f64", "the precision of products [f32]"},
        {"tolerance", "X", "the largest relative difference [1e-3 in f32, 1e-9 in f64, else 3e-2]"},
-       {"placement", "FILE", "write where each operator ran, for STARPU_SCHED=fixed"}}};
+       output_option("placement", "FILE", "write where each operator ran, for STARPU_SCHED=fixed")}};
   return {"audit",
           "Show where each operator runs, and whether CPU and GPU agree",
           {{"MODEL", "", "a model file; without --data, it runs on random samples"}},

@@ -38,11 +38,10 @@ void run(Arguments arguments) {
                     fmt::format("{:.0f}", 1e6 * report.batch / plan.expected_step_us)});
   }
   const Console console(false);
-  console.say(
-      fmt::format("plans for a batch of {}{}:\n", report.batch, report.emulated ? ", on emulated devices" : ""));
-  console.say(format_table(rows, 4));
-  console.say(fmt::format("\nthis took {}; the timings are {}", format_seconds(report.seconds),
-                          report.cache.empty() ? "not kept" : "kept in " + report.cache.string()));
+  console.say(fmt::format("plans for a batch of {}{}:", report.batch, report.emulated ? ", on emulated devices" : ""));
+  console.say_paragraph(format_table(rows, 4));
+  console.say_paragraph({fmt::format("this took {}; the timings are {}", format_seconds(report.seconds),
+                                     report.cache.empty() ? "not kept" : "kept in " + report.cache.string())});
 }
 
 }  // namespace

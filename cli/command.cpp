@@ -9,6 +9,10 @@ std::optional<std::string> Arguments::take(const std::string& flag) {
   return found ? std::optional(std::move(found.mapped())) : std::nullopt;
 }
 
+Option output_option(std::string name, std::string value, std::string help) {
+  return {std::move(name), std::move(value), std::move(help), false, true};
+}
+
 OptionGroup reading_options() {
   return {"Data",
           {{"split", "train|test", "which part to read of a path that holds both"},

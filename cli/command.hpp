@@ -21,7 +21,11 @@ struct Arguments {
 struct Option {
   std::string name, value, help;  ///< `value` is empty for a switch
   bool repeats = false;
+  bool is_output = false;
 };
+
+/// An option that names a file to write. The command may not read that file, and no other run may write it meanwhile.
+Option output_option(std::string name, std::string value, std::string help);
 
 struct OptionGroup {
   std::string title;

@@ -2,6 +2,9 @@
 
 #include <fmt/core.h>
 
+#include "yoke/runtime/support/printable.hpp"
+#include "yoke/runtime/support/text.hpp"
+
 namespace yoke::cli {
 namespace {
 
@@ -12,16 +15,36 @@ void write_line(std::FILE* stream, std::string_view line) {
   std::fflush(stream);
 }
 
-}  // namespace
-
-void Console::say(std::string_view line) const { write_line(stream_, line); }
-
-void Console::say(const Notes& notes) const {
-  for (const std::string& remark : notes.remarks) say(remark);
-  for (const std::string& warning : notes.warnings) write_line(stderr, "warning: " + warning);
+std::vector<std::string> printable_cells(std::vector<std::string> cells) {
+  for (std::string& cell : cells) cell = detail::printable(cell);
+  return cells;
 }
 
-void print_json(const Json& object) { write_line(stdout, object.dump(-1, ' ', false, Json::error_handler_t::replace)); }
+}  // namespace
+
+void Console::say(std::string_view line) const { write_line(stream_, detail::printable(line)); }
+
+void Console::say(const std::vector<std::string>& lines) const {
+  for (const std::string& line : lines) say(line);
+}
+
+void Console::say_paragraph(const std::vector<std::string>& lines) const {
+  say("");
+  say(lines);
+}
+
+void Console::say_fields(const std::vector<std::string>& fields) const {
+  write_line(stream_, detail::join(printable_cells(fields), "\t"));
+}
+
+void Console::say(const Notes& notes) const {
+  say(notes.remarks);
+  for (const std::string& warning : notes.warnings) detail::warn(warning);
+}
+
+void print_json(const Json& object) {
+  write_line(stdout, detail::printable(object.dump(-1, ' ', false, Json::error_handler_t::replace)));
+}
 
 Json json_of(const std::optional<Scores>& scores) {
   if (!scores) return nullptr;
@@ -54,20 +77,21 @@ std::string format_seconds(double seconds) {
                       : fmt::format("{} h {:02} min", whole / 3600, whole / 60 % 60);
 }
 
-std::string format_table(const std::vector<std::vector<std::string>>& rows, std::size_t text_columns) {
+std::vector<std::string> format_table(std::vector<std::vector<std::string>> rows, std::size_t text_columns) {
+  for (auto& row : rows) row = printable_cells(row);
   std::vector<std::size_t> widths(rows.at(0).size());
   for (const auto& row : rows) {
     for (std::size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
   }
-  std::string table;
+  std::vector<std::string> lines;
   for (const auto& row : rows) {
+    std::string& line = lines.emplace_back();
     for (std::size_t i = 0; i < row.size(); ++i)
-      table +=
+      line +=
           i < text_columns ? fmt::format("{:<{}}  ", row[i], widths[i]) : fmt::format("{:>{}}  ", row[i], widths[i]);
-    table.erase(table.find_last_not_of(' ') + 1);
-    if (&row != &rows.back()) table += '\n';
+    line.erase(line.find_last_not_of(' ') + 1);
   }
-  return table;
+  return lines;
 }
 
 }  // namespace yoke::cli

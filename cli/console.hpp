@@ -12,11 +12,17 @@ namespace yoke::cli {
 using Json = nlohmann::ordered_json;
 
 /// A command's output. Lines for people go to stdout, unless that is kept for results that programs read.
+/// They may hold any of the user's text: control characters, tabs and newlines among them, are shown as escapes.
 class Console {
  public:
   explicit Console(bool reserve_stdout) : stream_(reserve_stdout ? stderr : stdout) {}
 
   void say(std::string_view line) const;
+  void say(const std::vector<std::string>& lines) const;
+  /// The same after an empty line.
+  void say_paragraph(const std::vector<std::string>& lines) const;
+  /// One line with tabs between the fields, for other programs to cut.
+  void say_fields(const std::vector<std::string>& fields) const;
   /// Warnings always go to stderr.
   void say(const Notes& notes) const;
   std::FILE* stream() const { return stream_; }
@@ -40,7 +46,8 @@ std::string describe(const Scores& scores);
 std::string counted(Index count, std::string_view noun);
 /// For example "0.42 s" or "3 min 07 s".
 std::string format_seconds(double seconds);
-/// Columns that are as wide as their widest cell. The first `text_columns` are aligned left, and the others right.
-std::string format_table(const std::vector<std::vector<std::string>>& rows, std::size_t text_columns = 1);
+/// Lines whose columns are as wide as their widest cell. The first `text_columns` are aligned left, and the others
+/// right.
+std::vector<std::string> format_table(std::vector<std::vector<std::string>> rows, std::size_t text_columns = 1);
 
 }  // namespace yoke::cli

@@ -35,7 +35,7 @@ void run(Arguments arguments) {
   std::vector<std::vector<std::string>> rows{{"class", "samples"}};
   for (std::size_t k = 0; k < summary.classes.size(); ++k)
     rows.push_back({summary.classes[k], std::to_string(summary.class_counts[k])});
-  console.say("\n" + format_table(rows));
+  console.say_paragraph(format_table(rows));
 }
 
 }  // namespace
@@ -46,7 +46,7 @@ Command data_command() {
   return {"data",
           "Show what Yoke reads from a file or folder",
           {{"PATH", "", "an image folder, CSV, npy, npz, IDX or CIFAR files"}},
-          {{"Options", {{"preview", "FILE.png", "draw a grid of samples with their labels"}}}, data},
+          {{"Options", {output_option("preview", "FILE.png", "draw a grid of samples with their labels")}}, data},
           R"(  yoke data photos/ --preview grid.png
   yoke data table.csv --label-column species --ignore-columns name
   yoke data /usr/share/datasets/fashion-mnist --split test --json)",

@@ -16,7 +16,7 @@ Json json_of(const Runtime& runtime, const Inventory& inventory) {
   Json workers = Json::array(), memories = Json::array(), links = Json::array();
   for (const Worker& worker : runtime.workers()) {
     workers.push_back({{"name", worker.name},
-                       {"device", worker.device == Device::cpu ? "cpu" : "cuda"},
+                       {"device", to_string(worker.device)},
                        {"hardware", worker.hardware},
                        {"memory", worker.memory_node},
                        {"slowdown", worker.slowdown}});
@@ -69,9 +69,9 @@ void run(const Arguments& arguments) {
   console.say("machine: " + describe(inventory.topology));
   console.say("scheduler: " + inventory.scheduler);
   if (!inventory.why_no_gpu.empty()) console.say("no CUDA worker: " + inventory.why_no_gpu);
-  console.say("\n" + format_table(workers, 3));
-  console.say("\n" + format_table(memories));
-  if (!inventory.links.empty()) console.say("\n" + format_table(links));
+  console.say_paragraph(format_table(workers, 3));
+  console.say_paragraph(format_table(memories));
+  if (!inventory.links.empty()) console.say_paragraph(format_table(links));
 }
 
 }  // namespace

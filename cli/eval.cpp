@@ -9,7 +9,7 @@ namespace yoke::cli {
 namespace {
 
 /// A row for each true class, with its recall. The columns of predicted classes are left out if they would not fit.
-std::string confusion_table(const EvaluationReport& report) {
+std::vector<std::string> confusion_table(const EvaluationReport& report) {
   constexpr std::size_t most_columns = 20;
   const auto& confusion = report.scores.confusion;
   const std::size_t columns = confusion.size() <= most_columns ? confusion.size() : 0;
@@ -41,7 +41,7 @@ void run(const Arguments& arguments) {
   }
   console.say(fmt::format("{} on {} samples{}", describe(report.scores), report.scores.samples,
                           report.emulated ? " (on emulated devices)" : ""));
-  if (!report.scores.confusion.empty()) console.say("\n" + confusion_table(report));
+  if (!report.scores.confusion.empty()) console.say_paragraph(confusion_table(report));
 }
 
 }  // namespace

@@ -60,9 +60,11 @@ Json json_of(const Explanation& explanation, const Verdict& verdict) {
 void print(const Console& console, const Explanation& explanation, const Verdict& verdict) {
   TextTable table = time_table(explanation);
   table.rows.insert(table.rows.begin(), table.heading);
-  console.say(fmt::format("{}\n\n{}\n\n{}\n\nVerdict: {}", scope_of(explanation), format_table(table.rows),
-                          race_summary(explanation), to_string(verdict.cause)));
-  for (const std::string& finding : verdict.findings) console.say(finding);
+  console.say(scope_of(explanation));
+  console.say_paragraph(format_table(table.rows));
+  console.say_paragraph({race_summary(explanation)});
+  console.say_paragraph({fmt::format("Verdict: {}", to_string(verdict.cause))});
+  console.say(verdict.findings);
   console.say(verdict.advice);
 }
 
@@ -95,7 +97,7 @@ Command explain_command() {
                                {{"batch", "N", "samples in each step [32]"},
                                 {"dtype", "f32|tf32|bf16|f64", "the precision of products [f32]"},
                                 {"steps", "N", "the length of your training, to weigh the start-up against [10000]"},
-                                {"html", "FILE", "write a page with charts, which needs no network"}}};
+                                output_option("html", "FILE", "write a page with charts, which needs no network")}};
   return {"explain",
           "Measure where the time goes, and say what would be faster",
           {{"MODEL", "", "a model file, such as examples/models/basic_cnn.json"}},

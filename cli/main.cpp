@@ -1,4 +1,5 @@
 #include <iostream>
+#include <list>
 
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
@@ -8,6 +9,7 @@
 #include "signals.hpp"
 #include "yoke/runtime/error.hpp"
 #include "yoke/runtime/launcher.hpp"
+#include "yoke/runtime/support/output_claim.hpp"
 #include "yoke/runtime/support/text.hpp"
 
 namespace yoke::cli {
@@ -72,8 +74,20 @@ Arguments arguments_of(const CLI::App& parser, const Command& command) {
   for (const OptionGroup& group : command.groups) {
     for (const Option& option : group.options) names.push_back("--" + option.name);
   }
-  const std::string flag = extra.substr(0, extra.find('=')), hint = detail::suggestion(flag, names);
-  throw InputError(command.name + " has no option " + flag + (hint.ends_with('?') ? "; " + hint : see_help));
+  const std::string flag = extra.substr(0, extra.find('='));
+  const std::string hint = detail::close_match(flag, names) ? "; " + detail::suggestion(flag, names) : see_help;
+  throw InputError(command.name + " has no option " + flag + hint);
+}
+
+void run_command(const Command& command, const Arguments& arguments) {
+  std::list<detail::OutputClaim> claims;
+  for (const OptionGroup& group : command.groups) {
+    for (const Option& option : group.options) {
+      if (option.is_output && arguments.flags.contains(option.name))
+        claims.emplace_back(arguments.flags.at(option.name), "--" + option.name);
+    }
+  }
+  command.run(arguments);
 }
 
 void run(int argc, char** argv) {
@@ -107,7 +121,7 @@ void run(int argc, char** argv) {
     }
     if (rank_count() > 1 && command.name != "train")
       throw InputError("only train spans ranks; run " + command.name + " without a launcher, or set YOKE_RANKS=1");
-    return command.run(arguments_of(*app.get_subcommand(command.name), command));
+    return run_command(command, arguments_of(*app.get_subcommand(command.name), command));
   }
   if (!extras.empty())
     throw InputError("there is no command '" + extras[0] + "'; " + detail::suggestion(extras[0], names));

@@ -35,15 +35,15 @@ Json json_of(const PredictionReport& report) {
   return {{"predictions", std::move(list)}, {"emulated", report.emulated}};
 }
 
-std::string line_of(const PredictionReport& report, const Origin& origin, const Prediction& prediction) {
-  std::string line = origin.is_image ? origin.input : fmt::format("{}:{}", origin.input, origin.row);
+std::vector<std::string> fields_of(const PredictionReport& report, const Origin& origin, const Prediction& prediction) {
+  std::vector<std::string> fields{origin.is_image ? origin.input : fmt::format("{}:{}", origin.input, origin.row)};
   if (const auto labels = labels_of(report, prediction)) {
-    line += "\t" + detail::join(*labels, ",");
+    fields.push_back(detail::join(*labels, ","));
   } else if (prediction.index >= 0) {
-    return fmt::format("{}\t{}\t{:.4f}", line, prediction.name, prediction.probability);
+    return {fields[0], prediction.name, fmt::format("{:.4f}", prediction.probability)};
   }
-  for (const double value : prediction.values) line += fmt::format("\t{:.7g}", value);
-  return line;
+  for (const double value : prediction.values) fields.push_back(fmt::format("{:.7g}", value));
+  return fields;
 }
 
 void run(Arguments arguments) {
@@ -58,7 +58,7 @@ void run(Arguments arguments) {
   if (report.emulated) remarks.say("this ran on emulated devices");
   const Console results(false);
   for (std::size_t n = 0; n < report.origins.size(); ++n)
-    results.say(line_of(report, report.origins[n], report.predictions[n]));
+    results.say_fields(fields_of(report, report.origins[n], report.predictions[n]));
 }
 
 }  // namespace
@@ -67,7 +67,7 @@ Command predict_command() {
   return {"predict",
           "Run a trained model on new inputs",
           {checkpoint_operand(), {"INPUT", "...", "images, folders, tables or arrays; labels are not needed"}},
-          {{"Options", {{"out", "OUTPUTS.npy", "also write the last layer's outputs"}}},
+          {{"Options", {output_option("out", "OUTPUTS.npy", "also write the last layer's outputs")}},
            reading_options(),
            weights_options()},
           R"(  yoke predict model.safetensors cat.jpg more-photos/

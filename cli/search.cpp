@@ -37,7 +37,7 @@ std::string name_of(Trial::Status status) {
 }
 
 /// Leaves out the columns that no trial fills.
-std::string table_of(const SearchJob& job, const SearchReport& report) {
+std::vector<std::string> table_of(const SearchJob& job, const SearchReport& report) {
   std::vector<Row> rows{{"rank"}};
   for (const GridAxis& axis : job.grid) rows[0].push_back(axis.flag);
   rows[0].insert(rows[0].end(), {"validation accuracy", "validation loss", "accuracy", "loss"});
@@ -65,7 +65,10 @@ std::string flags_of(const SearchJob& job, const Trial& trial) {
 }
 
 void print_summary(const Console& console, const SearchJob& job, const SearchReport& report) {
-  if (!report.trials.empty()) console.say("ranked by " + report.ranked_by + ":\n" + table_of(job, report));
+  if (!report.trials.empty()) {
+    console.say("ranked by " + report.ranked_by + ":");
+    console.say(table_of(job, report));
+  }
   for (const Trial& trial : report.trials) {
     if (!trial.reason.empty())
       console.say(name_of(trial.status) + " with" + flags_of(job, trial) + ": " + trial.reason);
@@ -138,7 +141,7 @@ Command search_command() {
       {{"grid", "FLAG=A,B,...",
         "values to try for a training flag other than dtype and augment; give it once for each flag", true},
        {"init", "WEIGHTS", "start every trial from these weights"},
-       {"out", "CHECKPOINT", "save the best trial here"},
+       output_option("out", "CHECKPOINT", "save the best trial here"),
        {"overwrite", "", "replace --out if it exists"}}};
   OptionGroup data = training_data_options();
   std::erase_if(data.options, [](const Option& option) { return option.name == "stream"; });

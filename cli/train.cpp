@@ -123,7 +123,7 @@ void run(const Arguments& arguments) {
 Command train_command() {
   const OptionGroup saving{"Checkpoints",
                            {{"init", "WEIGHTS", "start from a checkpoint's or PyTorch's safetensors weights"},
-                            {"out", "CHECKPOINT", "save here after every epoch, and on Ctrl-C"},
+                            output_option("out", "CHECKPOINT", "save here after every epoch, and on Ctrl-C"),
                             {"resume", "", "go on from --out if it exists, with its options"},
                             {"overwrite", "", "replace --out if it exists"}}};
   return {"train",

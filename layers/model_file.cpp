@@ -9,6 +9,7 @@
 #include "yoke/layers/registry.hpp"
 #include "yoke/runtime/error.hpp"
 #include "yoke/runtime/support/explained.hpp"
+#include "yoke/runtime/support/output_claim.hpp"
 #include "yoke/runtime/support/spellings.hpp"
 #include "yoke/runtime/support/strict_json.hpp"
 #include "yoke/runtime/support/text.hpp"
@@ -214,6 +215,7 @@ Architecture parse_model(std::string_view json) {
 }
 
 Architecture read_model_file(const std::filesystem::path& file) {
+  detail::require_not_an_output(file);
   return detail::explained("model file " + file.string(), [&] {
     std::ifstream in(file, std::ios::binary);
     if (!in || std::filesystem::is_directory(file)) throw InputError(in ? "it is a folder" : std::strerror(errno));

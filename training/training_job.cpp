@@ -6,6 +6,7 @@
 #include "yoke/runtime/launcher.hpp"
 #include "yoke/runtime/mpi/ranks.hpp"
 #include "yoke/runtime/support/explained.hpp"
+#include "yoke/runtime/support/output_claim.hpp"
 #include "yoke/runtime/support/spellings.hpp"
 #include "yoke/runtime/support/stopwatch.hpp"
 #include "yoke/training/checkpoint_checks.hpp"
@@ -31,6 +32,7 @@ std::optional<Checkpoint> open_output(const TrainingJob& job) {
   const bool exists =
       !decided_by_rank_0("opening --out", [&] { return prepare_output(job.out, remedy) ? "exists" : ""; }).empty();
   if (!exists || job.if_exists == IfExists::overwrite) return std::nullopt;
+  allow_reading(job.out);
   return read_checkpoint(job.out);
 }
 

@@ -5,6 +5,7 @@
 #include <fmt/core.h>
 
 #include "yoke/data/formats/text.hpp"
+#include "yoke/runtime/support/output_claim.hpp"
 
 namespace yoke::detail::io {
 namespace {
@@ -45,6 +46,7 @@ const Variant& variant_of(const fs::path& file, Index bytes) {
 
 std::vector<std::string> class_names(const fs::path& file) {
   std::vector<std::string> names;
+  require_not_an_output(file);
   std::ifstream in(file);
   for (std::string line; std::getline(in, line);) {
     if (!trimmed(line).empty()) names.push_back(as_utf8(trimmed(line)));

@@ -7,6 +7,7 @@
 
 #include "yoke/data/formats/parts.hpp"
 #include "yoke/data/formats/text.hpp"
+#include "yoke/runtime/support/output_claim.hpp"
 
 namespace yoke::detail::io {
 namespace {
@@ -32,6 +33,7 @@ struct Collector {
   void add_files(const Listing& listing) {
     for (const fs::path& file : listing.files) {
       if (is_image(file)) {
+        require_not_an_output(file);
         images.add(file.native());
       } else {
         skipped.push_back(file.filename().string());

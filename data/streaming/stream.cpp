@@ -14,6 +14,7 @@
 #include "yoke/data/formats/unpack.hpp"
 #include "yoke/runtime/error.hpp"
 #include "yoke/runtime/machine.hpp"
+#include "yoke/runtime/support/output_claim.hpp"
 
 namespace yoke::detail::io {
 namespace {
@@ -35,6 +36,7 @@ Stream::Producer file_reader(const fs::path& file) {
   if (error) refuse(file.string(), "cannot open: " + error.message());
   if (fs::is_directory(status)) refuse(file.string(), "is a folder, where a file is expected");
   if (!fs::is_regular_file(status)) refuse(file.string(), "is a pipe or a device; save the data in a file first");
+  require_not_an_output(file);
   std::FILE* opened = std::fopen(file.c_str(), "rbe");
   if (!opened) refuse(file.string(), "cannot open: " + last_error());
   return [name = file.string(), handle = std::shared_ptr<std::FILE>(opened, std::fclose)](std::span<char> buffer) {

@@ -5,6 +5,7 @@
 #include <new>
 
 #include "yoke/runtime/error.hpp"
+#include "yoke/runtime/support/printable.hpp"
 
 namespace yoke::detail {
 
@@ -24,7 +25,8 @@ Ending ending_of(const std::exception_ptr& failure) {
 }
 
 void print_cause(const Ending& ending) {
-  if (!ending.cause.empty()) std::fprintf(stderr, "%s: %s\n", program_invocation_short_name, ending.cause.c_str());
+  if (!ending.cause.empty())
+    std::fprintf(stderr, "%s: %s\n", program_invocation_short_name, printable(ending.cause).c_str());
 }
 
 }  // namespace yoke::detail

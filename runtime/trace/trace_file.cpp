@@ -1,6 +1,8 @@
 #include "yoke/runtime/trace/trace_file.hpp"
 
 #include <cstring>
+#include <filesystem>
+#include <fstream>
 
 #include <fcntl.h>
 #include <fmt/core.h>
@@ -8,6 +10,7 @@
 #include <unistd.h>
 
 #include "yoke/runtime/error.hpp"
+#include "yoke/runtime/support/printable.hpp"
 #include "yoke/runtime/support/text.hpp"
 
 namespace yoke::detail {
@@ -20,11 +23,21 @@ std::string json_string(std::string_view text) {
   return nlohmann::json(text).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
 }
 
+/// A trace starts before a program has read its inputs, so it must not replace any file that might be one.
+int open_trace(const std::string& path) {
+  std::error_code ignored;
+  if (std::filesystem::is_regular_file(path, ignored) && !std::filesystem::is_empty(path, ignored)) {
+    std::string head(beginning.size(), '\0');
+    std::ifstream(path, std::ios::binary).read(head.data(), std::ssize(head));
+    if (head != beginning)
+      throw InputError(fmt::format("YOKE_TRACE would replace {}, which is not an earlier trace", path));
+  }
+  return ::open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NONBLOCK, 0666);
+}
+
 }  // namespace
 
-TraceFile::TraceFile(std::string path)
-    : path_(std::move(path)),
-      descriptor_(::open(path_.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NONBLOCK, 0666)) {
+TraceFile::TraceFile(std::string path) : path_(std::move(path)), descriptor_(open_trace(path_)) {
   if (descriptor_ < 0 || !write(std::string(beginning).append(ending))) {
     const std::string cause = errno == ESPIPE || errno == ENXIO ? "it must be a file" : std::strerror(errno);
     if (descriptor_ >= 0) close(descriptor_);
@@ -104,7 +117,7 @@ void TraceFile::flush() {
     written_ += bytes;
   } else if (!failed_) {
     failed_ = true;
-    fmt::print(stderr, "warning: the trace {} ends early: {}\n", path_, std::strerror(errno));
+    warn(fmt::format("the trace {} ends early: {}", path_, std::strerror(errno)));
     if (ftruncate(descriptor_, written_) == 0) write(ending);
   }
   pending_.clear();

@@ -8,6 +8,8 @@
 #include <fmt/core.h>
 
 #include "yoke/runtime/error.hpp"
+#include "yoke/runtime/support/output_claim.hpp"
+#include "yoke/runtime/support/printable.hpp"
 #include "yoke/runtime/support/strict_json.hpp"
 #include "yoke/runtime/support/text.hpp"
 
@@ -40,13 +42,13 @@ Fixed::Fixed(const std::vector<Worker>& workers)
 
 Fixed::~Fixed() {
   if (!should_warn_) return;
-  for (const std::string& task : unseen_)
-    std::fprintf(stderr, "warning: %s names the task '%s', which never ran\n", file_.c_str(), task.c_str());
+  for (const std::string& task : unseen_) warn(fmt::format("{} names the task '{}', which never ran", file_, task));
 }
 
 void Fixed::read_file() {
   constexpr std::size_t most_bytes = 1 << 20;
   std::string text(most_bytes + 1, '\0');
+  require_not_an_output(file_);
   std::ifstream in(file_, std::ios::binary);
   in.read(text.data(), std::ssize(text));
   if (in.good()) throw InputError(fmt::format("YOKE_PLACEMENT={} is over {}", file_, format_bytes(most_bytes)));
