@@ -4,6 +4,7 @@
 
 #include <fmt/core.h>
 
+#include "yoke/runtime/support/printable.hpp"
 #include "yoke/runtime/support/text.hpp"
 
 namespace yoke {
@@ -20,7 +21,7 @@ std::vector<Line> lines_of(const Placement& placement) {
   for (const Placement::Row& row : placement.rows) {
     Line* last = lines.empty() ? nullptr : &lines.back();
     if (last && !placement.emulated && last->row.task == row.task && last->row.calls == row.calls &&
-        last->row.worker.starts_with("cpu") && row.worker.starts_with("cpu")) {
+        last->row.device == Device::cpu && row.device == Device::cpu) {
       last->row.worker = fmt::format("cpu x{}", ++last->workers);
       last->row.tasks += row.tasks;
       last->row.seconds += row.seconds;
@@ -33,10 +34,16 @@ std::vector<Line> lines_of(const Placement& placement) {
 }
 
 std::string title_of(const Placement::Row& row) {
-  return row.calls.size() == 1 && row.calls[0].starts_with(row.task) ? row.calls[0] : row.task;
+  return detail::printable(row.calls.size() == 1 && row.calls[0].starts_with(row.task) ? row.calls[0] : row.task);
 }
 
 }  // namespace
+
+Index Placement::tasks_on(Device device) const {
+  Index tasks = 0;
+  for (const Row& row : rows) tasks += row.device == device ? row.tasks : 0;
+  return tasks;
+}
 
 Index Placement::tasks_on(std::string_view prefix) const {
   Index tasks = 0;
@@ -57,8 +64,9 @@ std::string to_string(const Placement& placement) {
         fmt::format("{:<{}}  {:<8} {:>9} {:>11.2f} {:>11.1f} {:>10}\n", title_of(row), width, row.worker, row.tasks,
                     row.seconds * 1e3, row.seconds * 1e6 / row.tasks, detail::format_bytes(row.bytes_moved));
     const bool last_of_task = i + 1 == lines.size() || lines[i + 1].row.calls != row.calls;
-    if (!last_of_task || title_of(row) != row.task) continue;
-    for (const std::string& call : row.calls) table += call == row.task ? "" : fmt::format("    {}\n", call);
+    if (!last_of_task || title_of(row) != detail::printable(row.task)) continue;
+    for (const std::string& call : row.calls)
+      table += call == row.task ? "" : fmt::format("    {}\n", detail::printable(call));
   }
   return table;
 }

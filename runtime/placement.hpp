@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "yoke/runtime/device.hpp"
 #include "yoke/runtime/shape.hpp"
 
 namespace yoke {
@@ -16,12 +17,14 @@ struct Placement {
     Index tasks;
     double seconds;
     Index bytes_moved;  ///< copied between devices for these tasks
+    Device device = Device::cpu;
   };
 
   std::vector<Row> rows;  ///< in the order of the step
   bool emulated = false;
 
-  /// The number of tasks on the workers whose name starts with `prefix`, such as "cpu".
+  Index tasks_on(Device device) const;
+  /// The number of tasks on the workers whose name starts with `prefix`, such as "cuda1".
   Index tasks_on(std::string_view prefix) const;
 };
 

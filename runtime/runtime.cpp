@@ -7,8 +7,10 @@
 
 namespace yoke {
 
-Runtime::Runtime(Devices devices)
-    : engine_(detail::Engine::acquire()),
+Runtime::Runtime(Devices devices) : Runtime(RuntimeOptions(), devices) {}
+
+Runtime::Runtime(const RuntimeOptions& options, Devices devices)
+    : engine_(detail::Engine::acquire(options)),
       devices_(devices),
       execution_(std::make_shared<detail::Execution>(engine_, devices)) {}
 

@@ -5,7 +5,9 @@
 #include <vector>
 
 #include "yoke/runtime/codelet.hpp"
+#include "yoke/runtime/device.hpp"
 #include "yoke/runtime/placement.hpp"
+#include "yoke/runtime/runtime_options.hpp"
 
 namespace yoke {
 
@@ -13,12 +15,6 @@ namespace detail {
 class Engine;
 class Execution;
 }  // namespace detail
-
-/// A kind of processor.
-enum class Device { cpu, cuda };
-
-/// Which workers a piece of work may use.
-enum class Devices { all, cpu, cuda };
 
 /// One of StarPU's workers: a core, or a stream of a GPU.
 struct Worker {
@@ -44,6 +40,8 @@ class Runtime {
   /// Throws InputError if a STARPU_ or YOKE_ variable is wrong or leaves no worker.
   /// `devices` limits `submit` and the models made on this Runtime.
   explicit Runtime(Devices devices = Devices::all);
+  /// Also throws InputError if StarPU is already running, and was started otherwise than `options` ask.
+  explicit Runtime(const RuntimeOptions& options, Devices devices = Devices::all);
 
   /// Every worker of the process, by StarPU's id.
   const std::vector<Worker>& workers() const;

@@ -1,136 +1,51 @@
 #include "yoke/runtime/settings.hpp"
 
 #include <algorithm>
+#include <sstream>
 
-#include <fmt/core.h>
-#include <starpu.h>
-#include <unistd.h>
+#include <fmt/format.h>
+#include <starpu_config.h>
 
 #include "yoke/runtime/error.hpp"
 #include "yoke/runtime/starpu/scheduler.hpp"
+#include "yoke/runtime/starpu/starpu_variables.hpp"
 #include "yoke/runtime/support/text.hpp"
 
 namespace yoke::detail {
 namespace {
 
-constexpr int any = 1 << 30;
+std::optional<int> number_in(const char* variable) { return parse_number<int>(environment(variable).value_or("")); }
 
-/// StarPU's whole-number variables, without "STARPU_". A name that ends in '*' is a prefix.
-constexpr struct {
-  std::string_view name;
-  int least = 0, most = any;
-} whole_numbers[] = {
-    {"NCPU", 0, STARPU_MAXCPUS},
-    {"NCPUS", 0, STARPU_MAXCPUS},
-    {"NWORKER_PER_CUDA", 1, 32},
-    {"NTHREADS_PER_CORE", 1},
-    {"CUDA_PIPELINE", 0, 4},
-    {"CALIBRATE_MINIMUM", 1},
-    {"NCUDA"},
-    {"NOPENCL"},
-    {"NHIP"},
-    {"NMAX_FPGA"},
-    {"NMPI*"},
-    {"NTCPIP*"},
-    {"NTASKS_THRESHOLD"},
-    {"RESERVE_NCPU"},
-    {"BACKOFF_*"},
-    {"BUS_CALIBRATE"},
-    {"BUS_STATS"},
-    {"CALIBRATE"},
-    {"CATCH_SIGNALS"},
-    {"CHECK_ENTIRE_PLATFORM"},
-    {"CODELET_PROFILING"},
-    {"CUDA_ONLY_*"},
-    {"CUDA_THREAD_PER_*"},
-    {"DATA_LOCALITY_ENFORCE"},
-    {"DISABLE_*"},
-    {"DISK_SWAP_SIZE"},
-    {"DISPLAY_BINDINGS"},
-    {"ENABLE_*"},
-    {"ENERGY_PROFILING"},
-    {"EXPECTED_TRANSFER_TIME_WRITEBACK"},
-    {"FXT_TRACE"},
-    {"GENERATE_TRACE"},
-    {"GLOBAL_ARBITER"},
-    {"HISTORY_MAX_ERROR"},
-    {"LIMIT_*"},
-    {"MAIN_THREAD_*"},
-    {"MAX_MEMORY_USE"},
-    {"MAX_PRIO"},
-    {"MIN_PRIO"},
-    {"MAX_WORKERSIZE"},
-    {"MIN_WORKERSIZE"},
-    {"MEMORY_STATS"},
-    {"MINIMUM_*"},
-    {"MPI_*"},
-    {"TARGET_*"},
-    {"PCI_FLAT"},
-    {"PERF_MODEL_HOMOGENEOUS_*"},
-    {"PREFETCH"},
-    {"PROFILING"},
-    {"SCHED_READY"},
-    {"SCHED_SORTED_*"},
-    {"SILENT"},
-    {"SINGLE_COMBINED_WORKER"},
-    {"STATS"},
-    {"SUBALLOCATOR"},
-    {"TASK_BREAK_ON_*"},
-    {"TASK_PROGRESS"},
-    {"TRACE_BUFFER_SIZE"},
-    {"USE_NUMA"},
-    {"WATCHDOG_*"},
-    {"WORKERS_GETBIND"},
-    {"WORKERS_NOBIND"},
-    {"WORKER_STATS"},
-    {"WORKER_TREE"},
-};
-constexpr std::string_view real_numbers[] = {"SCHED_ALPHA", "SCHED_BETA", "SCHED_GAMMA", "IDLE_POWER",
-                                             "EXP_LEN_THRESHOLD"};
-
-void check_starpu_variable(std::string_view name, std::string_view value) {
-  for (const auto& [pattern, least, most] : whole_numbers) {
-    if (pattern.ends_with('*') ? !name.starts_with(pattern.substr(0, pattern.size() - 1)) : name != pattern) continue;
-    const auto number = parse_number<long>(value);
-    if (number && *number >= least && (most == any || *number <= most)) return;
-    throw InputError(
-        fmt::format("STARPU_{}={} is not a whole number {}", name, value,
-                    most == any ? fmt::format("of {} or more", least) : fmt::format("from {} to {}", least, most)));
-  }
-  if (std::ranges::count(real_numbers, name) && !parse_number<double>(value)) {
-    throw InputError(fmt::format("STARPU_{}={} is not a number", name, value));
-  }
+bool is_any_set(std::initializer_list<const char*> variables) {
+  return std::ranges::any_of(variables, [](const char* variable) { return environment(variable).has_value(); });
 }
 
-void check_starpu_variables() {
-  for (char** entry = environ; *entry; ++entry) {
-    const std::string_view text = *entry, prefix = "STARPU_";
-    const std::size_t equals = text.find('=');
-    if (!text.starts_with(prefix) || equals == std::string_view::npos) continue;
-    check_starpu_variable(text.substr(prefix.size(), equals - prefix.size()), text.substr(equals + 1));
+WorkerRequest request_of(std::optional<int> option, std::string_view name, int most,
+                         std::initializer_list<const char*> variables) {
+  if (option) {
+    if (*option < 0 || *option > most) throw InputError(fmt::format("{}={} is not from 0 to {}", name, *option, most));
+    return {option, std::string(name)};
   }
+  for (const char* variable : variables) {
+    if (const auto count = number_in(variable)) return {count, variable};
+  }
+  return {};
 }
 
-std::string scheduler_from_environment() {
-  std::string name = environment("STARPU_SCHED").value_or("dmda");
-  check_scheduler(name);
-  return name;
-}
-
-std::vector<double> slowdowns_from_environment() {
-  const auto text = environment("YOKE_EMULATE");
-  if (!text) return {};
+std::vector<double> slowdowns_of(const std::optional<std::vector<double>>& option) {
+  const std::string text = option ? fmt::to_string(fmt::join(*option, ",")) : environment("YOKE_EMULATE").value_or("");
+  if (text.empty()) return {};
+  const std::string origin = (option ? "RuntimeOptions::emulate=" : "YOKE_EMULATE=") + text;
   std::vector<double> slowdowns;
-  for (const std::string& part : split(*text, ',')) {
+  for (const std::string& part : split(text, ',')) {
     const auto factor = parse_number<double>(part);
-    if (!factor || !(*factor >= 1 && *factor <= 1000)) {
-      throw InputError(fmt::format("YOKE_EMULATE={}: '{}' is not a slow-down factor from 1 to 1000", *text, part));
-    }
+    if (!factor || !(*factor >= 1 && *factor <= 1000))
+      throw InputError(fmt::format("{}: '{}' is not a slow-down factor from 1 to 1000", origin, part));
     slowdowns.push_back(*factor);
   }
   if (slowdowns.size() > STARPU_MAXNUMANODES) {
-    throw InputError(fmt::format("YOKE_EMULATE={} asks for {} workers, but this StarPU has room for {} memory nodes",
-                                 *text, slowdowns.size(), STARPU_MAXNUMANODES));
+    throw InputError(fmt::format("{} asks for {} workers, but this StarPU has room for {} memory nodes", origin,
+                                 slowdowns.size(), STARPU_MAXNUMANODES));
   }
   return slowdowns;
 }
@@ -144,24 +59,78 @@ std::filesystem::path cache_from_environment() {
   return home ? std::filesystem::path(*home) / ".cache/yoke" : std::filesystem::path();
 }
 
-}  // namespace
-
-Settings Settings::from_environment() {
-  check_starpu_variables();
-  if (environment("STARPU_CUDA_THREAD_PER_WORKER").value_or("0") != "0") {
-    throw InputError(
-        "STARPU_CUDA_THREAD_PER_WORKER must be 0: StarPU may wait for the whole GPU, which CUDA forbids while "
-        "another thread captures a graph");
-  }
-  if (const std::string ranks = environment("YOKE_RANKS").value_or("auto"); ranks != "auto" && ranks != "1")
-    throw InputError(fmt::format("YOKE_RANKS={} is neither auto nor 1; mpirun -n N starts several ranks", ranks));
+bool stats_from_environment() {
   const std::string stats = environment("YOKE_STATS").value_or("0");
   if (stats != "0" && stats != "1") throw InputError(fmt::format("YOKE_STATS={} is neither 0 nor 1", stats));
-  return {.scheduler = scheduler_from_environment(),
-          .slowdowns = slowdowns_from_environment(),
-          .cache = cache_from_environment(),
-          .print_stats = stats == "1",
-          .recalibrate = environment("STARPU_CALIBRATE") == "2"};
+  return stats == "1";
+}
+
+std::vector<int> gpu_devices_from_environment() {
+  const std::string text = environment("STARPU_WORKERS_CUDAID").value_or("");
+  std::istringstream words(text);
+  std::vector<int> devices;
+  for (std::string word; words >> word;) {
+    const int device = parse_number<int>(word).value_or(-1);
+    if (device < 0)
+      throw InputError(fmt::format("STARPU_WORKERS_CUDAID={} is not a list of GPUs' numbers, such as '0 2'", text));
+    if (!std::ranges::count(devices, device)) devices.push_back(device);
+  }
+  return devices;
+}
+
+std::map<int, std::size_t> gpu_memory_limits_from_environment() {
+  const std::optional<int> for_all = number_in("STARPU_LIMIT_CUDA_MEM");
+  std::map<int, std::size_t> limits;
+  for (int device = 0; device < STARPU_MAXCUDADEVS; ++device) {
+    const auto mebibytes = for_all ? for_all : number_in(fmt::format("STARPU_LIMIT_CUDA_{}_MEM", device).c_str());
+    if (mebibytes) limits[device] = static_cast<std::size_t>(*mebibytes) << 20;
+  }
+  return limits;
+}
+
+}  // namespace
+
+Settings::Settings(const RuntimeOptions& options) {
+  check_starpu_variables();
+  if (const std::string ranks = environment("YOKE_RANKS").value_or("auto"); ranks != "auto" && ranks != "1")
+    throw InputError(fmt::format("YOKE_RANKS={} is neither auto nor 1; mpirun -n N starts several ranks", ranks));
+
+  cpu_workers =
+      request_of(options.cpu_workers, "RuntimeOptions::cpu_workers", STARPU_MAXCPUS, {"STARPU_NCPU", "STARPU_NCPUS"});
+  gpus = request_of(options.gpus, "RuntimeOptions::gpus", STARPU_NMAXWORKERS, {"STARPU_NCUDA"});
+  scheduler = options.scheduler.value_or(environment("STARPU_SCHED").value_or("dmda"));
+  check_scheduler(scheduler);
+  slowdowns = slowdowns_of(options.emulate);
+  cache = options.cache.value_or(cache_from_environment());
+  trace = options.trace.value_or(environment("YOKE_TRACE").value_or(""));
+  print_stats = options.print_stats ? *options.print_stats : stats_from_environment();
+  recalibrate = options.recalibrate.value_or(environment("STARPU_CALIBRATE") == "2");
+
+  gpu_devices = gpu_devices_from_environment();
+  streams_per_gpu = number_in("STARPU_NWORKER_PER_CUDA").value_or(1);
+  places_workers = is_any_set({"STARPU_WORKERS_CPUID", "STARPU_WORKERS_COREID", "STARPU_NTHREADS_PER_CORE",
+                               "STARPU_MAIN_THREAD_BIND", "STARPU_WORKERS_GETBIND", "STARPU_HWLOC_INPUT"});
+  binds_workers = number_in("STARPU_WORKERS_NOBIND") == 0;
+  binds_main_thread = is_any_set({"STARPU_MAIN_THREAD_BIND"});
+  gpu_memory_limits = gpu_memory_limits_from_environment();
+  swaps_to_disk = is_any_set({"STARPU_DISK_SWAP"});
+}
+
+void Settings::require_same(const RuntimeOptions& options) const {
+  const auto require = [](std::string_view name, const auto& option, const auto& running) {
+    if (option && option != running) {
+      throw InputError(fmt::format(
+          "RuntimeOptions::{} differs from what StarPU is running with; give options to the first Runtime", name));
+    }
+  };
+  require("cpu_workers", options.cpu_workers, cpu_workers.count);
+  require("gpus", options.gpus, gpus.count);
+  require("scheduler", options.scheduler, scheduler);
+  require("emulate", options.emulate, slowdowns);
+  require("cache", options.cache, cache.string());
+  require("trace", options.trace, trace);
+  require("print_stats", options.print_stats, print_stats);
+  require("recalibrate", options.recalibrate, recalibrate);
 }
 
 }  // namespace yoke::detail

@@ -27,6 +27,7 @@ struct OneDnn {
 dnnl::primitive_attr attributes() {
   dnnl::primitive_attr attributes;
   attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);
+  attributes.set_fpmath_mode(dnnl::fpmath_mode::strict);  // or ONEDNN_DEFAULT_FPMATH_MODE could round to bf16
   return attributes;
 }
 

@@ -202,20 +202,6 @@ class CudaRunner final : public RunnerFor<CudaContext> {
 
 }  // namespace
 
-Gpus find_gpus() {
-  Gpus gpus;
-  const cudaError_t status = cudaGetDeviceCount(&gpus.count);
-  if (status != cudaSuccess || gpus.count == 0) {
-    return {.why_none = std::string("no GPU was found (") + cudaGetErrorString(status) + ")"};
-  }
-  for (int device = 0; device < gpus.count; ++device) {
-    cudaDeviceProp properties{};
-    check(cudaGetDeviceProperties(&properties, device), "cudaGetDeviceProperties");
-    gpus.names += properties.name;
-  }
-  return gpus;
-}
-
 std::filesystem::path cache_folder(CudaContext& context) {
   return dynamic_cast<CudaRunner&>(context).engine().settings().cache;
 }

@@ -8,13 +8,6 @@
 // Defined only in a CUDA build: call these under `if constexpr (with_cuda)`.
 namespace yoke::detail {
 
-struct Gpus {
-  int count = 0;
-  std::string names, why_none;
-};
-
-/// Makes no CUDA context, so it may be called before StarPU starts.
-Gpus find_gpus();
 std::string gpu_name(int worker);
 /// Must be called on the worker's thread.
 std::unique_ptr<Runner> make_cuda_runner(Engine& engine, int worker);

@@ -1,5 +1,6 @@
 #include "yoke/runtime/starpu/cpu_worker.hpp"
 
+#include <algorithm>
 #include <cstdlib>
 #include <thread>
 
@@ -17,7 +18,7 @@ class CpuRunner final : public RunnerFor<CpuContext> {
 
  private:
   void execute(const Job& job) override {
-    omp_set_num_threads(threads_);  // oneDNN and OpenBLAS would otherwise start a thread on every core
+    fix_team_size();
     const Stopwatch whole;
     if (job.call_times) {
       run_timed(job);
@@ -28,6 +29,14 @@ class CpuRunner final : public RunnerFor<CpuContext> {
     }
     // One-off work, such as compiling a kernel, is not what is being emulated.
     if (slowdown_ > 1 && allocations_ == 0) idle_until(now() + whole.microseconds() * (slowdown_ - 1));
+  }
+
+  /// oneDNN and OpenBLAS cut their work for as many threads as they ask for, and lose the parts of those that OpenMP
+  /// withholds. These settings are the calling thread's own, and override OpenMP's variables.
+  void fix_team_size() const {
+    omp_set_dynamic(0);
+    omp_set_max_active_levels(1);
+    omp_set_num_threads(threads_);
   }
 
   /// Fuses nothing, so that each call has a time.
@@ -59,6 +68,8 @@ class CpuRunner final : public RunnerFor<CpuContext> {
 };
 
 }  // namespace
+
+int team_threads(int workers) { return std::min(workers, omp_get_thread_limit()); }
 
 std::unique_ptr<Runner> make_cpu_runner(int threads, double slowdown) {
   return std::make_unique<CpuRunner>(threads, slowdown);

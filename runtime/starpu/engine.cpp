@@ -38,15 +38,20 @@ Process& process() {
 
 }  // namespace
 
-std::shared_ptr<Engine> Engine::acquire() {
+std::shared_ptr<Engine> Engine::acquire(const RuntimeOptions& options) {
   Process& state = process();
   std::unique_lock lock(state.mutex);
   while (state.running) {
-    if (auto engine = state.shared.lock()) return engine;
+    if (auto engine = state.shared.lock()) {
+      lock.unlock();  // `engine` may become the last reference, and stopping takes the lock
+      engine->settings_.require_same(options);
+      return engine;
+    }
     state.stopped.wait(lock);
   }
-  Trace::open();
-  state.running = new Engine;
+  Settings settings(options);
+  Trace::open(settings.trace);
+  state.running = new Engine(std::move(settings));
   state.stopped.notify_all();
   // `exit` destroys no local Runtime, so the report and the models would be lost.
   [[maybe_unused]] static const int at_exit = std::atexit([] {
@@ -66,14 +71,13 @@ std::shared_ptr<Engine> Engine::acquire() {
   return engine;
 }
 
-Engine::Engine()
-    : settings_(Settings::from_environment()),
+Engine::Engine(Settings settings)
+    : settings_(std::move(settings)),
       history_(Cache(settings_.cache), settings_.recalibrate),
       host_memory_(allowed_memory()),
       codelets_(std::make_unique<StarpuCodelets>()),
       starpu_(std::make_unique<StarpuInstance>(settings_)) {
-  if (const starpu_ssize_t limit = starpu_memory_get_total(STARPU_MAIN_RAM);
-      limit > 0 && !environment("STARPU_DISK_SWAP"))
+  if (const starpu_ssize_t limit = starpu_memory_get_total(STARPU_MAIN_RAM); limit > 0 && !settings_.swaps_to_disk)
     host_memory_ = std::min<std::size_t>(host_memory_, limit * starpu_memory_nodes_get_numa_count());
   describe_workers();
   if (const auto added = find_scheduler(settings_.scheduler)) scheduler_ = added->make(*this);
@@ -119,9 +123,8 @@ void Engine::describe_workers() {
     const Worker& worker = workers_[id];
     // A shard stays with one memory, so GPUs and emulated workers are each a kind of their own.
     const bool alone = !settings_.slowdowns.empty() || (worker.device == Device::cuda && gpus > 1);
-    const std::string name = alone                           ? worker.name.substr(0, worker.name.find('.'))
-                             : worker.device == Device::cuda ? "cuda"
-                                                             : "cpu";
+    const std::string name =
+        alone ? worker.name.substr(0, worker.name.find('.')) : std::string(to_string(worker.device));
     auto kind = std::ranges::find(kinds_, name, &WorkerKind::name);
     if (kind == kinds_.end()) {
       kind = kinds_.insert(kind, {name, worker.device, hash_of(worker.hardware, std::lround(worker.slowdown * 1000))});
@@ -130,10 +133,12 @@ void Engine::describe_workers() {
     kind_of_worker_.push_back(static_cast<int>(kind - kinds_.begin()));
   }
   if (cpus > 1 && starpu_->suits_a_team() && Team::is_possible() && can_host_team(settings_.scheduler)) {
-    const WorkerKind cores = *std::ranges::find(kinds_, "cpu", &WorkerKind::name);
-    kinds_.push_back({"team", Device::cpu, hash_of(cores.hardware, cpus), cores.workers, true});
+    const WorkerKind cores = *std::ranges::find(kinds_, Device::cpu, &WorkerKind::device);
+    kinds_.push_back({"team", Device::cpu, hash_of(cores.hardware, team_threads(cpus)), cores.workers, true});
   }
 }
+
+const std::string& Engine::why_no_gpu() const { return starpu_->why_no_gpu(); }
 
 int Engine::kind_of(int worker, bool in_team) const {
   const bool is_team = in_team && workers_[worker].device == Device::cpu;
@@ -166,7 +171,8 @@ Runner& Engine::runner(int worker, bool in_team) {
   std::unique_ptr<Runner>& runner = kind.is_team ? runners_.back() : runners_[worker];
   if (runner) return *runner;
   if (kind.device == Device::cpu) {
-    runner = make_cpu_runner(kind.is_team ? static_cast<int>(kind.workers.size()) : 1, workers_[worker].slowdown);
+    runner = make_cpu_runner(kind.is_team ? team_threads(static_cast<int>(kind.workers.size())) : 1,
+                             workers_[worker].slowdown);
   } else if constexpr (with_cuda) {
     runner = make_cuda_runner(*this, worker);
   }

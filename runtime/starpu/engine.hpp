@@ -39,10 +39,12 @@ struct WorkerKind {
 class Engine {
  public:
   /// Starts StarPU unless it is running.
-  static std::shared_ptr<Engine> acquire();
+  static std::shared_ptr<Engine> acquire(const RuntimeOptions& options);
 
   const Settings& settings() const { return settings_; }
   const std::vector<Worker>& workers() const { return workers_; }
+  /// Empty if there is a CUDA worker.
+  const std::string& why_no_gpu() const;
   const std::vector<WorkerKind>& kinds() const { return kinds_; }
   int kind_of(int worker, bool in_team) const;
   std::size_t host_memory() const { return host_memory_; }
@@ -80,7 +82,7 @@ class Engine {
   };
 
  private:
-  Engine();
+  explicit Engine(Settings settings);
   ~Engine();
   void describe_workers();
   void change_demand(int change);

@@ -3,7 +3,6 @@
 #include <hwloc.h>
 #include <starpu.h>
 
-#include "yoke/runtime/cuda/cuda_worker.hpp"
 #include "yoke/runtime/error.hpp"
 #include "yoke/runtime/starpu/engine.hpp"
 
@@ -27,23 +26,12 @@ Inventory::Topology read_topology() {
   return topology;
 }
 
-std::string why_no_gpu(const Runtime& runtime) {
-  if (runtime.has(Device::cuda)) return "";
-  if (runtime.emulated()) return "YOKE_EMULATE replaces the real devices";
-  if (environment("STARPU_NCUDA") == "0") return "STARPU_NCUDA is 0";
-  if constexpr (with_cuda) {
-    const Gpus gpus = find_gpus();
-    return gpus.count == 0 ? gpus.why_none : "StarPU started no CUDA worker";
-  }
-  return "Yoke was built without CUDA";
-}
-
 }  // namespace
 
 Inventory take_inventory(const Runtime& runtime) {
   const Engine& engine = *runtime.engine();
   Inventory inventory{
-      .topology = read_topology(), .scheduler = engine.settings().scheduler, .why_no_gpu = why_no_gpu(runtime)};
+      .topology = read_topology(), .scheduler = engine.settings().scheduler, .why_no_gpu = engine.why_no_gpu()};
   const unsigned nodes = starpu_memory_nodes_get_count();
   for (unsigned from = 0; from < nodes; ++from) {
     char name[128] = {};

@@ -9,7 +9,7 @@
 #include <sched.h>
 #include <starpu.h>
 
-#include "yoke/runtime/cuda/cuda_worker.hpp"
+#include "yoke/runtime/codelet.hpp"
 #include "yoke/runtime/cuda/gpus.hpp"
 #include "yoke/runtime/error.hpp"
 #include "yoke/runtime/machine.hpp"
@@ -17,9 +17,11 @@
 #include "yoke/runtime/mpi/mpi_module.hpp"
 #include "yoke/runtime/mpi/ranks.hpp"
 #include "yoke/runtime/starpu/bus_files.hpp"
+#include "yoke/runtime/starpu/gpu_choice.hpp"
 #include "yoke/runtime/starpu/scheduler.hpp"
+#include "yoke/runtime/support/hash.hpp"
+#include "yoke/runtime/support/printable.hpp"
 #include "yoke/runtime/support/scoped_variables.hpp"
-#include "yoke/runtime/support/text.hpp"
 
 namespace yoke::detail {
 namespace {
@@ -28,51 +30,55 @@ namespace {
 /// calling thread's affinity.
 class StartingConditions : public ScopedVariables {
  public:
-  StartingConditions() { has_affinity_ = sched_getaffinity(0, sizeof affinity_, &affinity_) == 0; }
+  explicit StartingConditions(const Settings& settings)
+      : restores_affinity_(!settings.binds_main_thread && sched_getaffinity(0, sizeof affinity_, &affinity_) == 0) {}
   ~StartingConditions() {
-    if (has_affinity_ && !environment("STARPU_MAIN_THREAD_BIND")) sched_setaffinity(0, sizeof affinity_, &affinity_);
+    if (restores_affinity_) sched_setaffinity(0, sizeof affinity_, &affinity_);
   }
 
  private:
   cpu_set_t affinity_{};
-  bool has_affinity_;
+  bool restores_affinity_;
 };
 
-bool user_places_workers() {
-  constexpr const char* variables[] = {"STARPU_WORKERS_CPUID",    "STARPU_WORKERS_COREID",  "STARPU_NTHREADS_PER_CORE",
-                                       "STARPU_MAIN_THREAD_BIND", "STARPU_WORKERS_GETBIND", "STARPU_HWLOC_INPUT"};
-  return std::ranges::any_of(variables, [](const char* variable) { return environment(variable).has_value(); });
-}
-
-/// Keeps the ranks of one machine apart: StarPU gets this rank's GPUs, and its threads inherit this rank's cores.
-/// Returns the number of ranks that those cores were split between.
-int take_share_of_machine(starpu_conf& conf, bool wants_gpus) {
+/// Keeps the ranks of one machine apart. StarPU's threads inherit this rank's cores from the calling thread.
+const MachineShare& take_share_of_machine(const Settings& settings) {
   std::vector<std::string> gpus;
   if constexpr (with_cuda) {
-    if (wants_gpus && !environment("STARPU_WORKERS_CUDAID")) gpus = gpu_identities();
+    if (settings.gpus.count != 0 && settings.slowdowns.empty() && settings.gpu_devices.empty()) gpus = gpu_identities();
   }
   const MachineShare& share = share_machine(gpus);
-  if (!gpus.empty()) {
-    const bool insists = conf.ncuda > 0 || conf.ncpus == 0;
-    const std::vector<int> own = share.gpus.own.empty() && insists ? std::vector{share.gpus.fallback} : share.gpus.own;
-    const int count = std::min(static_cast<int>(own.size()), STARPU_MAXCUDADEVS);
-    conf.ncuda = conf.ncuda < 0 ? count : std::min(conf.ncuda, count);
-    conf.use_explicit_workers_cuda_gpuid = count > 0;
-    for (int i = 0; count > 0 && i < STARPU_NMAXWORKERS; ++i) conf.workers_cuda_gpuid[i] = own[i % count];
-  }
-  if (!user_places_workers()) {
+  if (!settings.places_workers) {
     cpu_set_t threads{};
     for (const unsigned thread : share.threads) CPU_SET(thread, &threads);
     sched_setaffinity(0, sizeof threads, &threads);
   }
-  return share.neighbours;
+  return share;
 }
 
-bool limits_gpu_memory() {
-  bool limits = environment("STARPU_LIMIT_CUDA_MEM").has_value();
-  for (int device = 0; device < STARPU_MAXCUDADEVS; ++device)
-    limits |= environment(fmt::format("STARPU_LIMIT_CUDA_{}_MEM", device).c_str()).has_value();
-  return limits;
+/// What StarPU may fill of a GPU. The rest is for kernels, libraries and the GPU's other users.
+std::size_t room_on(const Gpu& gpu, const Settings& settings) {
+  const std::size_t margin = std::max(gpu.free_bytes / 10, std::min<std::size_t>(gpu.free_bytes / 2, 512 << 20));
+  const auto limit = settings.gpu_memory_limits.find(gpu.device);
+  return std::min(gpu.free_bytes - margin, limit == settings.gpu_memory_limits.end() ? SIZE_MAX : limit->second);
+}
+
+/// Gives StarPU these GPUs alone, and limits it to their free memory, where it would count on all of it.
+void place_gpu_workers(const std::vector<Gpu>& gpus, const Settings& settings, starpu_conf& conf,
+                       StartingConditions& conditions) {
+  conf.ncuda = static_cast<int>(gpus.size());
+  std::string devices;
+  bool is_memory_small = !settings.gpu_memory_limits.empty();
+  for (const Gpu& gpu : gpus) {
+    devices += fmt::format("{} ", gpu.device);
+    const std::size_t room = room_on(gpu, settings);
+    conditions.set(fmt::format("STARPU_LIMIT_CUDA_{}_MEM", gpu.device).c_str(), std::to_string(room >> 20));
+    is_memory_small |= room < 4UL << 30;
+  }
+  conditions.unset("STARPU_LIMIT_CUDA_MEM");
+  conditions.set("STARPU_WORKERS_CUDAID", gpus.empty() ? "0" : devices);  // it wins over starpu_conf's list
+  // Its chunks of 32 MB are never evicted whole, and would leave a small memory no room for large tensors.
+  if (is_memory_small) conditions.set_default("STARPU_SUBALLOCATOR", "0");
 }
 
 /// A machine in which each worker has its own memory node and its own performance models.
@@ -82,12 +88,11 @@ void emulate(int workers, starpu_conf& conf, StartingConditions& conditions) {
   conditions.set("STARPU_PERF_MODEL_HOMOGENEOUS_CPU", "0");
   conditions.set("STARPU_WORKERS_GETBIND", "0");
   conf.ncpus = workers;
-  conf.ncuda = 0;
 }
 
 /// Leaves room for the GPUs' streams among StarPU's workers, since it aborts if there are too many.
-int most_cpu_workers(const starpu_conf& conf) {
-  const int streams = conf.ncuda * parse_number<int>(environment("STARPU_NWORKER_PER_CUDA").value_or("")).value_or(1);
+int most_cpu_workers(const Settings& settings, const starpu_conf& conf) {
+  const int streams = conf.ncuda * settings.streams_per_gpu;
   if (streams + std::max(conf.ncpus, 0) > STARPU_NMAXWORKERS) {
     throw InputError(fmt::format("this StarPU has room for {} workers; lower STARPU_NCPU or STARPU_NWORKER_PER_CUDA",
                                  STARPU_NMAXWORKERS));
@@ -97,9 +102,10 @@ int most_cpu_workers(const starpu_conf& conf) {
 
 /// Chooses the cores, since StarPU sees neither a CPU quota nor an affinity mask with gaps.
 /// Returns whether there is a core for each worker, and each may use any of them.
-bool place_workers(starpu_conf& conf, StartingConditions& conditions, int neighbours) {
-  const int most = most_cpu_workers(conf);
-  if (user_places_workers()) return false;
+bool place_cpu_workers(const Settings& settings, int neighbours, starpu_conf& conf, StartingConditions& conditions) {
+  conf.ncpus = settings.cpu_workers.count.value_or(-1);
+  const int most = most_cpu_workers(settings, conf);
+  if (settings.places_workers) return false;
   const std::vector<Core> cores = usable_cores();
   const std::optional<int> quota = cpu_quota();
   const int count = static_cast<int>(cores.size()), allowed = quota ? std::clamp(*quota / neighbours, 1, count) : count;
@@ -111,13 +117,13 @@ bool place_workers(starpu_conf& conf, StartingConditions& conditions, int neighb
   conditions.set("STARPU_WORKERS_GETBIND", "0");
   // Bound, every process would crowd onto the same cores, and so would the threads that OpenMP starts for a team.
   conditions.set_default("STARPU_WORKERS_NOBIND", "1");
-  return conf.ncpus + conf.ncuda <= allowed && environment("STARPU_WORKERS_NOBIND") != "0";
+  return conf.ncpus + conf.ncuda <= allowed && !settings.binds_workers;
 }
 
-[[noreturn]] void refuse_no_workers(const Gpus& gpus) {
-  throw InputError(fmt::format("there is no worker to run on: {} leaves no CPU worker, and {}",
-                               environment("STARPU_RESERVE_NCPU") ? "STARPU_RESERVE_NCPU" : "STARPU_NCPU=0",
-                               gpus.count == 0 ? gpus.why_none : "STARPU_NCUDA=0 leaves no GPU"));
+[[noreturn]] void refuse_no_workers(const Settings& settings, std::string_view why_no_gpu) {
+  throw InputError(fmt::format(
+      "there is no worker to run on: {} leaves no CPU worker, and {}",
+      settings.cpu_workers.count == 0 ? settings.cpu_workers.name + "=0" : "STARPU_RESERVE_NCPU", why_no_gpu));
 }
 
 }  // namespace
@@ -134,33 +140,28 @@ StarpuInstance::StarpuInstance(const Settings& settings) {
   conf.calibrate = 0;
   conf.nopencl = conf.nhip = 0;
 
-  StartingConditions conditions;
-  const int neighbours =
-      rank_count() > 1 ? take_share_of_machine(conf, conf.ncuda != 0 && settings.slowdowns.empty()) : 1;
-  const bool has_one_core = rank_count() > 1 && usable_cores().size() == 1;
-  Gpus gpus{.why_none = "this build of Yoke has no CUDA"};
+  StartingConditions conditions(settings);
+  const MachineShare* share = rank_count() > 1 ? &take_share_of_machine(settings) : nullptr;
+  const bool has_one_core = share && usable_cores().size() == 1;
+  const GpuChoice gpus = choose_gpus(settings, share ? &share->gpus : nullptr);
+  why_no_gpu_ = gpus.why_none;
+  place_gpu_workers(gpus.usable, settings, conf, conditions);
   if (!settings.slowdowns.empty()) {
     emulate(static_cast<int>(settings.slowdowns.size()), conf, conditions);
   } else {
-    if (conf.ncuda == 0) {
-      gpus.why_none = "STARPU_NCUDA=0 leaves no GPU";
-    } else if constexpr (with_cuda) {
-      gpus = find_gpus();
-    }
-    conf.ncuda = std::min({conf.ncuda < 0 ? gpus.count : conf.ncuda, gpus.count, STARPU_MAXCUDADEVS});
-    suits_a_team_ = place_workers(conf, conditions, neighbours);
-    if (conf.ncpus == 0 && conf.ncuda == 0) refuse_no_workers(gpus);
+    suits_a_team_ = place_cpu_workers(settings, share ? share->neighbours : 1, conf, conditions);
+    if (conf.ncpus == 0 && conf.ncuda == 0) refuse_no_workers(settings, why_no_gpu_);
   }
+  for (const std::string& warning : gpus.warnings) warn_once(warning);
 
-  const BusFiles bus_files(Cache(settings.cache), hash_of(cpu_model(), gpus.names, settings.slowdowns.size()));
+  const BusFiles bus_files(Cache(settings.cache), hash_of(cpu_model(), gpus.fingerprint(), settings.slowdowns.size()));
   conditions.set("STARPU_PERF_MODEL_DIR", bus_files.folder());
   if (added) conditions.set("STARPU_SCHED", "");  // or StarPU warns that it has no such policy
   conditions.set("STARPU_HOSTNAME", BusFiles::host_name);
-  // Its chunks of 32 MB are never evicted whole, and would leave a small memory no room for large tensors.
-  if (limits_gpu_memory()) conditions.set_default("STARPU_SUBALLOCATOR", "0");
+  conditions.unset("STARPU_MPI_HOSTNAMES");      // which would win over that name
   conditions.set_default("STARPU_SILENT", "1");  // it announces routine work, such as timing the bus, as warnings
   const int status = starpu_init(&conf);
-  if (status == -ENODEV) refuse_no_workers(gpus);
+  if (status == -ENODEV) refuse_no_workers(settings, why_no_gpu_);
   if (status != 0) throw Error(fmt::format("StarPU did not start: {}", std::strerror(-status)));
   // StarPU measures only once in a process, and afterwards writes the same figures whatever the machine looks like.
   static bool has_measured = false;

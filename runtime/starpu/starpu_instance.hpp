@@ -15,11 +15,14 @@ class StarpuInstance {
 
   /// Whether there is a core for each worker, and none is bound to one.
   bool suits_a_team() const { return suits_a_team_; }
+  /// Empty if there is a CUDA worker.
+  const std::string& why_no_gpu() const { return why_no_gpu_; }
 
  private:
   void start_mpi(bool shares_core_with_gpu);
 
   bool suits_a_team_ = false;
+  std::string why_no_gpu_;
   int yielding_hook_ = -1;
 };
 

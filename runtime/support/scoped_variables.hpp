@@ -17,19 +17,23 @@ class ScopedVariables {
   ScopedVariables(const ScopedVariables&) = delete;
   ScopedVariables& operator=(const ScopedVariables&) = delete;
   ~ScopedVariables() {
-    for (const auto& [name, value] : saved_) value ? setenv(name, value->c_str(), 1) : unsetenv(name);
+    for (const auto& [name, value] : saved_) value ? setenv(name.c_str(), value->c_str(), 1) : unsetenv(name.c_str());
   }
 
   void set(const char* name, const std::string& value) {
     saved_.emplace_back(name, environment(name));
     setenv(name, value.c_str(), 1);
   }
+  void unset(const char* name) {
+    saved_.emplace_back(name, environment(name));
+    unsetenv(name);
+  }
   void set_default(const char* name, const std::string& value) {
     if (!environment(name)) set(name, value);
   }
 
  private:
-  std::vector<std::pair<const char*, std::optional<std::string>>> saved_;
+  std::vector<std::pair<std::string, std::optional<std::string>>> saved_;
 };
 
 }  // namespace yoke::detail

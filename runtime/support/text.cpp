@@ -48,18 +48,22 @@ std::string format_bytes(std::size_t bytes) {
   return fmt::format("{:.1f} {}B", amount, *prefix);
 }
 
-std::string suggestion(std::string_view word, std::span<const std::string> choices) {
-  if (choices.empty()) return "there are none to choose from";
+std::optional<std::string> close_match(std::string_view word, std::span<const std::string> choices) {
+  if (choices.empty()) return std::nullopt;
   const auto distance = [&](const std::string& choice) {
     const bool abbreviates =
         word.size() >= 3 && choice.size() >= 3 && (choice.starts_with(word) || word.starts_with(choice));
     return std::min(edit_distance(word, choice), abbreviates ? std::size_t{2} : SIZE_MAX);
   };
   const std::string& nearest = *std::ranges::min_element(choices, {}, distance);
-  if (distance(nearest) <= std::max<std::size_t>(2, word.size() / 3) && distance(nearest) < word.size()) {
-    return fmt::format("did you mean '{}'?", nearest);
-  }
-  return "the choices are " + join(choices, ", ");
+  const bool is_close =
+      distance(nearest) <= std::max<std::size_t>(2, word.size() / 3) && distance(nearest) < word.size();
+  return is_close ? std::optional(nearest) : std::nullopt;
+}
+
+std::string suggestion(std::string_view word, std::span<const std::string> choices) {
+  if (const auto match = close_match(word, choices)) return fmt::format("did you mean '{}'?", *match);
+  return choices.empty() ? "there are none to choose from" : "the choices are " + join(choices, ", ");
 }
 
 std::optional<std::string> environment(const char* name) {

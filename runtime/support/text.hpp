@@ -23,6 +23,9 @@ std::string join(std::span<const std::string> parts, std::string_view separator)
 /// For example "47.0 MB".
 std::string format_bytes(std::size_t bytes);
 
+/// The one of `choices` that `word` seems to be a slip or a short form of.
+std::optional<std::string> close_match(std::string_view word, std::span<const std::string> choices);
+
 /// "did you mean 'x'?" when one of `choices` is close to `word`, and otherwise the list of choices.
 std::string suggestion(std::string_view word, std::span<const std::string> choices);
 

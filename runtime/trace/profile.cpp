@@ -17,8 +17,8 @@ Placement Profile::placement() const {
     for (std::size_t worker = 0; worker < workers_.size(); ++worker) {
       const Usage& usage = entry->second[worker];
       if (usage.tasks == 0) continue;
-      placement.rows.push_back(
-          {task, calls, workers_[worker].name, usage.tasks, usage.nanoseconds * 1e-9, usage.bytes_moved});
+      placement.rows.push_back({task, calls, workers_[worker].name, usage.tasks, usage.nanoseconds * 1e-9,
+                                usage.bytes_moved, workers_[worker].device});
     }
   }
   return placement;

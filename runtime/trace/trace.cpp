@@ -8,7 +8,6 @@
 
 #include "yoke/runtime/error.hpp"
 #include "yoke/runtime/launcher.hpp"
-#include "yoke/runtime/support/text.hpp"
 #include "yoke/runtime/task.hpp"
 #include "yoke/runtime/trace/trace_file.hpp"
 
@@ -38,10 +37,10 @@ std::string with_process_id(std::string path) {
 
 std::atomic<bool> Trace::active_ = false;
 
-void Trace::open() {
+void Trace::open(const std::string& name) {
   auto& [mutex, file, memory] = listeners();
   const std::scoped_lock lock(mutex);
-  const std::string path = with_process_id(environment("YOKE_TRACE").value_or(""));
+  const std::string path = with_process_id(name);
   if (path.empty()) {
     file.reset();
   } else if (!file || file->path() != path) {

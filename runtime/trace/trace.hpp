@@ -45,8 +45,8 @@ class Trace {
   /// Whether anything listens. Events cost only this test when nothing does.
   static bool active() { return active_.load(std::memory_order_relaxed); }
 
-  /// Opens the file, if one is asked for. Throws Error if it cannot be written.
-  static void open();
+  /// Opens the file, unless `name` is empty. Throws Error if it cannot be written.
+  static void open(const std::string& name);
   /// Starts a group of rows for a StarPU that has just started.
   static void describe(const std::vector<Worker>& workers, bool emulated);
   static void add(const Task& task, TaskEvent event);

@@ -77,6 +77,7 @@ TEST(Settings, AreCheckedBeforeStarpuSeesThem) {
            {"STARPU_SCHED_BETA", "much", "not a number"},
            {"STARPU_SCHED", "dmdaa", "did you mean 'dmda"},
            {"STARPU_CUDA_THREAD_PER_WORKER", "1", "captures a graph"},
+           {"STARPU_WORKERS_CUDAID", "first", "list of GPUs"},
            {"YOKE_STATS", "yes", "neither 0 nor 1"},
            {"YOKE_EMULATE", "1,0.5", "slow-down factor"},
            {"YOKE_EMULATE", "1,,2", "slow-down factor"},
