@@ -95,7 +95,7 @@ TEST_F(Ranks, FailTogetherAndNameTheCause) {
   fs::copy_file(path("fruit.csv"), path("table0"));
   EXPECT_TRUE(fails(by_rank("yoke train model.json --data table"), "rank 1: "));
   EXPECT_TRUE(fails(by_rank(train + "--seed "), "rank 0 has --seed 0 where rank 1 has --seed 1"));
-  EXPECT_TRUE(fails(on(2) + train + "--out cnn.json", "cnn.json exists"));
+  EXPECT_TRUE(fails(on(2) + train + "--out fruit.csv", "fruit.csv exists"));
   EXPECT_TRUE(fails(on(2) + train + "--shards 6@rank0,6@rank2", "from rank0 to rank1"));
   EXPECT_TRUE(fails(on(2) + "yoke devices", "only train spans ranks"));
   EXPECT_TRUE(fails(on(2) + "yoke train model.json --data fruit.csv --shards 2 --optimizer sgd --lr 1e38", "lower", 1));
