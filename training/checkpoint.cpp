@@ -7,6 +7,7 @@
 #include "yoke/runtime/support/explained.hpp"
 #include "yoke/runtime/support/strict_json.hpp"
 #include "yoke/training/checkpoint_checks.hpp"
+#include "yoke/training/checkpoint_sources.hpp"
 #include "yoke/training/run_options.hpp"
 #include "yoke/training/safetensors.hpp"
 
@@ -16,7 +17,7 @@ namespace {
 using namespace detail;
 namespace fs = std::filesystem;
 using nlohmann::json;
-using Metadata = decltype(TensorFile::metadata);
+using Metadata = decltype(Safetensors::metadata);
 
 constexpr std::string_view format = "1", state_prefix = "optimizer.";
 
@@ -26,8 +27,8 @@ const std::string& entry(const Metadata& metadata, const std::string& key) {
 }
 
 /// Moves the training's state out of `tensors`, which leaves the model's own.
-StateDict take_state(StateDict& tensors) {
-  StateDict state;
+TensorSources take_state(TensorSources& tensors) {
+  TensorSources state;
   for (const auto& [name, values] : tensors) {
     if (name.starts_with(state_prefix)) state[name.substr(state_prefix.size())] = values;
   }
@@ -35,13 +36,32 @@ StateDict take_state(StateDict& tensors) {
   return state;
 }
 
-void require_finite(const StateDict& weights) {
-  if (const auto name = find_not_finite(weights)) throw InputError(fmt::format("{} holds NaN or infinity", *name));
+void add_state(TensorSources& tensors, const TensorSources& state) {
+  for (const auto& [name, values] : state) tensors[std::string(state_prefix) + name] = values;
 }
 
-Checkpoint::Run read_run(const Metadata& metadata, StateDict optimizer) try {
+bool is_finite(const Array& values) {
+  return visit_dtype(values.dtype(), [&]<class T>(T) {
+    return std::ranges::all_of(values.as<T>(), [](T value) { return std::isfinite(value); });
+  });
+}
+
+/// The same weights, which throw a `Failure` in place of a piece that holds NaN or infinity.
+template <class Failure>
+TensorSources only_finite(TensorSources weights, const std::string& context) {
+  for (auto& [name, source] : weights) {
+    source.rows = [rows = source.rows, subject = context + name](Index first, Index count) {
+      Array piece = rows(first, count);
+      if (!is_finite(piece)) throw Failure(subject + " holds NaN or infinity");
+      return piece;
+    };
+  }
+  return weights;
+}
+
+Checkpoint::Run read_run(const Metadata& metadata) try {
   const json position = parse_strictly("yoke.position", entry(metadata, "yoke.position"), 1);
-  return {.state = {position.at("step"), position.at("loss_sum"), position.at("correct"), std::move(optimizer)},
+  return {.state = {position.at("step"), position.at("loss_sum"), position.at("correct")},
           .flags = parse_strictly("yoke.options", entry(metadata, "yoke.options"), 1),
           .samples = position.at("samples"),
           .fingerprint = position.at("fingerprint")};
@@ -49,8 +69,7 @@ Checkpoint::Run read_run(const Metadata& metadata, StateDict optimizer) try {
   throw InputError(fmt::format("its record of the run is damaged: {}", error.what()));
 }
 
-Checkpoint checkpoint_in(TensorFile content) {
-  const Metadata& metadata = content.metadata;
+Checkpoint checkpoint_in(const Metadata& metadata) {
   if (!metadata.contains("yoke.format")) {
     throw InputError(
         "holds bare weights, not a Yoke checkpoint; name their model file with --model, or train from them "
@@ -60,23 +79,15 @@ Checkpoint checkpoint_in(TensorFile content) {
     throw InputError(fmt::format("has checkpoint format {:.20}, and this Yoke reads format {}; use a newer Yoke",
                                  metadata.at("yoke.format"), format));
   }
-  StateDict optimizer = take_state(content.tensors);
-  require_finite(content.tensors);
   Checkpoint checkpoint{parse_model(entry(metadata, "yoke.model")),
-                        Preprocessing::from_json(entry(metadata, "yoke.preprocessing")), std::move(content.tensors),
+                        Preprocessing::from_json(entry(metadata, "yoke.preprocessing")),
+                        {},
                         parse_flags({{"dtype", entry(metadata, "yoke.dtype")}}).precision};
   const ModelSpec wanted = spec_of(checkpoint.architecture), &prepared = checkpoint.preprocessing.recipe().model;
   if (wanted.input != prepared.input || wanted.outputs != prepared.outputs || wanted.task != prepared.task)
     throw InputError("its preprocessing was made for another model");
-  if (metadata.contains("yoke.position")) checkpoint.run = read_run(metadata, std::move(optimizer));
+  if (metadata.contains("yoke.position")) checkpoint.run = read_run(metadata);
   return checkpoint;
-}
-
-/// Says which file an InputError of `read` is about.
-template <class Read>
-auto reading(const fs::path& file, const Read& read) {
-  TensorFile content = read_safetensors(file);
-  return explained(file.string(), [&] { return read(std::move(content)); });
 }
 
 }  // namespace
@@ -93,14 +104,33 @@ Model Checkpoint::model(const Runtime& runtime) const {
   return made;
 }
 
-Checkpoint read_checkpoint(const fs::path& file) { return reading(file, checkpoint_in); }
+CheckpointSources detail::open_checkpoint(const fs::path& file) {
+  Safetensors content = open_safetensors(file);
+  TensorSources optimizer = take_state(content.tensors);
+  return {explained(file.string(), [&] { return checkpoint_in(content.metadata); }),
+          only_finite<InputError>(std::move(content.tensors), file.string() + ": "), std::move(optimizer)};
+}
+
+TensorSources detail::open_state_dict(const fs::path& file) {
+  TensorSources tensors = open_safetensors(file).tensors;
+  take_state(tensors);
+  return only_finite<InputError>(std::move(tensors), file.string() + ": ");
+}
+
+Checkpoint read_checkpoint(const fs::path& file) {
+  CheckpointSources sources = open_checkpoint(file);
+  TensorSources all = sources.weights;
+  add_state(all, sources.optimizer);
+  require_room_for(file, all);
+  sources.checkpoint.weights = read_whole(sources.weights);
+  if (auto& run = sources.checkpoint.run) run->state.optimizer = read_whole(sources.optimizer);
+  return std::move(sources.checkpoint);
+}
 
 StateDict read_weights(const fs::path& file) {
-  return reading(file, [](TensorFile content) {
-    take_state(content.tensors);
-    require_finite(content.tensors);
-    return std::move(content.tensors);
-  });
+  const TensorSources weights = open_state_dict(file);
+  require_room_for(file, weights);
+  return read_whole(weights);
 }
 
 Checkpoint import_weights(const fs::path& file, const Architecture& architecture, Scale scale) {
@@ -112,18 +142,21 @@ Checkpoint import_weights(const fs::path& file, const Architecture& architecture
 }
 
 void write_checkpoint(const fs::path& file, const Checkpoint& checkpoint) {
-  if (const auto name = find_not_finite(checkpoint.weights))
-    throw Error(fmt::format("{}: not written, because {} holds NaN or infinity", file.string(), *name));
+  stream_checkpoint(file, {checkpoint, sources_of(checkpoint.weights),
+                           checkpoint.run ? sources_of(checkpoint.run->state.optimizer) : TensorSources()});
+}
 
-  TensorFile content{checkpoint.weights,
-                     {{"format", "pt"},  // which tells other programs that the tensors are in PyTorch's order
-                      {"yoke.format", std::string(format)},
-                      {"yoke.model", to_json(checkpoint.architecture)},
-                      {"yoke.dtype", std::string(to_string(checkpoint.precision))},
-                      {"yoke.preprocessing", checkpoint.preprocessing.to_json()},
-                      {"yoke.classes", dump(checkpoint.preprocessing.classes())}}};
+void detail::stream_checkpoint(const fs::path& file, const CheckpointSources& sources) {
+  const Checkpoint& checkpoint = sources.checkpoint;
+  Safetensors content{only_finite<Error>(sources.weights, file.string() + ": not written, because "),
+                      {{"format", "pt"},  // which tells other programs that the tensors are in PyTorch's order
+                       {"yoke.format", std::string(format)},
+                       {"yoke.model", to_json(checkpoint.architecture)},
+                       {"yoke.dtype", std::string(to_string(checkpoint.precision))},
+                       {"yoke.preprocessing", checkpoint.preprocessing.to_json()},
+                       {"yoke.classes", dump(checkpoint.preprocessing.classes())}}};
   if (const auto& run = checkpoint.run) {
-    for (const auto& [name, values] : run->state.optimizer) content.tensors[std::string(state_prefix) + name] = values;
+    add_state(content.tensors, sources.optimizer);
     content.metadata["yoke.options"] = dump(run->flags);
     content.metadata["yoke.position"] = dump({{"step", run->state.step},
                                               {"loss_sum", run->state.loss_sum},
@@ -134,16 +167,11 @@ void write_checkpoint(const fs::path& file, const Checkpoint& checkpoint) {
   write_safetensors(file, content);
 }
 
-bool detail::is_checkpoint(const fs::path& file) {
-  return SafetensorsReader(file).header().metadata.contains("yoke.format");
-}
+bool detail::is_checkpoint(const fs::path& file) { return open_safetensors(file).metadata.contains("yoke.format"); }
 
 std::optional<std::string> detail::find_not_finite(const StateDict& tensors) {
   for (const auto& [name, values] : tensors) {
-    const auto is_finite = [&array = values]<class T>(T) {
-      return std::ranges::all_of(array.as<T>(), [](T value) { return std::isfinite(value); });
-    };
-    if (!visit_dtype(values.dtype(), is_finite)) return name;
+    if (!is_finite(values)) return name;
   }
   return std::nullopt;
 }

@@ -2,6 +2,8 @@
 
 #include <bit>
 #include <cstring>
+#include <fstream>
+#include <mutex>
 #include <tuple>
 
 #include <fmt/core.h>
@@ -15,13 +17,6 @@
 #include "yoke/runtime/support/strict_json.hpp"
 
 namespace yoke::detail {
-
-struct ElementType {
-  std::string_view name;
-  DType stored;
-  float (*widen)(std::uint16_t) = nullptr;
-};
-
 namespace {
 
 namespace fs = std::filesystem;
@@ -45,14 +40,22 @@ float from_f16(std::uint16_t bits) {
 
 float from_bf16(std::uint16_t bits) { return std::bit_cast<float>(std::uint32_t{bits} << 16); }
 
+struct ElementType {
+  std::string_view name;
+  DType stored;
+  float (*widen)(std::uint16_t) = nullptr;
+};
+
 constexpr ElementType element_types[] = {
     {"F32", DType::f32},      {"F64", DType::f64},           {"I64", DType::i64},
     {"I32", DType::i32},      {"U16", DType::u16},           {"U8", DType::u8},
     {"BOOL", DType::boolean}, {"F16", DType::u16, from_f16}, {"BF16", DType::bf16, from_bf16}};
 
-struct NamedEntry : SafetensorsReader::Entry {
+struct Entry {
   std::string name;
+  const ElementType* type;
   Shape shape;
+  Index begin, end;
 };
 
 std::vector<Index> counts_in(const json& list, std::string_view key) {
@@ -62,7 +65,7 @@ std::vector<Index> counts_in(const json& list, std::string_view key) {
   return list;
 }
 
-NamedEntry read_entry(const std::string& name, const json& fields) try {
+Entry read_entry(const std::string& name, const json& fields) try {
   if (!fields.is_object() || !fields.contains("dtype") || !fields.contains("shape") || !fields.contains("data_offsets"))
     throw InputError(R"(it needs "dtype", "shape" and "data_offsets")");
   const std::string type_name =
@@ -78,20 +81,20 @@ NamedEntry read_entry(const std::string& name, const json& fields) try {
     throw InputError(fmt::format("{} {} takes {} bytes, but its \"data_offsets\" are {:.60}", type->name,
                                  to_string(shape), bytes, dump(fields["data_offsets"])));
   }
-  return {{type, range[0], range[1]}, name, shape};
+  return {name, type, shape, range[0], range[1]};
 } catch (const InputError& error) {
   throw InputError(fmt::format("tensor '{:.80}': {}", name, error.what()));
 }
 
 /// In the order of their bytes.
-std::vector<NamedEntry> read_entries(const json& header, Index data_bytes) {
-  std::vector<NamedEntry> entries;
+std::vector<Entry> read_entries(const json& header, Index data_bytes) {
+  std::vector<Entry> entries;
   for (const auto& [name, fields] : header.items()) {
     if (name != metadata_key) entries.push_back(read_entry(name, fields));
   }
-  std::ranges::sort(entries, {}, [](const NamedEntry& entry) { return std::pair(entry.begin, entry.end); });
+  std::ranges::sort(entries, {}, [](const Entry& entry) { return std::pair(entry.begin, entry.end); });
   Index covered = 0;
-  for (const NamedEntry& entry : entries) {
+  for (const Entry& entry : entries) {
     if (entry.begin != covered) {
       throw InputError(fmt::format("tensor '{:.80}' {} the one before it", entry.name,
                                    entry.begin < covered ? "overlaps" : "leaves a gap after"));
@@ -134,19 +137,20 @@ std::string read_header(std::istream& in, std::uint64_t file_bytes) {
   return header;
 }
 
-/// Passes the next `bytes` of `in` to `use` in pieces that stay in the cache.
-void read_in_pieces(std::istream& in, Index bytes, const std::function<void(std::span<const std::byte>)>& use) {
-  constexpr Index most = 256 << 10;
+std::uint32_t crc_of(std::span<const std::byte> bytes, std::uint32_t so_far = 0) {
+  return crc32_gzip_refl(so_far, reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size());
+}
+
+std::uint32_t crc_of_next(std::istream& in, Index bytes) {
+  constexpr Index most = 256 << 10;  // which stays in the cache
   std::vector<std::byte> buffer(std::min(bytes, most));
+  std::uint32_t crc = 0;
   for (; bytes > 0; bytes -= most) {
     const std::span piece = std::span(buffer).first(std::min(bytes, most));
     read_bytes(in, piece);
-    use(piece);
+    crc = crc_of(piece, crc);
   }
-}
-
-std::uint32_t crc_of(std::span<const std::byte> bytes, std::uint32_t so_far = 0) {
-  return crc32_gzip_refl(so_far, reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size());
+  return crc;
 }
 
 using TensorCrcs = std::map<std::string, std::uint32_t>;
@@ -172,129 +176,130 @@ std::string header_bytes(const json& header) {
   return std::string(reinterpret_cast<const char*>(&length), sizeof length) + text;
 }
 
-Array announced_tensor(const TensorSource& source, const std::string& name, const TensorType& type) {
-  Array tensor = source(name);
-  if (!tensor || tensor.dtype() != type.dtype || tensor.shape() != type.shape)
-    throw Error(fmt::format("tensor '{}' is not the {} {} that was announced", name, to_string(type.dtype),
-                            to_string(type.shape)));
-  return tensor;
+/// What the sources of one file share.
+struct OpenFile {
+  fs::path name;
+  std::ifstream in;
+  Index data_start = 0;
+  std::mutex mutex;
+
+  Array read(const ElementType& type, Index offset, const Shape& shape) {
+    Array stored(type.widen ? DType::u16 : type.stored, shape);
+    explained(name.string(), [&] {
+      const std::scoped_lock lock(mutex);
+      read_bytes(in.seekg(data_start + offset), stored.bytes());
+    });
+    if (type.stored == DType::boolean)
+      std::ranges::replace_if(stored.bytes(), [](std::byte byte) { return byte > std::byte{1}; }, std::byte{1});
+    if (!type.widen) return stored;
+    Array wide(DType::f32, shape);
+    std::ranges::transform(stored.as<std::uint16_t>(), wide.as<float>().begin(), type.widen);
+    return wide;
+  }
+};
+
+TensorSource source_in(const std::shared_ptr<OpenFile>& file, const Entry& entry) {
+  TensorSource source{entry.type->widen ? DType::f32 : entry.type->stored, entry.shape};
+  source.rows = [file, entry, whole = source](Index first, Index count) {
+    if (first < 0 || count < 0 || count > whole.row_count() - first)
+      throw Error(fmt::format("tensor '{}' has no rows {} to {}", entry.name, first, first + count));
+    const Index row_bytes = (entry.end - entry.begin) / std::max<Index>(whole.row_count(), 1);
+    return file->read(*entry.type, entry.begin + first * row_bytes, whole.shape_of(count));
+  };
+  return source;
+}
+
+Safetensors content_of(const std::shared_ptr<OpenFile>& file) {
+  std::ifstream& in = file->in;
+  std::error_code error;
+  std::ignore = fs::file_size(file->name, error);  // which fails for a folder, and for a pipe that would block
+  if (!error) in.open(file->name, std::ios::binary | std::ios::ate);
+  if (error || !in) throw InputError("cannot be read: " + (error ? error.message() : std::strerror(errno)));
+  const Index file_bytes = in.tellg();
+
+  const json header = parse_strictly("its header", read_header(in.seekg(0), file_bytes), header_depth);
+  file->data_start = in.tellg();
+  Safetensors content;
+  if (const json metadata = header.value(metadata_key, json()); !metadata.is_null()) {
+    const auto is_text = [](const json& value) { return value.is_string(); };
+    if (!metadata.is_object() || !std::all_of(metadata.begin(), metadata.end(), is_text))
+      throw InputError("its metadata is not a map of strings");
+    metadata.get_to(content.metadata);
+  }
+  const auto checksum = content.metadata.extract(checksum_key);
+  TensorCrcs crcs;
+  for (const Entry& entry : read_entries(header, file_bytes - file->data_start)) {
+    content.tensors[entry.name] = source_in(file, entry);
+    if (checksum) crcs[entry.name] = crc_of_next(in, entry.end - entry.begin);
+  }
+  if (checksum && checksum.mapped() != checksum_of(header, crcs)) {
+    throw InputError(
+        fmt::format("is damaged: its checksum does not match; if you edited it yourself, remove {} from its metadata",
+                    checksum_key));
+  }
+  return content;
 }
 
 }  // namespace
 
-SafetensorsReader::SafetensorsReader(fs::path file) : file_(std::move(file)) {
-  require_not_an_output(file_);
-  explained(file_.string(), [&] {
-    std::error_code error;
-    std::ignore = fs::file_size(file_, error);  // which fails for a folder, and for a pipe that would block
-    if (!error) in_.open(file_, std::ios::binary | std::ios::ate);
-    if (error || !in_) throw InputError("cannot be read: " + (error ? error.message() : std::strerror(errno)));
-    const Index file_bytes = in_.tellg();
-
-    const json header = parse_strictly("its header", read_header(in_.seekg(0), file_bytes), header_depth);
-    if (const json metadata = header.value(metadata_key, json()); !metadata.is_null()) {
-      const auto is_text = [](const json& value) { return value.is_string(); };
-      if (!metadata.is_object() || !std::all_of(metadata.begin(), metadata.end(), is_text))
-        throw InputError("its metadata is not a map of strings");
-      metadata.get_to(header_.metadata);
-    }
-    const auto checksum = header_.metadata.extract(checksum_key);
-    const Index start = in_.tellg();
-    TensorCrcs crcs;
-    for (const NamedEntry& entry : read_entries(header, file_bytes - start)) {
-      header_.tensors[entry.name] = {entry.type->widen ? DType::f32 : entry.type->stored, entry.shape};
-      entries_[entry.name] = {entry.type, start + entry.begin, start + entry.end};
-      std::uint32_t& crc = crcs[entry.name];
-      if (checksum) read_in_pieces(in_, entry.end - entry.begin, [&](auto piece) { crc = crc_of(piece, crc); });
-    }
-    if (checksum && checksum.mapped() != checksum_of(header, crcs)) {
-      throw InputError(
-          fmt::format("is damaged: its checksum does not match; if you edited it yourself, remove {} from its metadata",
-                      checksum_key));
-    }
-  });
+Safetensors open_safetensors(const fs::path& file) {
+  require_not_an_output(file);
+  const auto opened = std::make_shared<OpenFile>();
+  opened->name = file;
+  return explained(file.string(), [&] { return content_of(opened); });
 }
 
-void SafetensorsReader::read(const std::string& name, std::span<std::byte> into) {
-  explained(file_.string(), [&] {
-    if (!entries_.contains(name)) throw InputError(fmt::format("has no tensor '{}'", name));
-    if (into.size() != header_.tensors.at(name).bytes())
-      throw InputError(
-          fmt::format("tensor '{}' takes {} bytes, not {}", name, header_.tensors.at(name).bytes(), into.size()));
-    const Entry& entry = entries_.at(name);
-    in_.seekg(entry.begin);
-    if (entry.type->widen) {
-      auto* wide = reinterpret_cast<float*>(into.data());
-      read_in_pieces(in_, entry.end - entry.begin, [&](std::span<const std::byte> piece) {
-        const auto* narrow = reinterpret_cast<const std::uint16_t*>(piece.data());
-        wide = std::transform(narrow, narrow + piece.size() / sizeof *narrow, wide, entry.type->widen);
-      });
-    } else {
-      read_bytes(in_, into);
-    }
-    if (entry.type->stored == DType::boolean)
-      std::ranges::replace_if(into, [](std::byte byte) { return byte > std::byte{1}; }, std::byte{1});
-  });
-}
-
-Array SafetensorsReader::read(const std::string& name) {
-  const auto type = header_.tensors.find(name);
-  Array tensor = type == header_.tensors.end() ? Array() : Array(type->second.dtype, type->second.shape);
-  read(name, tensor.bytes());
-  return tensor;
-}
-
-void write_safetensors(const fs::path& file, const SafetensorsHeader& header, const TensorSource& source) {
+void write_safetensors(const fs::path& file, const Safetensors& content) {
   // Readers map the file, so each tensor must be aligned: the widest elements go first.
-  std::vector<std::pair<std::string, TensorType>> tensors(header.tensors.begin(), header.tensors.end());
+  std::vector<std::pair<std::string, TensorSource>> tensors(content.tensors.begin(), content.tensors.end());
   std::ranges::stable_sort(tensors, std::greater(), [](const auto& named) { return size_of(named.second.dtype); });
 
-  json fields{{metadata_key, header.metadata}};
+  json header{{metadata_key, content.metadata}};
   std::size_t offset = 0;
-  for (const auto& [name, type] : tensors) {
-    fields[name] = {{"dtype", std::ranges::find(element_types, type.dtype, &ElementType::stored)->name},
-                    {"shape", std::vector(type.shape.begin(), type.shape.end())},
-                    {"data_offsets", {offset, offset + type.bytes()}}};
-    offset += type.bytes();
+  for (const auto& [name, tensor] : tensors) {
+    const std::size_t bytes = tensor.shape.size() * size_of(tensor.dtype);
+    header[name] = {{"dtype", std::ranges::find(element_types, tensor.dtype, &ElementType::stored)->name},
+                    {"shape", std::vector(tensor.shape.begin(), tensor.shape.end())},
+                    {"data_offsets", {offset, offset + bytes}}};
+    offset += bytes;
   }
-  TensorCrcs crcs;
-  const auto sealed_header = [&] {
-    fields[metadata_key][checksum_key] = checksum_of(fields, crcs);
-    return header_bytes(fields);
+  const auto sealed_header = [&](const TensorCrcs& crcs) {
+    header[metadata_key][checksum_key] = checksum_of(header, crcs);
+    return header_bytes(header);
+  };
+  const auto pass_over_tensors = [&](io::OutputFile* out) {
+    TensorCrcs crcs;
+    for (const auto& [name, tensor] : tensors) {
+      std::uint32_t& crc = crcs[name];
+      for_each_piece(tensor, [&](Index, const Array& piece) {
+        crc = crc_of(piece.bytes(), crc);
+        if (out) out->write({reinterpret_cast<const char*>(piece.bytes().data()), piece.bytes().size()});
+      });
+    }
+    return crcs;
   };
 
   // The header comes first but depends on every tensor. A file gets it again at the end; a pipe takes a dry run.
   io::OutputFile out(file);
-  if (!out.can_rewind()) {
-    for (const auto& [name, type] : tensors) crcs[name] = crc_of(announced_tensor(source, name, type).bytes());
-  }
-  out.write(sealed_header());
-  for (const auto& [name, type] : tensors) {
-    const Array tensor = announced_tensor(source, name, type);
-    crcs[name] = crc_of(tensor.bytes());
-    out.write({reinterpret_cast<const char*>(tensor.bytes().data()), tensor.bytes().size()});
-  }
+  out.write(sealed_header(out.can_rewind() ? TensorCrcs() : pass_over_tensors(nullptr)));
+  const TensorCrcs crcs = pass_over_tensors(&out);
   if (out.can_rewind()) {
     out.rewind();
-    out.write(sealed_header());
+    out.write(sealed_header(crcs));
   }
   out.commit();
 }
 
-TensorFile read_safetensors(const fs::path& file) {
-  SafetensorsReader reader(file);
+void require_room_for(const fs::path& file, const TensorSources& tensors) {
   double bytes = 0;
-  for (const auto& [name, type] : reader.header().tensors) bytes += static_cast<double>(type.bytes());
+  for (const auto& [name, tensor] : tensors) bytes += static_cast<double>(tensor.shape.size() * size_of(tensor.dtype));
   explained(file.string(), [&] { io::require_memory("its tensors", bytes); });
-  TensorFile content{.metadata = reader.header().metadata};
-  for (const auto& [name, type] : reader.header().tensors) content.tensors[name] = reader.read(name);
-  return content;
 }
 
-void write_safetensors(const fs::path& file, const TensorFile& content) {
-  SafetensorsHeader header{.metadata = content.metadata};
-  for (const auto& [name, tensor] : content.tensors) header.tensors[name] = {tensor.dtype(), tensor.shape()};
-  write_safetensors(file, header, [&](const std::string& name) { return content.tensors.at(name); });
+TensorFile read_safetensors(const fs::path& file) {
+  const Safetensors content = open_safetensors(file);
+  require_room_for(file, content.tensors);
+  return {read_whole(content.tensors), content.metadata};
 }
 
 }  // namespace yoke::detail

@@ -1,69 +1,37 @@
 #pragma once
 
 #include <filesystem>
-#include <fstream>
-#include <functional>
-#include <map>
 
-#include "yoke/runtime/array.hpp"
+#include "yoke/runtime/tensor_source.hpp"
 
 namespace yoke::detail {
 
-struct ElementType;
-
-struct TensorType {
-  DType dtype;
-  Shape shape;
-
-  std::size_t bytes() const { return shape.size() * size_of(dtype); }
-};
-
-/// What a safetensors file holds, but for the tensors' elements.
-struct SafetensorsHeader {
-  std::map<std::string, TensorType> tensors;
+/// The content of a safetensors file, with tensors that are fetched on demand.
+struct Safetensors {
+  TensorSources tensors;
   std::map<std::string, std::string> metadata;
 };
 
-/// An open safetensors file, whose tensors are read one at a time. F16 and BF16 tensors appear as f32. It goes on
-/// reading the same file if another takes its name. Every InputError names the file and the cause.
-class SafetensorsReader {
- public:
-  /// Throws InputError unless the header is sound, its tensors cover the rest of the file exactly, and the checksum, if
-  /// there is one, is right. Checking that reads the file once, through a small buffer.
-  explicit SafetensorsReader(std::filesystem::path file);
+/// Throws InputError, naming the file and the cause, unless the header is sound, its tensors cover the rest of the file
+/// exactly, and the checksum, if there is one, is right. Checking that reads the file once, through a small buffer.
+///
+/// F16 and BF16 tensors appear as f32. The sources keep the file open, so another may take its name meanwhile, and any
+/// thread may use them.
+Safetensors open_safetensors(const std::filesystem::path& file);
 
-  const SafetensorsHeader& header() const { return header_; }
-  Array read(const std::string& name);
-  /// Reads into memory of the tensor's `bytes()`.
-  void read(const std::string& name, std::span<std::byte> into);
+/// Writes an io::OutputFile with a checksum, a piece at a time; the same content gives the same bytes. Each piece is
+/// fetched once, or twice if `file` is a pipe. If a source throws, an earlier file stays whole.
+void write_safetensors(const std::filesystem::path& file, const Safetensors& content);
 
-  /// A tensor as the file has it.
-  struct Entry {
-    const ElementType* type;
-    Index begin, end;
-  };
+/// Throws InputError, naming `file`, unless all of its `tensors` fit in memory at once.
+void require_room_for(const std::filesystem::path& file, const TensorSources& tensors);
 
- private:
-  std::filesystem::path file_;
-  std::ifstream in_;
-  SafetensorsHeader header_;
-  std::map<std::string, Entry> entries_;  // with offsets from the file's start
-};
-
-/// Gives the tensor of that name, with the type and shape that the header announced.
-using TensorSource = std::function<Array(const std::string& name)>;
-
-/// Writes an io::OutputFile with a checksum, holding one tensor at a time; the same content gives the same bytes.
-/// `source` is asked for each tensor once, or twice if `file` is a pipe. If it throws, an earlier file stays whole.
-void write_safetensors(const std::filesystem::path& file, const SafetensorsHeader& header, const TensorSource& source);
-
-/// The whole content of a safetensors file.
+/// The same content in memory.
 struct TensorFile {
   std::map<std::string, Array> tensors;
   std::map<std::string, std::string> metadata;
 };
 
 TensorFile read_safetensors(const std::filesystem::path& file);
-void write_safetensors(const std::filesystem::path& file, const TensorFile& content);
 
 }  // namespace yoke::detail

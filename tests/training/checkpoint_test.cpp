@@ -2,6 +2,7 @@
 #include "support/files.hpp"
 #include "support/runtimes.hpp"
 #include "support/values.hpp"
+#include "yoke/training/checkpoint_sources.hpp"
 #include "yoke/training/safetensors.hpp"
 #include "yoke/yoke.hpp"
 
@@ -77,7 +78,7 @@ TEST(Checkpoint, WithAChangedBitIsRefused) {
 
 TEST(Checkpoint, RefusesOtherFormatsAndBareWeights) {
   const TemporaryFolder folder;
-  auto file = read_safetensors(source_path("tests/fixtures/format1/model.safetensors"));
+  auto file = detail::open_safetensors(source_path("tests/fixtures/format1/model.safetensors"));
   const auto read = [&] {
     detail::write_safetensors(folder.path() / "file", file);
     read_checkpoint(folder.path() / "file");
@@ -101,6 +102,19 @@ TEST(Checkpoint, WeightsThatAreNotFiniteNeverReplaceOne) {
     EXPECT_THAT([&] { write_checkpoint(file, checkpoint); }, throws<Error>("1.running_var", "NaN or infinity"));
   }
   EXPECT_EQ(contents(file), "earlier");
+}
+
+TEST(Checkpoint, NamesAWeightThatIsNotFiniteWhenItIsFetched) {
+  const TemporaryFolder folder;
+  const fs::path file = folder.path() / "model";
+  auto content = detail::open_safetensors(source_path("tests/fixtures/format1/model.safetensors"));
+  content.tensors["0.bias"] = detail::source_of(Array({6}, std::vector<float>{0, 0, 0, 0, NAN, 0}));
+  detail::write_safetensors(file, content);
+  const detail::TensorSource bias = detail::open_checkpoint(file).weights.at("0.bias");
+  EXPECT_EQ(values_of(bias.rows(0, 4)), Values(4, 0));
+  EXPECT_THAT([&] { bias.rows(4, 2); }, throws(file.string() + ": 0.bias holds NaN"));
+  EXPECT_THAT([&] { read_checkpoint(file); }, throws("0.bias holds NaN"));
+  EXPECT_THAT([&] { read_weights(file); }, throws("0.bias holds NaN"));
 }
 
 TEST(Checkpoint, KeepsALinkAndThePermissionsOfItsTarget) {

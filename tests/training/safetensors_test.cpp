@@ -25,8 +25,8 @@ std::string tensor(const std::string& name, const std::string& type, const std::
   return '"' + name + R"(":{"dtype":")" + type + R"(","shape":)" + shape + R"(,"data_offsets":)" + range + "}";
 }
 
-TensorFile small_content() {
-  return {{{"w", Array({2}, std::vector<float>{1, -2})}, {"n", Array({}, std::vector<std::int64_t>{7})}},
+Safetensors small_content() {
+  return {sources_of({{"w", Array({2}, std::vector<float>{1, -2})}, {"n", Array({}, std::vector<std::int64_t>{7})}}),
           {{"about", "caf\xc3\xa9\n"}}};
 }
 
@@ -87,7 +87,7 @@ TEST(Safetensors, NoticesEveryChangedBit) {
     if (bit / 8 - whole.find(key) < key.size()) continue;  // which leaves a whole file without a checksum
     std::string changed = whole;
     changed[bit / 8] ^= 1 << bit % 8;
-    EXPECT_THROW(SafetensorsReader(folder.write("changed", changed)), InputError) << bit;
+    EXPECT_THROW(open_safetensors(folder.write("changed", changed)), InputError) << bit;
   }
 }
 
@@ -111,37 +111,39 @@ TEST(Safetensors, OpensWhatItWroteFromTextThatIsNotUtf8) {
   EXPECT_EQ(read_safetensors(folder.path() / "file").metadata.at("path"), "caf\ufffd");
 }
 
-TEST(Safetensors, WritesAndReadsOneTensorAtATime) {
+TEST(Safetensors, WritesAndReadsATensorInPieces) {
   const TemporaryFolder folder;
   const fs::path file = folder.path() / "file";
-  const Shape shape{100'001};
-  const Array values = Array(shape, random_values(shape.size(), 1)).converted(DType::bf16);
-  const SafetensorsHeader header{{{"a", {DType::f64, shape}}, {"b", {DType::bf16, shape}}, {"c", {DType::f32, shape}}}};
-  Array buffer(DType::f64, shape);  // each tensor overwrites the one before
-  std::string asked;
-  write_safetensors(file, header, [&](const std::string& name) {
-    asked += name;
-    std::ranges::fill(buffer.as<double>(), name[0]);
-    return name == "b" ? values : buffer.converted(header.tensors.at(name).dtype);
-  });
-  EXPECT_EQ(asked, "acb");
+  constexpr Index rows = 3001, columns = 1000;
+  Index most_rows = 0, all_rows = 0;
+  const auto row_numbers = [&](Index first, Index count) {
+    most_rows = std::max(most_rows, count);
+    all_rows += count;
+    Array piece(DType::f32, {count, columns});
+    for (Index row = 0; row < count; ++row) std::ranges::fill(piece.rows(row, 1).as<float>(), first + row);
+    return piece;
+  };
+  const Array narrow = Array({5, 3}, random_values(15, 1)).converted(DType::bf16), none(DType::u8, {0, 2});
+  write_safetensors(file, {{{"large", {DType::f32, {rows, columns}, row_numbers}},
+                            {"narrow", source_of(narrow)},
+                            {"none", source_of(none)}}});
+  EXPECT_EQ(all_rows, rows);
+  EXPECT_LE(most_rows * columns * sizeof(float), 4 << 20);
 
-  SafetensorsReader reader(file);
-  write_safetensors(file, small_content());
-  EXPECT_EQ(reader.header().tensors.at("b").dtype, DType::f32);
-  EXPECT_EQ(values_of(reader.read("b")), values_of(values));
-  EXPECT_EQ(values_of(reader.read("c")), Values(shape.size(), 'c'));
-  reader.read("a", buffer.bytes());
-  EXPECT_EQ(values_of(buffer), Values(shape.size(), 'a'));
-  EXPECT_THAT([&] { reader.read("d"); }, throws(file.string(), "no tensor 'd'"));
-  EXPECT_THAT([&] { reader.read("c", buffer.bytes()); }, throws("takes 400004 bytes"));
+  const TensorSources tensors = open_safetensors(file).tensors;
+  write_safetensors(file, small_content());  // which must not disturb them
+  for (const Index row : {0, 1048, 3000}) EXPECT_EQ(values_of(tensors.at("large").rows(row, 1)), Values(columns, row));
+  EXPECT_EQ(tensors.at("narrow").dtype, DType::f32);
+  EXPECT_EQ(values_of(tensors.at("narrow").rows(2, 3)), values_of(narrow.rows(2, 3)));
+  EXPECT_EQ(read_whole(tensors.at("none")).shape(), none.shape());
+  EXPECT_THAT([&] { tensors.at("large").rows(3000, 2); }, throws<Error>("has no rows"));
 }
 
 TEST(Safetensors, LeavesTheEarlierFileIfATensorFails) {
   const TemporaryFolder folder;
   const fs::path file = folder.write("file", "earlier");
-  const auto too_short = [](const std::string&) { return Array(DType::f32, {2}); };
-  EXPECT_THAT([&] { write_safetensors(file, {{{"a", {DType::f32, {3}}}}}, too_short); }, throws<Error>("announced"));
+  const TensorSource too_short{DType::f32, {3}, [](Index, Index) { return Array(DType::f32, {2}); }};
+  EXPECT_THAT([&] { write_safetensors(file, {{{"a", too_short}}}); }, throws<Error>("in place of f32 [3]"));
   EXPECT_EQ(contents(file), "earlier");
   EXPECT_EQ(std::ranges::distance(fs::directory_iterator(folder.path())), 1);
 }
