@@ -24,7 +24,7 @@ namespace yoke::detail {
 namespace {
 
 template <class T>
-constexpr Index block_length = 3072 / sizeof(T);
+constexpr Index block_length = 2048 / sizeof(T);
 
 /// Loops run over a multiple of this. A scalar remainder would round `exp` and its like differently, and a value that
 /// is computed twice must compare equal wherever it lies.
@@ -33,25 +33,18 @@ constexpr Index widest_vector = 16;
 template <class T>
 void apply(Primitive primitive, const T* as, const T* bs, const T* cs, T* results, Index count) {
   using std::cos, std::erf, std::exp, std::fabs, std::log, std::log1p, std::pow, std::sin, std::sqrt, std::tanh;
-  vectorized([=] {
-    switch (primitive) {
+  switch (primitive) {
 #define YOKE_LOOP(name, formula)                                        \
   case Primitive::name:                                                 \
     return across(count / widest_vector * widest_vector, [=](Index i) { \
       [[maybe_unused]] const T a = as[i], b = bs[i], c = cs[i];         \
       results[i] = (formula);                                           \
     });
-      YOKE_FOR_EACH_FORMULA(YOKE_LOOP)  // NOLINT(misc-redundant-expression)
+    YOKE_FOR_EACH_FORMULA(YOKE_LOOP)  // NOLINT(misc-redundant-expression)
 #undef YOKE_LOOP
-      default:
-        return;
-    }
-  });
-}
-
-template <class T>
-void fill(T* to, Index count, T value) {
-  vectorized([=] { across(count, [=](Index i) { to[i] = value; }); });
+    default:
+      return;
+  }
 }
 
 /// Copies what an input gives to the output's positions [first, first + count).
@@ -65,26 +58,24 @@ void gather(const Loops& loops, int input, const S* data, Index first, Index cou
     at[axis] = first % loops.extents[axis];
     start += at[axis] * strides[axis];
   }
-  vectorized([&] {
-    for (T *to = values, *end = values + count; to < end;) {
-      const Index run = std::min(loops.extents[last] - at[last], end - to);
-      const S* from = data + start;
-      if (stride == 0) {
-        across(run, [to, value = static_cast<T>(*from)](Index i) { to[i] = value; });
-      } else if (stride == 1) {
-        across(run, [=](Index i) { to[i] = static_cast<T>(from[i]); });
-      } else {
-        for (Index i = 0; i < run; ++i) to[i] = static_cast<T>(from[i * stride]);
-      }
-      to += run;
-      start -= std::exchange(at[last], 0) * stride;
-      for (int axis = last - 1; axis >= 0; --axis) {
-        start += strides[axis];
-        if (++at[axis] < loops.extents[axis]) break;
-        start -= std::exchange(at[axis], 0) * strides[axis];
-      }
+  for (T *to = values, *end = values + count; to < end;) {
+    const Index run = std::min(loops.extents[last] - at[last], end - to);
+    const S* from = data + start;
+    if (stride == 0) {
+      across(run, [to, value = static_cast<T>(*from)](Index i) { to[i] = value; });
+    } else if (stride == 1) {
+      across(run, [=](Index i) { to[i] = static_cast<T>(from[i]); });
+    } else {
+      for (Index i = 0; i < run; ++i) to[i] = static_cast<T>(from[i * stride]);
     }
-  });
+    to += run;
+    start -= std::exchange(at[last], 0) * stride;
+    for (int axis = last - 1; axis >= 0; --axis) {
+      start += strides[axis];
+      if (++at[axis] < loops.extents[axis]) break;
+      start -= std::exchange(at[axis], 0) * strides[axis];
+    }
+  }
 }
 
 template <class S, class T>
@@ -110,66 +101,83 @@ bool is_contiguous(const Loops& loops, int input) {
 
 /// One thread's registers.
 template <class T>
-struct Interpreter {
-  const ElementwiseProgram& program;
-  void* const* memory;
-  T* blocks;
-  const T** values;  ///< of each register: its block, or a part of a tensor that is used where it lies
-
-  void run(Index first, Index count) const {
-    const Index padded = round_up(count, widest_vector);
-    T* const y = program.output_type() == dtype_of<T> && count == padded
-                     ? static_cast<T*>(memory[program.inputs()]) + first
-                     : nullptr;
-    for (const ElementwiseStep& step : program.steps) {
-      T* const block = y && &step == &program.steps.back() ? y : blocks + step.result * block_length<T>;
-      const auto [a, b, c] = step.operands;
-      const T* result = block;
-      if (step.primitive == Primitive::input) {
-        result = load(a, first, count, block);
-      } else if (step.primitive == Primitive::constant) {
-        fill(block, padded, static_cast<T>(program.constants[a]));
-      } else {
-        const int operands = arity(step.primitive);
-        apply(step.primitive, values[a], values[operands > 1 ? b : a], values[operands > 2 ? c : a], block, padded);
-      }
-      values[step.result] = result;
+class Interpreter {
+ public:
+  Interpreter(const ElementwiseProgram& program, void* const* memory, T* blocks, const T** values)
+      : program_(program), memory_(memory), blocks_(blocks), values_(values) {
+    for (int k = 0; k < program.inputs(); ++k) {
+      if (program.input_type(k) == dtype_of<T> && is_contiguous(program.header.loops, k))
+        in_place_[k] = static_cast<const T*>(program.first_of(k, memory));
     }
-    if (const T* result = values[program.steps.back().result]; result != y) store(result, first, count);
+    if (program.output_type() == dtype_of<T>) y_ = static_cast<T*>(memory[program.inputs()]);
+    for (const ElementwiseStep& step : program.steps) {
+      if (step.primitive != Primitive::constant) continue;
+      std::fill_n(block_of(step), block_length<T>, static_cast<T>(program.constants[step.operands[0]]));
+      values[step.result] = block_of(step);
+    }
   }
 
-  const T* load(int input, Index first, Index count, T* block) const {
-    const void* data = program.first_of(input, memory);
-    const Index padding = round_up(count, widest_vector) - count;
-    if (program.input_type(input) == dtype_of<T> && padding == 0 && is_contiguous(program.header.loops, input))
-      return static_cast<const T*>(data) + first;
-    visit_dtype(program.input_type(input), [&]<class S>(S) {
-      gather(program.header.loops, input, static_cast<const S*>(data), first, count, block);
+  /// Computes at most one block of the output.
+  void run(Index first, Index count) const {
+    const Index padded = round_up(count, widest_vector);
+    T* const y = y_ && count == padded ? y_ + first : nullptr;
+    for (const ElementwiseStep& step : program_.steps) {
+      if (step.primitive == Primitive::constant) continue;
+      T* const block = y && &step == &program_.steps.back() ? y : block_of(step);
+      const auto [a, b, c] = step.operands;
+      if (step.primitive != Primitive::input) {
+        apply(step.primitive, values_[a], values_[b], values_[c], block, padded);
+        values_[step.result] = block;
+      } else if (in_place_[a] && count == padded) {
+        values_[step.result] = in_place_[a] + first;
+      } else {
+        load(a, first, count, block);
+        std::fill(block + count, block + padded, T{1});
+        values_[step.result] = block;
+      }
+    }
+    if (const T* result = values_[program_.steps.back().result]; result != y) store(result, first, count);
+  }
+
+ private:
+  T* block_of(const ElementwiseStep& step) const { return blocks_ + step.result * block_length<T>; }
+
+  void load(int input, Index first, Index count, T* block) const {
+    visit_dtype(program_.input_type(input), [&]<class S>(S) {
+      const auto* data = static_cast<const S*>(program_.first_of(input, memory_));
+      gather(program_.header.loops, input, data, first, count, block);
     });
-    std::fill_n(block + count, padding, T{1});
-    return block;
   }
 
   void store(const T* result, Index first, Index count) const {
-    visit_dtype(program.output_type(), [&]<class S>(S) {
-      S* const y = static_cast<S*>(memory[program.inputs()]) + first;
-      vectorized([=] { across(count, [=](Index i) { store_result(y[i], result[i]); }); });
+    visit_dtype(program_.output_type(), [&]<class S>(S) {
+      S* const y = static_cast<S*>(memory_[program_.inputs()]) + first;
+      across(count, [=](Index i) { store_result(y[i], result[i]); });
     });
   }
+
+  const ElementwiseProgram& program_;
+  void* const* memory_;
+  T* blocks_;
+  const T** values_;  // of each register: its block, or a part of a tensor that is used where it lies
+  const T* in_place_[most_elementwise_inputs] = {};
+  T* y_ = nullptr;  // if it needs no conversion
 };
 
 template <class T>
 void interpret(CpuContext& context, const ElementwiseProgram& program, void* const* memory) {
-  constexpr Index length = block_length<T>, line = 64 / sizeof(T*);
+  const Index length = block_length<T>, line = 64 / sizeof(T*);
   const Index size = program.header.loops.size(), registers = program.header.registers;
   T* blocks = context.workspace<T>(context.threads() * registers * length);
   const T** values = context.workspace<const T*>(context.threads() * round_up(registers, line));
   const Index grain = 2 * team_grain / (length * std::ssize(program.steps)) + 1;
   context.parallel_for(divide_up(size, length), grain, [&](Index first, Index last, int thread) {
-    const Interpreter<T> interpreter{program, memory, blocks + thread * registers * length,
-                                     values + thread * round_up(registers, line)};
-    for (Index block = first; block < last; ++block)
-      interpreter.run(block * length, std::min(length, size - block * length));
+    vectorized([&] {
+      const Interpreter<T> interpreter(program, memory, blocks + thread * registers * length,
+                                       values + thread * round_up(registers, line));
+      for (Index block = first; block < last; ++block)
+        interpreter.run(block * length, std::min(length, size - block * length));
+    });
   });
 }
 

@@ -89,6 +89,9 @@ struct Lowered {
       if (step.primitive == Primitive::constant) {
         step.operands[0] = static_cast<int>(constants.size());
         constants.push_back(instruction.constant);
+        step.result = register_of[i] = registers++;
+        last_use[i] = count;
+        continue;
       }
       for (int k = 0; const int from : operands_of(instruction)) {
         step.operands[k++] = register_of[from];
@@ -96,6 +99,8 @@ struct Lowered {
         spare.push_back(register_of[from]);
         last_use[from] = never;
       }
+      if (const int used = arity(step.primitive); used > 0)
+        std::fill(step.operands.begin() + used, step.operands.end(), step.operands[0]);
       if (spare.empty()) spare.push_back(registers++);
       step.result = register_of[i] = spare.back();
       spare.pop_back();

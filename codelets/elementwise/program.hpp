@@ -21,11 +21,12 @@ struct Loops {
   std::pair<Index, Index> reach(int input) const;
 };
 
-/// An instruction, with its values assigned to as few registers as their lifetimes allow.
+/// An instruction, with its values assigned to as few registers as their lifetimes allow. A constant has its own.
 struct ElementwiseStep {
   Primitive primitive;
   int result;
-  std::array<int, 3> operands;  ///< registers; for `input`, which input; for `constant`, which constant
+  std::array<int, 3> operands;  ///< registers, the first repeated if there are fewer; for `input`, which input; for
+                                ///< `constant`, which constant
 };
 
 /// A view of a call that `elementwise_call` made.

@@ -51,7 +51,7 @@ class Nvrtc {
     const int target = nearest_known(architecture);
     const bool is_known = target == architecture;
     const std::string for_target = (is_known ? "-arch=sm_" : "-arch=compute_") + std::to_string(target);
-    const char* options[] = {for_target.c_str(), "--fmad=false"};
+    const char* options[] = {for_target.c_str(), "--fmad=false", "--minimal"};
 
     nvrtcProgram program = nullptr;
     check(nvrtcCreateProgram(&program, source.c_str(), "yoke.cu", 0, nullptr, nullptr));
