@@ -113,7 +113,7 @@ Program Execution::compile(std::vector<Run> runs, bool in_team) {
               .in_team = in_team,
               .codelet = engine_->codelets().named(name),
               .worker_mask = worker_mask(run, layouts[i]),
-              .workspace_bytes = &engine_->history().at(hash_of(footprint.value(), in_team), name + " workspace bytes"),
+              .workspace_bytes = &engine_->tunings().at(hash_of(footprint.value(), in_team), name + " workspace bytes"),
               .usage = {profile_.usage(title, calls), engine_->profile().usage(title, calls)}};
     for (const WorkerKind& kind : engine_->kinds()) {
       const std::uint64_t key = hash_of("task", footprint.value(), kind.hardware);
@@ -148,8 +148,7 @@ void Execution::prefetch(const Program& program) {
 }
 
 void Execution::fit_scratch(Task& task) {
-  const double workspace = task.workspace_bytes->value();
-  const std::size_t needed = task.layout.arena_bytes + (workspace > 0 ? static_cast<std::size_t>(workspace) : 0);
+  const std::size_t needed = task.layout.arena_bytes + task.workspace_bytes->value();
   if (needed <= (task.scratch ? task.scratch->bytes() : 0)) return;
   std::shared_ptr<Storage> scratch = engine_->scratch(engine_, needed);
   // StarPU would wait for ever for more than a device has, so there a body goes on borrowing its workspace.

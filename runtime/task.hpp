@@ -11,6 +11,7 @@ struct starpu_codelet;  // NOLINT(readability-identifier-naming)
 namespace yoke::detail {
 
 class Estimate;
+class Tuning;
 
 /// Consecutive calls that make one task.
 struct Run {
@@ -53,7 +54,7 @@ struct Task {
   starpu_codelet* codelet;
   std::vector<std::uint32_t> worker_mask;
   std::vector<Estimate*> estimates;      ///< per kind of worker, for one repeat
-  Estimate* workspace_bytes;             ///< the most that its bodies have asked for
+  Tuning* workspace_bytes;               ///< the most that its bodies have asked for
   std::array<Profile::Usage*, 2> usage;  ///< in the execution's profile and in the process's
   std::shared_ptr<Storage> scratch;
   std::optional<int> planned_worker;  ///< by a policy that plans whole steps

@@ -31,7 +31,10 @@ CalibrationReport calibrate(const CalibrationJob& job) {
 
   const Runtime runtime;
   const Model model(runtime, architecture, {options.precision});
-  if (job.reset) runtime.engine()->history().reset();
+  if (job.reset) {
+    runtime.engine()->history().reset();
+    runtime.engine()->tunings().reset();
+  }
   const detail::Stopwatch watch;
   // Timings depend on how the data is stored, so the commonest form for such a model is timed too.
   const Trainer for_files(model, as_from_files(samples), options.train);

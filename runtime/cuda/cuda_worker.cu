@@ -70,7 +70,7 @@ class CudaRunner final : public RunnerFor<CudaContext> {
   }
 
   int remembered(std::uint64_t key, const std::function<int()>& search) override {
-    Estimate& choice = engine_.history().at(hash_of(key, hardware_, cudnnGetVersion()), "algorithm");
+    Tuning& choice = engine_.tunings().at(hash_of(key, hardware_, cudnnGetVersion()), "algorithm");
     if (choice.known()) return static_cast<int>(choice.value());
     const Stopwatch watch;
     const int found = search();

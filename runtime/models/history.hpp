@@ -2,11 +2,8 @@
 
 #include <atomic>
 #include <cmath>
-#include <map>
-#include <mutex>
-#include <string>
 
-#include "yoke/runtime/models/cache.hpp"
+#include "yoke/runtime/models/store.hpp"
 
 namespace yoke::detail {
 
@@ -23,7 +20,8 @@ class Estimate {
   void observe(double value);
 
  private:
-  friend class History;
+  friend class Store<Estimate>;
+  static constexpr std::string_view file_prefix = "timings";
   static constexpr int needed_samples = 3, most_surprises = 4;
 
   std::atomic<double> value_ = NAN;
@@ -35,29 +33,6 @@ class Estimate {
 ///
 /// StarPU reads them through a cost function. Its own history models warn about and flush the entries of tasks of a few
 /// microseconds, and abort on a file that a killed process left truncated.
-class History {
- public:
-  History(Cache cache, bool forget);
-
-  /// The address is stable. `description` is for people who read the file.
-  Estimate& at(std::uint64_t key, std::string_view description);
-  /// Merges what changed into the file, which other processes may have written meanwhile.
-  void save();
-  /// Makes every estimate unknown, here and in the file.
-  void reset();
-
- private:
-  struct Entry {
-    Estimate estimate;
-    std::string description;
-  };
-
-  void load();
-
-  Cache cache_;
-  std::string file_;
-  std::mutex mutex_;
-  std::map<std::uint64_t, Entry> entries_;
-};
+using History = Store<Estimate>;
 
 }  // namespace yoke::detail

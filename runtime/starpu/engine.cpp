@@ -58,6 +58,7 @@ std::shared_ptr<Engine> Engine::acquire(const RuntimeOptions& options) {
     const std::scoped_lock exit_lock(process().mutex);
     if (!process().running) return;
     process().running->history_.save();
+    process().running->tunings_.save();
     process().running->print_stats();
     Trace::flush();
   });
@@ -97,6 +98,7 @@ Engine::~Engine() {
   runners_.clear();
   starpu_.reset();
   history_.save();
+  tunings_.save();
   print_stats();
   Trace::flush();
 }

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "yoke/runtime/models/history.hpp"
+#include "yoke/runtime/models/tuning.hpp"
 #include "yoke/runtime/runtime.hpp"
 #include "yoke/runtime/settings.hpp"
 #include "yoke/runtime/starpu/scheduler.hpp"
@@ -57,6 +58,7 @@ class Engine {
   /// Null under StarPU's own policies.
   Scheduler* scheduler() const { return scheduler_.get(); }
   History& history() { return history_; }
+  Tunings& tunings() { return tunings_; }
   Profile& profile() { return *profile_; }
   StarpuCodelets& codelets() { return *codelets_; }
   /// Only the worker's own thread may call this.
@@ -90,6 +92,7 @@ class Engine {
 
   Settings settings_;
   History history_;
+  Tunings tunings_{Cache(settings_.cache), settings_.recalibrate};
   std::size_t host_memory_;
   std::unique_ptr<StarpuCodelets> codelets_;   // StarPU reads them until it has stopped
   std::unique_ptr<IdleWorkers> idle_workers_;  // likewise

@@ -143,7 +143,7 @@ void Submission::run_calls(void** buffers) {
       engine.runner(worker_, task_->in_team)
           .run({*task_, operands, scratch.subspan(layout.arena_bytes), options_.repeats, options_.call_times});
   if (allocations > 0) engine.profile().allocations += allocations;
-  if (!(task_->workspace_bytes->value() >= workspace_bytes)) task_->workspace_bytes->set(workspace_bytes);
+  if (workspace_bytes > task_->workspace_bytes->value()) task_->workspace_bytes->set(workspace_bytes);
   typical_ = allocations == 0 && !options_.call_times;
 }
 
