@@ -29,6 +29,18 @@ std::size_t working_set(std::span<const TaskLayout> layouts) {
   return bytes;
 }
 
+std::size_t bytes_written(std::span<const TaskLayout> layouts) {
+  std::unordered_set<const Storage*> written;
+  std::size_t arena = 0, handles = 0;
+  for (const TaskLayout& layout : layouts) {
+    arena = std::max(arena, layout.arena_bytes);
+    for (const auto& [storage, access] : layout.buffers) {
+      if (access != Access::read && written.insert(storage.get()).second) handles += storage->bytes();
+    }
+  }
+  return arena + handles;
+}
+
 std::vector<std::shared_ptr<Storage>> disposable_temporaries(std::span<const TaskLayout> layouts) {
   std::vector<std::shared_ptr<Storage>> temporaries;
   for (const Buffer* buffer : first_uses(layouts)) {

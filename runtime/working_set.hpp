@@ -7,6 +7,9 @@ namespace yoke::detail {
 /// The memory that a step's tasks need in order to keep all their data on one device.
 std::size_t working_set(std::span<const TaskLayout> layouts);
 
+/// The part of it that they write, which leaves out the data set.
+std::size_t bytes_written(std::span<const TaskLayout> layouts);
+
 /// The part of a device's memory that plans count on. The rest is for the libraries' workspaces.
 constexpr std::size_t usable(std::size_t memory) { return memory / 10 * 8; }
 

@@ -55,6 +55,8 @@ PlanSettings::PlanSettings(const PlanOptions& options)
       shards(options.shards ? *options.shards : environment("YOKE_SHARDS").value_or("auto")),
       place(options.place) {}
 
+bool PlanSettings::forces_shards() const { return shards != "auto"; }
+
 std::vector<Plan::Shard> equal_shards(Index batch, Index count, const std::string& workers) {
   std::vector<Plan::Shard> shards;
   shards.reserve(count);

@@ -36,6 +36,7 @@ struct Step {
     std::string_view name;
     std::vector<Candidate> candidates;  ///< with `worker` and `run_us`
     std::vector<Use> uses;
+    std::size_t scratch_bytes = 0;  ///< for the values that never leave it
   };
   enum class Purpose { training, evaluation, calibration };
 
@@ -43,6 +44,7 @@ struct Step {
   std::vector<Task> tasks;
   std::vector<std::size_t> handle_bytes;
   std::function<double(unsigned from_node, unsigned to_node, std::size_t bytes)> transfer_us;
+  Grain grain = Grain::layer;  ///< `step` if some task holds several calls
 };
 
 /// Decides where tasks run. Its functions are called one at a time, on any thread, and must not use a Runtime or a

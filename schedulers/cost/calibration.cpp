@@ -1,12 +1,13 @@
 #include "yoke/schedulers/cost/calibration.hpp"
 
 #include <algorithm>
-#include <numeric>
+#include <array>
+#include <unordered_set>
 
 #include <fmt/core.h>
 
-#include "yoke/codelets/elementwise/sum.hpp"
 #include "yoke/runtime/working_set.hpp"
+#include "yoke/schedulers/cost/distinct_calls.hpp"
 #include "yoke/schedulers/planner/pieces.hpp"
 
 namespace yoke::detail {
@@ -16,14 +17,11 @@ namespace {
 constexpr double longest_probe = 40'000;
 constexpr Index probe_growth = 4;
 
-/// A task of `calls` sums that each touch five tensors of `count` values.
-Run sums(const Runtime& runtime, const WorkerKind& kind, int calls, Index count) {
-  Run run{.workers = kind.workers};
-  if (!kind.is_team) run.workers.resize(1);
-  const auto tensor = [&] { return Tensor(runtime, DType::f32, {count}); };
-  while (std::ssize(run.calls) < calls)
-    run.calls.push_back(make_call<Sum<float>>(tensor(), tensor(), tensor(), tensor(), tensor()));
-  return run;
+/// One task needs no handles between its calls, and a GPU replays it as one graph.
+std::vector<Run> as_one_task(std::vector<Run> runs) {
+  std::vector<Run> one(1);
+  for (Run& run : runs) std::ranges::move(run.calls, std::back_inserter(one[0].calls));
+  return one;
 }
 
 }  // namespace
@@ -49,23 +47,22 @@ double Calibration::Curve::at(Index samples) const {
 
 double Calibration::cost(std::span<const Work> work, Grain grain, int kind) {
   const Curves& known = curves(grain, kind);
+  const bool is_gpu = workload_.engine().kinds()[kind].device == Device::cuda;
   double total = 0;
-  for (const auto& [operation, amount] : work) {
-    if (operation == Work::sum_of_shards) {
-      total += overheads(kind).sum_byte * static_cast<double>(amount);
-    } else {
-      const auto curve = known.find(operation);
-      total += curve == known.end() ? INFINITY : curve->second.at(amount);
-    }
+  for (const Work& one : work) {
+    if (is_gpu && !one.has_cuda_body) return INFINITY;
+    const auto curve = known.find(one.operation);
+    total += curve == known.end() ? estimate(one, kind) : curve->second.at(one.samples);
   }
   return total;
 }
 
 double Calibration::shard_cost(Index samples, int kind) {
+  if (const auto total = shard_costs_.find({samples, kind}); total != shard_costs_.end()) return total->second;
   const Curves& known = curves(Grain::step, kind);
   double total = known.empty() ? INFINITY : 0;
   for (const auto& [operation, curve] : known) total += curve.points.contains(0) ? 0 : curve.at(samples);
-  return total;
+  return shard_costs_[{samples, kind}] = total;
 }
 
 const Calibration::Curves& Calibration::curves(Grain grain, int kind) {
@@ -97,90 +94,103 @@ Index Calibration::largest_shard_on(const WorkerKind& gpu, Grain grain) const {
   return samples;
 }
 
+/// Adds one size to the curves. Returns the part of the probe's time that grows with its samples, or infinity if it
+/// does not fit in memory.
 double Calibration::probe(Grain grain, int kind_index, Index samples, Curves& curves) {
-  Engine& engine = workload_.engine();
+  const Engine& engine = workload_.engine();
   const WorkerKind& kind = engine.kinds()[kind_index];
-  const std::size_t memory = usable(engine.memory_of(kind.workers[0]));
   const Cut cut = workload_.cut(grain, {{samples, kind.name}});
+  const auto has_body = [&](const Call& call) { return kind.device == Device::cpu || call.bodies->cuda; };
+  const auto is_too_large = [&](const Call& call) {
+    return cut.overflows && bytes_needed(call) > usable(engine.memory_of(kind.workers[0]));
+  };
+  const auto for_each_call = [&](const auto& visit) {
+    for (std::size_t i = 0; i < cut.runs.size(); ++i) {
+      for (std::size_t j = 0; j < cut.runs[i].calls.size(); ++j) {
+        if (has_body(cut.runs[i].calls[j])) visit(cut.runs[i].calls[j], cut.details[i].work[j]);
+      }
+    }
+  };
 
-  // As one task if that fits, since it needs no handles between its calls.
-  std::vector<Run> runs;
-  std::vector<Work> work;
-  std::vector<Estimate*> estimates;
-  for (std::size_t i = 0; i < cut.runs.size(); ++i) {
-    for (std::size_t j = 0; j < cut.runs[i].calls.size(); ++j) {
-      const Call& call = cut.runs[i].calls[j];
-      if (kind.device == Device::cuda && !call.bodies->cuda) continue;
-      // The calls that follow need the result of one that is too large, so it runs wherever it can.
-      const bool runs_elsewhere = cut.overflows && bytes_needed(call) > memory;
-      if (runs.empty() || (cut.overflows && j == 0))
-        runs.push_back({cut.runs[i].name, {}, runs_elsewhere ? std::vector<int>() : kind.workers});
-      runs.back().calls.push_back(call);
-      work.push_back(cut.details[i].work[j]);
-      estimates.push_back(&engine.history().at(hash_of("call", call.footprint, kind.hardware, runs_elsewhere),
-                                               fmt::format("call {} on {}", call.bodies->name, kind.name)));
+  std::unordered_map<std::uint64_t, Estimate*> times;  // by footprint
+  for_each_call([&](const Call& call, const Work&) {
+    if (times.contains(call.footprint)) return;
+    times[call.footprint] =
+        &stored(fmt::format("call {}", call.bodies->name), hash_of(call.footprint, is_too_large(call)), kind_index);
+  });
+  if (!std::ranges::all_of(times, [](const auto& time) { return time.second->known(); })) {
+    std::vector<Run> runs = distinct_calls(cut.overflows ? cut.runs : as_one_task(cut.runs), [&](const Call& call) {
+      return has_body(call) && !is_too_large(call) && !is_hopeless(call, kind_index);
+    });
+    if (kind.device == Device::cpu && working_set(lay_out(runs)) > usable(engine.host_memory())) return INFINITY;
+    const std::vector<double> measured = timer_.time_calls(runs, kind);
+    auto time = measured.begin();
+    for (const Run& run : runs) {
+      for (const Call& call : run.calls) {
+        if (Estimate& kept = *times[call.footprint]; !kept.known() && !std::isnan(*time)) kept.set(*time);
+        ++time;
+      }
     }
   }
-  if (!std::ranges::all_of(estimates, &Estimate::known)) {
-    if (working_set(lay_out(runs)) > usable(engine.host_memory()) && kind.device == Device::cpu) return INFINITY;
-    const std::vector<double> times = measure(std::move(runs), kind);
-    for (std::size_t i = 0; i < times.size(); ++i) {
-      if (!estimates[i]->known()) estimates[i]->set(times[i]);
-    }
-  }
 
+  std::unordered_set<const Estimate*> counted;
   double total = 0;
-  for (std::size_t i = 0; i < work.size(); ++i) {
-    curves[work[i].operation].points[work[i].amount] = estimates[i]->value();
-    total += estimates[i]->value();
-    probed_.push_back(estimates[i]);
-  }
+  for_each_call([&](const Call& call, const Work& work) {
+    Estimate& time = *times[call.footprint];
+    if (!time.known()) time.set(estimate(work, kind_index));
+    curves[work.operation].points[work.samples] = time.value();
+    if (work.samples > 0 && counted.insert(&time).second) total += time.value();
+  });
   return total;
 }
 
-std::vector<double> Calibration::measure(std::vector<Run> runs, const WorkerKind& kind) {
-  for (Run& run : runs) {
-    // One worker is warmed, and speaks for its kind.
-    if (!kind.is_team && !run.workers.empty()) run.workers = {kind.workers[0]};
-  }
-  Program program = sandbox_.compile(std::move(runs), kind.is_team);
-  const double step_time = sandbox_.warm_up(program);
-  std::vector<double> times = sandbox_.time_calls(program, step_time < longest_probe / 8 ? 3 : 1);
-  if (kind.device == Device::cuda && program.tasks.size() == 1) {
-    // Timed one by one, short kernels are mostly gaps, which a replayed graph does not have.
-    const double scale = sandbox_.time_steps(program, 6000) / std::reduce(times.begin(), times.end());
-    for (double& time : times) time *= scale;
-  }
-  return times;
+/// Whether the call's flops alone would keep a core for longer than a whole probe may last.
+bool Calibration::is_hopeless(const Call& call, int kind) {
+  constexpr double slowest_core = 5e3;  // flops per microsecond; spares small networks the timing of a product
+  return workload_.engine().kinds()[kind].device == Device::cpu && call.flops > longest_probe * slowest_core &&
+         estimate({.flops = call.flops}, kind) > longest_probe;
 }
 
-const Calibration::Overheads& Calibration::overheads(int kind_index) {
-  if (const auto known = overheads_.find(kind_index); known != overheads_.end()) return known->second;
-  Engine& engine = workload_.engine();
-  const WorkerKind& kind = engine.kinds()[kind_index];
-  const auto stored = [&](const char* what, const auto& measure) {
-    const std::uint64_t key = hash_of(what, kind.hardware, engine.settings().scheduler, engine.workers().size());
-    Estimate& estimate = engine.history().at(key, fmt::format("{} on {}", what, kind.name));
-    if (!estimate.known()) estimate.set(measure());
-    probed_.push_back(&estimate);
-    return estimate.value();
-  };
-  const auto chain = [&](int calls) {
-    const Run run = sums(workload_.runtime, kind, calls, 1);
-    Program program = sandbox_.compile({run, run}, kind.is_team);
-    sandbox_.warm_up(program);
-    return sandbox_.time_steps(program, 3000) / 2;
-  };
-
-  constexpr Index count = 1 << 17;
-  const double few = stored("task of 5 handles", [&] { return chain(1); });
-  const double many = stored("task of 20 handles", [&] { return chain(4); });
-  const double sum = stored("sum", [&] { return measure({sums(workload_.runtime, kind, 1, count)}, kind)[0]; });
-  const double handle = std::clamp((many - few) / 15, 0.0, few / 10);
-  return overheads_[kind_index] = {few - 5 * handle, handle, sum / (5 * count * sizeof(float))};
+/// The roofline. On a GPU it serves only sums and calls that run elsewhere, so there it ignores the flops.
+double Calibration::estimate(const Work& work, int kind_index) {
+  const WorkerKind& kind = workload_.engine().kinds()[kind_index];
+  if (work.flops > 0 && kind.device == Device::cpu && !flop_times_.contains(kind_index)) {
+    Estimate& time = stored("flop", 0, kind_index);
+    if (!time.known()) time.set(timer_.time_flop(kind));
+    flop_times_[kind_index] = time.value();
+  }
+  const double arithmetic = flop_times_.contains(kind_index) ? work.flops * flop_times_[kind_index] : 0;
+  return overheads(kind_index).call +
+         std::max(arithmetic, static_cast<double>(work.bytes) * overheads(kind_index).byte);
 }
 
-void Calibration::seed(const Program& program, const Cut& cut, Grain grain) {
+Estimate& Calibration::stored(std::string_view what, std::uint64_t key, int kind_index) {
+  const WorkerKind& kind = workload_.engine().kinds()[kind_index];
+  Estimate& time =
+      workload_.engine().history().at(hash_of(what, key, kind.hardware), fmt::format("{} on {}", what, kind.name));
+  used_.insert(&time);
+  return time;
+}
+
+const Overheads& Calibration::overheads(int kind) {
+  if (const auto known = overheads_.find(kind); known != overheads_.end()) return known->second;
+  const Engine& engine = workload_.engine();
+  const std::uint64_t machine = hash_of(engine.settings().scheduler, engine.workers().size());
+  const std::array<std::pair<double Overheads::*, Estimate*>, 4> parts{
+      {{&Overheads::task, &stored("task", machine, kind)},
+       {&Overheads::handle, &stored("handle", machine, kind)},
+       {&Overheads::call, &stored("call", machine, kind)},
+       {&Overheads::byte, &stored("byte", machine, kind)}}};
+  if (!std::ranges::all_of(parts, [](const auto& part) { return part.second->known(); })) {
+    const Overheads measured = timer_.time_overheads(engine.kinds()[kind]);
+    for (const auto& [member, time] : parts) time->set(measured.*member);
+  }
+  Overheads& result = overheads_[kind];
+  for (const auto& [member, time] : parts) result.*member = time->value();
+  return result;
+}
+
+void Calibration::seed(const Program& program, const Cut& cut) {
   constexpr double never = 1e12;
   const Engine& engine = workload_.engine();
   for (std::size_t i = 0; i < program.tasks.size(); ++i) {
@@ -191,7 +201,7 @@ void Calibration::seed(const Program& program, const Cut& cut, Grain grain) {
       // The host sees a GPU's task last for its launch too, unless many steps share one.
       const bool pays_launch = engine.kinds()[kind].device == Device::cuda && program.tasks.size() > 1;
       task.estimates[kind]->set(
-          std::min(cost(cut.details[i].work, grain, kind) + (pays_launch ? overheads(kind).task / 2 : 0), never));
+          std::min(cost(cut.details[i].work, cut.grain, kind) + (pays_launch ? overheads(kind).task / 2 : 0), never));
     }
   }
 }

@@ -4,8 +4,10 @@
 
 namespace yoke::detail {
 
-/// Predicts the microseconds of a steady step by playing dmda on a few: each task goes, in order, to the worker that
-/// would finish it first, after StarPU's own cost and the transfers of its inputs. Infinite if the step cannot run.
-double predict_step(const Cut& cut, Grain grain, bool in_team, const Engine& engine, Calibration& calibration);
+/// The microseconds of a steady step, from a simulation of dmda with calibrated costs. Infinite if it cannot run.
+double predict_step(const Cut& cut, const Engine& engine, Calibration& calibration);
+
+/// How many steps of this length share a task, if a step is one task.
+int steps_per_task(double step_us);
 
 }  // namespace yoke::detail

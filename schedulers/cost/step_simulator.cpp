@@ -2,19 +2,22 @@
 
 #include <algorithm>
 #include <cmath>
+#include <ranges>
+#include <utility>
 
 namespace yoke::detail {
 namespace {
 
-// What StarPU adds, in microseconds, to the times that the models hold.
-constexpr double task_overhead = 5, copy_overhead = 10;
-/// Copies vary more than tasks and disturb other workers, so even one that is hidden counts by this share.
-constexpr double copy_risk = 0.25;
+constexpr int host = 0;
+/// What StarPU adds to a link's own time, in microseconds.
+constexpr double copy_overhead = 10;
+
+constexpr std::uint64_t bit(int memory) { return std::uint64_t{1} << memory; }
 
 }  // namespace
 
-StepSimulator::StepSimulator(const Step& step, const std::vector<Worker>& workers)
-    : step_(step), values_(step.handle_bytes.size()), idle_from_(workers.size()) {
+StepSimulator::StepSimulator(const Step& step, const std::vector<Worker>& workers, std::vector<WorkerModel> models)
+    : step_(step), models_(std::move(models)), values_(step.handle_bytes.size()), idle_from_(workers.size()) {
   for (const Worker& worker : workers) {
     if (!std::ranges::count(nodes_, worker.memory_node)) nodes_.push_back(worker.memory_node);
   }
@@ -23,59 +26,99 @@ StepSimulator::StepSimulator(const Step& step, const std::vector<Worker>& worker
     for (const Candidate& candidate : task.candidates)
       by_memory[std::ranges::find(nodes_, workers[candidate.worker].memory_node) - nodes_.begin()].push_back(candidate);
   }
-  for (const std::size_t bytes : step.handle_bytes) {
-    for (const unsigned from : nodes_) {
-      for (const unsigned to : nodes_)
-        copy_times_.push_back(from == to ? 0 : copy_overhead + step.transfer_us(from, to, bytes));
-    }
-  }
+  reset();
+}
+
+double StepSimulator::copy_time(int handle, int from, int to) const {
+  return from == to ? 0 : copy_overhead + step_.transfer_us(nodes_[from], nodes_[to], step_.handle_bytes[handle]);
 }
 
 void StepSimulator::reset() {
   std::ranges::fill(values_, Value{});
   std::ranges::fill(idle_from_, 0);
+  residents_.assign(nodes_.size(), {});
+  last_ = {};
   end_ = copying_ = 0;
 }
 
 StepSimulator::Slot StepSimulator::slot_for(int task, int memory) const {
+  Slot best{.end = INFINITY};
+  if (candidates(task, memory).empty()) return best;
+  const std::vector<Step::Use>& uses = step_.tasks[task].uses;
   double ready = 0, copying = 0;
-  for (const auto& [handle, reads, writes] : step_.tasks[task].uses) {
+  for (const auto& [handle, reads, writes] : uses) {
     const Value& value = values_[handle];
     ready = std::max(ready, writes ? value.last_used : value.written);
-    if (reads && (value.present >> memory & 1) == 0) copying += copy_time(handle, value.home, memory);
+    if (reads && (value.present & bit(memory)) == 0) copying += copy_time(handle, value.home, memory);
   }
-  Slot best{0, INFINITY, copying};
+  // Tasks that become ready together are handed out by one thread, one after another.
+  const double turn = ready < last_.ready ? ready : std::max(ready, last_.handed_out);
   for (const Candidate& candidate : candidates(task, memory)) {
-    // StarPU starts a copy only when the task is ready, and the worker's own thread drives it.
-    const double end = std::max(ready, idle_from_[candidate.worker]) + copying + task_overhead + candidate.run_us;
-    if (end < best.end) best = {candidate.worker, end, copying};
+    const WorkerModel& model = models_[candidate.worker];
+    const double overhead = model.task_us + model.handle_us * static_cast<double>(uses.size());
+    // Half of it is spent in handing the task out, and half by the worker, whose own thread also drives the copies.
+    const double handed_out = turn + overhead / 2;
+    const double end = std::max(handed_out, idle_from_[candidate.worker]) + copying + overhead / 2 + candidate.run_us;
+    if (end < best.end) best = {candidate.worker, ready, handed_out, end, copying};
     if (idle_from_[candidate.worker] <= ready) break;  // the workers of one memory are equally fast
   }
   return best;
 }
 
+/// Evicts until the task fits, and returns the time for saving the values that no other memory has.
+double StepSimulator::make_room(const Step::Task& task, int memory, std::size_t room) {
+  auto& [by_last_use, places, bytes] = residents_[memory];
+  for (const Step::Use& use : task.uses) {
+    const auto [place, is_new] = places.try_emplace(use.handle);
+    if (is_new) {
+      bytes += step_.handle_bytes[use.handle];
+    } else {
+      by_last_use.erase(place->second);
+    }
+    place->second = by_last_use.insert(by_last_use.begin(), use.handle);
+  }
+  double time = 0;
+  for (; bytes + task.scratch_bytes > room && by_last_use.size() > task.uses.size(); by_last_use.pop_back()) {
+    const int handle = by_last_use.back();
+    places.erase(handle);
+    bytes -= step_.handle_bytes[handle];
+    Value& value = values_[handle];
+    if (value.present == bit(memory)) time += copy_time(handle, memory, host);
+    if (value.home == memory) value = {value.written, value.last_used, host, value.present | bit(host)};
+    value.present &= ~bit(memory);
+  }
+  return time;
+}
+
 void StepSimulator::play(int task, int memory) {
-  const auto [worker, end, copying] = slot_for(task, memory);
-  idle_from_[worker] = end;
+  last_ = slot_for(task, memory);
+  const std::size_t room = models_[last_.worker].room;
+  const double saving = room == SIZE_MAX ? 0 : make_room(step_.tasks[task], memory, room), end = last_.end + saving;
+  idle_from_[last_.worker] = end;
   end_ = std::max(end_, end);
-  copying_ += copying;
-  const std::uint64_t here = std::uint64_t{1} << memory;
+  copying_ += last_.copying + saving;
   for (const auto& [handle, reads, writes] : step_.tasks[task].uses) {
     Value& value = values_[handle];
-    value = writes ? Value{end, end, memory, here}
-                   : Value{value.written, std::max(value.last_used, end), value.home, value.present | here};
+    value = writes ? Value{end, end, memory, bit(memory)}
+                   : Value{value.written, std::max(value.last_used, end), value.home, value.present | bit(memory)};
   }
 }
 
-double StepSimulator::steady_time(const std::vector<int>& memory_of_task) {
+int StepSimulator::earliest_memory(int task) const {
+  return std::ranges::min(std::views::iota(0, memories()), {}, [&](int memory) { return finish_time(task, memory); });
+}
+
+StepSimulator::Steady StepSimulator::steady_step(const std::function<int(int)>& memory_of) {
   const auto play_step = [&] {
-    for (int task = 0; task < std::ssize(memory_of_task); ++task) play(task, memory_of_task[task]);
-    return end_ + copy_risk * copying_;
+    for (int task = 0; task < std::ssize(step_.tasks); ++task) play(task, memory_of(task));
+    return Steady{end_, copying_};
   };
   reset();
-  const double first = play_step();
+  const Steady first = play_step();  // finds its data everywhere, which later steps do not
+  if (std::isinf(first.time)) return first;
   play_step();
-  return (play_step() - first) / 2;
+  const Steady third = play_step();
+  return {(third.time - first.time) / 2, (third.copying - first.copying) / 2};
 }
 
 }  // namespace yoke::detail

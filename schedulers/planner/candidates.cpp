@@ -4,6 +4,7 @@
 #include <ranges>
 
 #include "yoke/codelets/support/arithmetic.hpp"
+#include "yoke/runtime/working_set.hpp"
 #include "yoke/schedulers/planner/plan_settings.hpp"
 
 namespace yoke::detail {
@@ -17,7 +18,36 @@ constexpr double worthwhile = 0.97;
 struct WorkerGroup {
   int kind;
   Index workers;
+  Index most_shards;  ///< for all of them together
 };
+
+/// What each shard of several costs, however few samples it has.
+struct ShardPrice {
+  double tasks = 0, handles = 0;
+  std::size_t gradient_bytes = 0;
+};
+
+ShardPrice price_of_a_shard(const Workload& workload) {
+  const Cut cut = workload.cut(Grain::step, {{1}, {1}});
+  const std::vector<TaskLayout> layouts = lay_out(cut.runs);
+  ShardPrice price{.gradient_bytes = cut.summed_bytes};
+  for (std::size_t task = 0; task < layouts.size(); ++task) {
+    if (cut.details[task].shard != 0) continue;
+    price.tasks += 1;
+    price.handles += static_cast<double>(layouts[task].buffers.size());
+  }
+  return price;
+}
+
+/// Each shard has gradients of its own. Those of a small model may fill a gigabyte, and those of a large one may add a
+/// fifth to what a step needs with one shard.
+Index affordable_shards(const Workload& workload, Index batch, std::size_t gradient_bytes) {
+  constexpr std::size_t small_model = 64 << 20, gigabyte = 1 << 30;
+  if (gradient_bytes == 0) return most_shards;
+  const std::size_t allowance =
+      gradient_bytes <= small_model ? gigabyte : bytes_written(lay_out(workload.cut(Grain::step, {{batch}}).runs)) / 5;
+  return std::clamp<Index>(static_cast<Index>(allowance / gradient_bytes), 1, most_shards);
+}
 
 class Splitter {
  public:
@@ -28,7 +58,7 @@ class Splitter {
     // Fewer workers make fewer gradients to sum, and more shards than workers make shards that fit the cache.
     for (Index workers = 2; workers < group.workers; workers *= 2) add_equal(group, workers);
     double best = add_equal(group, group.workers);
-    for (Index waves = 2; waves <= 32 && waves * group.workers <= std::min(batch_, most_shards); waves *= 2) {
+    for (Index waves = 2; waves <= 32 && waves * group.workers <= std::min(batch_, group.most_shards); waves *= 2) {
       const double time = equal_time(group, waves * group.workers);
       if (time < worthwhile * best || std::isinf(best)) best = add_equal(group, waves * group.workers);
     }
@@ -37,7 +67,9 @@ class Splitter {
   void add_balanced(const std::vector<WorkerGroup>& groups) {
     Index workers = 0;
     for (const WorkerGroup& group : groups) workers += group.workers;
-    for (const Index shards_each : {Index{1}, most_shards / workers}) add_balanced(groups, shards_each);
+    Index most_each = most_shards / workers;
+    for (const WorkerGroup& group : groups) most_each = std::min(most_each, group.most_shards / group.workers);
+    for (const Index shards_each : {Index{1}, most_each}) add_balanced(groups, shards_each);
   }
 
   /// Gives each worker as many samples as it can do in the least time that covers the batch.
@@ -128,9 +160,12 @@ class Splitter {
 
 std::vector<Split> candidate_splits(const Workload& workload, Calibration& calibration, Index batch) {
   const std::vector<WorkerKind>& kinds = workload.engine().kinds();
+  const ShardPrice price = batch > 1 ? price_of_a_shard(workload) : ShardPrice{};
+  const Index affordable = affordable_shards(workload, batch, price.gradient_bytes);
   std::vector<WorkerGroup> groups;
   for (const int kind : workload.kinds()) {
-    if (!kinds[kind].is_team) groups.push_back({kind, std::ssize(kinds[kind].workers)});
+    if (!kinds[kind].is_team)
+      groups.push_back({kind, std::min(std::ssize(kinds[kind].workers), affordable), affordable});
   }
   std::ranges::stable_sort(groups, {},
                            [&](const WorkerGroup& group) { return calibration.shard_cost(batch, group.kind); });
@@ -148,17 +183,25 @@ std::vector<Split> candidate_splits(const Workload& workload, Calibration& calib
     for (; some.back().workers > 0; some.back().workers /= 4) splitter.add_balanced(some);
   }
   for (const Split& split : std::vector(splitter.splits)) {
-    const auto is_on_gpu = [](const Plan::Shard& shard) { return shard.workers.starts_with("cuda"); };
+    const auto is_on_gpu = [&](const Plan::Shard& shard) { return !workload.workers_named(shard.workers).has_cores; };
     if (split.shards.front().workers != split.shards.back().workers && std::ranges::all_of(split.shards, is_on_gpu) &&
         workload.cut(Grain::step, split.shards).overflows)
       splitter.add_successive(split);
   }
   for (const int kind : workload.kinds()) {
     // With a few samples for each core, shards keep them as busy and need no barriers.
-    const auto cores = static_cast<double>(kinds[kind].workers.size());
-    if (!kinds[kind].is_team || static_cast<double>(batch) >= 2 * cores) continue;
+    const Index cores = std::ssize(kinds[kind].workers);
+    if (!kinds[kind].is_team || (batch >= 2 * cores && affordable >= cores)) continue;
     const int one_core = workload.engine().kind_of(kinds[kind].workers[0], false);
-    splitter.add({{{batch, kinds[kind].name}}, calibration.shard_cost(batch, one_core) / cores});
+    splitter.add({{{batch, kinds[kind].name}}, calibration.shard_cost(batch, one_core) / static_cast<double>(cores)});
+  }
+  for (Split& split : splitter.splits) {
+    if (split.shards.size() == 1) continue;
+    // Shards are handed out one after another, which for thousands of handles takes longer than running them.
+    const int last = workload.workers_named(split.shards.back().workers).ids[0];
+    const Overheads& overheads = calibration.overheads(workload.engine().kind_of(last, false));
+    const double each = (price.tasks * overheads.task + price.handles * overheads.handle) / 2;
+    split.least_time = std::max(split.least_time, each * static_cast<double>(split.shards.size()));
   }
   return splitter.splits;
 }
@@ -169,13 +212,13 @@ Shards assign_by_speed(const Workload& workload, Calibration& calibration, Shard
   for (Plan::Shard& shard : shards) largest_first.push_back(&shard);
   std::ranges::stable_sort(largest_first, std::greater{}, &Plan::Shard::samples);
 
-  const bool in_team = uses_team(shards);
+  const bool in_team = workload.uses_team(shards);
   std::vector<double> busy(engine.workers().size());
   for (Plan::Shard* shard : largest_first) {
     const auto end_on = [&](int worker) {
       return busy[worker] + calibration.shard_cost(shard->samples, engine.kind_of(worker, in_team));
     };
-    const int worker = std::ranges::min(workload.workers_named(shard->workers), {}, end_on);
+    const int worker = std::ranges::min(workload.workers_named(shard->workers).ids, {}, end_on);
     busy[worker] = end_on(worker);
     if (shard->workers.empty()) shard->workers = engine.kinds()[engine.kind_of(worker, in_team)].name;
   }

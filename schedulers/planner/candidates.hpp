@@ -8,11 +8,11 @@ using Shards = std::vector<Plan::Shard>;
 
 struct Split {
   Shards shards;
-  double least_time;  ///< of its slowest worker's shards alone, which no plan with these shards can beat
+  double least_time;  ///< which no plan with these shards can beat
 };
 
 /// The ways of sharding a batch that are worth predicting: whole, equally over one kind of worker, over a team, and
-/// over several kinds in proportion to their speed.
+/// over several kinds in proportion to their speed. None keeps many copies of a large model's gradients.
 std::vector<Split> candidate_splits(const Workload& workload, Calibration& calibration, Index batch);
 
 /// Gives each shard that names no workers the kind that would finish it first, largest shard first.

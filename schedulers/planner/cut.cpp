@@ -1,8 +1,8 @@
 #include "yoke/schedulers/planner/cut.hpp"
 
 #include <algorithm>
-#include <map>
 #include <numeric>
+#include <unordered_map>
 #include <utility>
 
 #include "yoke/codelets/elementwise/sum.hpp"
@@ -25,10 +25,11 @@ struct Item {
 };
 using Items = std::vector<Item>;
 
-std::size_t bytes_touched(const Call& call) {
-  std::size_t bytes = 0;
-  for (const Operand& operand : call.operands) bytes += operand.tensor.bytes();
-  return bytes;
+Item item_of(Call call, std::uint64_t operation = 0, Index samples = 0) {
+  Work work{operation, samples, 0, call.flops, call.bodies->cuda != nullptr};
+  for (const auto& [tensor, access] : call.operands)
+    work.bytes += tensor.bytes() * (access == Access::read_write ? 2 : 1);
+  return {std::move(call), work};
 }
 
 std::string label_for(const CallGraph::Sum& sum, std::string_view action) {
@@ -40,30 +41,29 @@ void append(Items& to, Items items) { std::ranges::move(items, std::back_inserte
 class Cutter {
  public:
   Cutter(const CallGraph& graph, Grain grain, const Partition& partition)
-      : graph_(graph), grain_(grain), partition_(partition) {
+      : graph_(graph), partition_(partition), cut_{grain} {
     const Index end = graph.samples(CallGraph::whole_batch).batch - partition.after();
     for (int shard = 0; shard < graph.shards(); ++shard) {
-      const Index offset = graph.samples(shard).offset;
-      if (offset < partition.before()) ++first_shard_;
-      if (offset >= partition.before() && offset < end) of_shard_.emplace_back();
+      const Samples samples = graph.samples(shard);
+      if (samples.offset < partition.before()) ++first_shard_;
+      if (samples.offset >= partition.before() && samples.offset < end) samples_.push_back(samples.count);
     }
+    of_shard_.resize(samples_.size());
     for (const CallGraph::Sum& sum : graph.sums()) {
       const auto own = sum.parts.begin() + first_shard_;
       pending_[sum.total.storage().get()] = {&sum, {{{own, own + std::ssize(of_shard_)}, sum.total}}};
-      if (!partition.needs_exchange()) continue;
-      unsent_.push_back(&sum);
-      for (auto part = own; part != own + std::ssize(of_shard_); ++part) writes_left_[part->storage().get()] = 0;
+      cut_.summed_bytes += sum.total.bytes();
     }
-    std::map<std::pair<int, std::uint64_t>, int> repeats;
+    std::vector<std::unordered_map<std::uint64_t, int>> repeats(of_shard_.size() + 1);
     for (const auto& [call, shard] : graph.nodes()) {
       const bool is_whole = shard == CallGraph::whole_batch;
-      if (!is_whole && (shard < first_shard_ || shard >= first_shard_ + std::ssize(of_shard_))) continue;
+      const Index own = is_whole ? std::ssize(of_shard_) : shard - first_shard_;
+      if (!is_whole && (own < 0 || own >= std::ssize(of_shard_))) continue;
       const std::uint64_t name = hash_of(call.label, call.bodies->name, is_whole);
-      Work work{hash_of(name, repeats[{shard, name}]++), is_whole ? 0 : graph.samples(shard).count};
-      if (!is_whole && only_combines_sums(call)) work = {Work::sum_of_shards, static_cast<Index>(bytes_touched(call))};
-      (is_whole ? whole_batch_ : of_shard_[shard - first_shard_]).push_back({call, work});
-      if (!is_whole) count_writes(call, 1);
+      (is_whole ? whole_batch_ : of_shard_[own])
+          .push_back(item_of(call, hash_of(name, repeats[own][name]++), is_whole ? 0 : samples_[own]));
     }
+    if (partition.needs_exchange()) count_writes_to_parts();
   }
 
   Cut cut() && {
@@ -82,12 +82,18 @@ class Cutter {
   struct Pending {
     const CallGraph::Sum* sum;
     std::vector<Addition> additions;
+    int unwritten_parts = 0;  ///< of this rank's, if it must send them
+  };
+  /// The handle of a part that this rank must send.
+  struct Unsent {
+    int writes_left = 0;
+    std::vector<const CallGraph::Sum*> sums;
   };
 
   void emit(const std::string& name, int shard, Items items) {
     for (Item& item : items) {
-      if (grain_ == Grain::layer || &item == items.data()) {
-        cut_.runs.push_back({grain_ == Grain::layer ? item.call.label : name});
+      if (cut_.grain == Grain::layer || &item == items.data()) {
+        cut_.runs.push_back({cut_.grain == Grain::layer ? item.call.label : name});
         cut_.details.push_back({shard});
       }
       cut_.runs.back().calls.push_back(std::move(item.call));
@@ -103,14 +109,6 @@ class Cutter {
       if (sum != pending_.end() && !std::ranges::count(sums, sum->second.sum)) sums.push_back(sum->second.sum);
     }
     return sums;
-  }
-
-  /// Such a call exists only with several shards, so no probe has timed it. It costs what a sum of its size does.
-  bool only_combines_sums(const Call& call) const {
-    const std::vector<const CallGraph::Sum*> sums = awaited_by(call);
-    return !sums.empty() && std::ranges::all_of(call.operands, [&](const Operand& operand) {
-      return operand.tensor.shape() == sums[0]->total.shape();
-    });
   }
 
   /// Returns the calls of an addition's tree. With `leaves`, the first level goes there instead, one entry per group of
@@ -130,8 +128,7 @@ class Cutter {
                         : make_call<Sum<float>>(term[0], term[1], term[2], term[3], sums.back());
         call.label = label_for(sum, "sum");
         call.phase = Phase::sum;
-        const Work work{Work::sum_of_shards, static_cast<Index>(bytes_touched(call))};
-        (leaves && !is_root ? (*leaves)[sums.size() - 1] : items).push_back({std::move(call), work});
+        (leaves && !is_root ? (*leaves)[sums.size() - 1] : items).push_back(item_of(std::move(call)));
       }
       terms = std::move(sums);
     }
@@ -145,25 +142,53 @@ class Cutter {
     return items;
   }
 
-  /// Counts a call's writes to what this rank must send, and returns the bytes that have none left.
-  std::size_t count_writes(const Call& call, int change) {
-    std::size_t finished = 0;
+  Pending& pending(const CallGraph::Sum& sum) { return pending_.at(sum.total.storage().get()); }
+
+  /// Calls `visit` for each of a call's writes to what this rank must send.
+  template <class Visit>
+  void for_each_unsent_write(const Call& call, const Visit& visit) {
     for (const auto& [tensor, access] : call.operands) {
-      const auto left = writes_left_.find(tensor.storage().get());
-      if (access == Access::read || left == writes_left_.end()) continue;
-      left->second += change;
-      if (left->second == 0) finished += left->first->bytes();
+      const auto part = unsent_.find(tensor.storage().get());
+      if (access != Access::read && part != unsent_.end()) visit(*part->first, part->second);
     }
+  }
+
+  void count_writes_to_parts() {
+    for (const CallGraph::Sum& sum : graph_.sums()) {
+      for (const Tensor& part : pending(sum).additions[0].terms) unsent_[part.storage().get()].sums.push_back(&sum);
+    }
+    for (const Items& items : of_shard_) {
+      for (const Item& item : items) {
+        for_each_unsent_write(item.call, [&](const Storage&, Unsent& part) {
+          if (part.writes_left++ > 0) return;
+          for (const CallGraph::Sum* sum : part.sums) ++pending(*sum).unwritten_parts;
+        });
+      }
+    }
+    for (const CallGraph::Sum& sum : graph_.sums()) {
+      if (pending(sum).unwritten_parts == 0) written_.push_back(&sum);
+    }
+  }
+
+  /// Notes that a call is being emitted, and returns the bytes to send that it is the last to write.
+  std::size_t finish_writes(const Call& call) {
+    std::size_t finished = 0;
+    for_each_unsent_write(call, [&](const Storage& storage, Unsent& part) {
+      if (--part.writes_left > 0) return;
+      finished += storage.bytes();
+      for (const CallGraph::Sum* sum : part.sums) {
+        if (--pending(*sum).unwritten_parts == 0) written_.push_back(sum);
+      }
+    });
     return finished;
   }
 
   /// Starts the exchange of each sum whose parts this rank's emitted calls have written.
   void send_written_sums() {
     std::vector<std::pair<Items, std::vector<Call>>> rounds;
-    std::erase_if(unsent_, [&](const CallGraph::Sum* sum) {
-      std::vector<Addition>& additions = pending_.at(sum->total.storage().get()).additions;
-      const auto is_unfinished = [&](const Tensor& part) { return writes_left_[part.storage().get()] > 0; };
-      if (std::ranges::any_of(additions[0].terms, is_unfinished)) return false;
+    std::ranges::sort(written_);  // into the graph's order, which is the same on every rank
+    for (const CallGraph::Sum* sum : std::exchange(written_, {})) {
+      std::vector<Addition>& additions = pending(*sum).additions;
       Exchange exchange = exchange_for(graph_, partition_, additions[0], static_cast<int>(sum - graph_.sums().data()));
       rounds.resize(std::max(rounds.size(), exchange.rounds.size()));
       for (std::size_t i = 0; i < exchange.rounds.size(); ++i) {
@@ -174,12 +199,10 @@ class Cutter {
         }
       }
       additions = std::move(exchange.finish);
-      return true;
-    });
+    }
     for (auto& [additions, messages] : rounds) {
       emit("sum", CallGraph::whole_batch, std::move(additions));
-      for (const Call& message : messages)
-        emit(message.label, CallGraph::whole_batch, {{message, {Work::sum_of_shards, 0}}});
+      for (const Call& message : messages) emit(message.label, CallGraph::whole_batch, {{message, Work{}}});
     }
   }
 
@@ -187,28 +210,28 @@ class Cutter {
     // dmda gives the fastest worker to whichever task comes first.
     std::vector<int> order(of_shard_.size());
     std::iota(order.begin(), order.end(), 0);
-    std::ranges::stable_sort(order, std::greater{},
-                             [&](int shard) { return graph_.samples(first_shard_ + shard).count; });
+    std::ranges::stable_sort(order, std::greater{}, [&](int shard) { return samples_[shard]; });
+    std::vector<std::span<Item>> remaining(of_shard_.begin(), of_shard_.end());
 
     do {
       std::vector<const CallGraph::Sum*> awaited;
       bool all_wait = true;
       for (const int shard : order) {
-        Items& left = of_shard_[shard];
+        std::span<Item>& left = remaining[shard];
         auto end = left.begin();
         for (std::size_t unsent = 0;
              end != left.end() && unsent < bytes_worth_sending && awaited_by(end->call).empty();)
-          unsent += count_writes(end++->call, -1);
+          unsent += finish_writes(end++->call);
         if (end != left.end()) awaited = awaited_by(end->call);
         all_wait &= !awaited.empty();
         emit("shard", shard, {std::move_iterator(left.begin()), std::move_iterator(end)});
-        left.erase(left.begin(), end);
+        left = {end, left.end()};
       }
       send_written_sums();
       Items sums;
       for (std::size_t i = 0; all_wait && i < awaited.size(); ++i) append(sums, take_sum(*awaited[i]));
       emit("sum", CallGraph::whole_batch, std::move(sums));
-    } while (!std::ranges::all_of(of_shard_, &Items::empty));
+    } while (!std::ranges::all_of(remaining, &std::span<Item>::empty));
   }
 
   void emit_whole_batch() {
@@ -220,7 +243,7 @@ class Cutter {
       for (const CallGraph::Sum* sum : awaited_by(item.call)) append(items, take_sum(*sum, &leaves));
       items.push_back(std::move(item));
       std::size_t bytes = 0;
-      for (const Item& part : items) bytes += bytes_touched(part.call);
+      for (const Item& part : items) bytes += part.work.bytes;
       const bool is_large = bytes >= large_update_bytes;
       if (std::exchange(last_is_large, is_large) || is_large) updates.emplace_back();
       append(updates.back(), std::move(items));
@@ -234,14 +257,14 @@ class Cutter {
   }
 
   const CallGraph& graph_;
-  Grain grain_;
   const Partition& partition_;
-  int first_shard_ = 0;  // of the graph's, the first that is this rank's
+  int first_shard_ = 0;         // of the graph's, the first that is this rank's
+  std::vector<Index> samples_;  // of this rank's shards
   std::vector<Items> of_shard_;
   Items whole_batch_;
-  std::map<const Storage*, Pending> pending_;
-  std::vector<const CallGraph::Sum*> unsent_;
-  std::map<const Storage*, int> writes_left_;
+  std::unordered_map<const Storage*, Pending> pending_;
+  std::unordered_map<const Storage*, Unsent> unsent_;
+  std::vector<const CallGraph::Sum*> written_;  // and not sent yet
   Cut cut_;
 };
 

@@ -7,12 +7,13 @@
 
 namespace yoke::detail {
 
-/// What a call does, apart from how the batch is sharded, so that its cost can be looked up.
+/// What a call's cost depends on.
 struct Work {
-  static constexpr std::uint64_t sum_of_shards = 0;
-
-  std::uint64_t operation;
-  Index amount;  ///< the shard's samples; zero for a whole-batch call; bytes touched for a sum of shards
+  std::uint64_t operation;  ///< the same however the batch is sharded
+  Index samples;            ///< zero for a whole-batch call
+  std::size_t bytes;        ///< read and written
+  double flops;
+  bool has_cuda_body = true;
 };
 
 /// A graph, cut into tasks in the order of submission.
@@ -22,9 +23,12 @@ struct Cut {
     std::vector<Work> work;  ///< one for each call
   };
 
+  Grain grain;
   std::vector<Run> runs;
-  std::vector<Detail> details;  ///< one for each run
-  bool overflows = false;       ///< its data does not all fit in the memory of a GPU that it runs on
+  std::vector<Detail> details;   ///< one for each run
+  std::size_t summed_bytes = 0;  ///< that each of several shards adds to the sums over the batch: mostly its gradients
+  bool in_team = false;          ///< the CPU workers act as one OpenMP team
+  bool overflows = false;        ///< its data does not all fit in the memory of a GPU that it runs on
 };
 
 /// At step grain a shard's calls form one run, which ends only where the shard needs a sum over the whole batch.

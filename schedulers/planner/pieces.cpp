@@ -34,13 +34,13 @@ std::string name_of(const Run& piece) {
 }  // namespace
 
 Cut cut_into_pieces(Cut cut, std::size_t memory) {
-  Cut pieces{.overflows = true};
+  Cut pieces{.grain = cut.grain, .summed_bytes = cut.summed_bytes, .in_team = cut.in_team, .overflows = true};
   for (std::size_t run = 0; run < cut.runs.size(); ++run) {
     Handles handles;
     for (std::size_t i = 0; i < cut.runs[run].calls.size(); ++i) {
       Call& call = cut.runs[run].calls[i];
       const Work& work = cut.details[run].work[i];
-      const int shard = work.amount == 0 ? CallGraph::whole_batch : cut.details[run].shard;
+      const int shard = work.samples == 0 ? CallGraph::whole_batch : cut.details[run].shard;
       if (i == 0 || shard == CallGraph::whole_batch || shard != pieces.details.back().shard ||
           handles.add(call) > memory / pieces_at_once) {
         pieces.runs.emplace_back();

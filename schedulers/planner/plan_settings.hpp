@@ -12,6 +12,8 @@ struct PlanSettings {
   /// Takes what `options` leave unset from YOKE_GRAIN and YOKE_SHARDS. Throws InputError if the grain is unknown.
   PlanSettings(const PlanOptions& options);  // NOLINT(google-explicit-constructor): the same settings, completed
 
+  bool forces_shards() const;
+
   Grain grain;
   std::string shards;
   decltype(PlanOptions::place) place;

@@ -1,6 +1,7 @@
 #include "yoke/schedulers/planner/planner.hpp"
 
 #include <algorithm>
+#include <bit>
 
 #include "yoke/runtime/support/stopwatch.hpp"
 #include "yoke/schedulers/cost/prediction.hpp"
@@ -14,8 +15,6 @@ namespace {
 constexpr double contention = 1.25;
 /// A plan that mixes kinds of worker must win by this much, so that noise never makes an added device a loss.
 constexpr double mixing_margin = 1.04;
-/// Steps share a task until it lasts this long, which makes the gap between tasks less than one percent.
-constexpr double shortest_task = 4000;
 
 bool mixes_kinds(const Plan& plan) {
   return std::ranges::any_of(plan.shards,
@@ -36,20 +35,22 @@ std::uint64_t identity_of(const Workload& workload, Index batch) {
   }
   for (const int index : workload.kinds()) {
     const WorkerKind& kind = workload.engine().kinds()[index];
-    hash.add(kind.hardware).add(kind.workers.size()).add(workload.engine().memory_of(kind.workers[0]));
+    // What is free of a GPU's memory differs a little from run to run.
+    hash.add(kind.hardware).add(kind.workers.size()).add(std::bit_width(workload.engine().memory_of(kind.workers[0])));
   }
   return hash.add(workload.engine().settings().scheduler).value();
 }
 
 }  // namespace
 
-Planner::Planner(const Workload& workload, Index batch, const PlanSettings& settings, double trial_budget)
+Planner::Planner(const Workload& workload, Index batch, const PlanSettings& settings, double trial_budget, Timer* timer)
     : workload_(workload),
       batch_(batch),
       place_(settings.place),
       forced_shards_(parse_shards(settings.shards, batch)),
       sandbox_(workload.runtime),
-      calibration_(workload, sandbox_, largest_shard(forced_shards_, batch)),
+      sandbox_timer_(workload.runtime, sandbox_),
+      calibration_(workload, timer ? *timer : sandbox_timer_, largest_shard(forced_shards_, batch)),
       identity_(identity_of(workload, batch)) {
   const Grain expected = grain_of_policy(workload.engine());
   const Grain grain = settings.grain == Grain::automatic ? expected : settings.grain;
@@ -75,14 +76,16 @@ Planner::Planner(const Workload& workload, Index batch, const PlanSettings& sett
   std::ranges::stable_sort(candidates_, {}, handicapped_time);
 
   const std::string forced = forced_shards_ ? candidates_[0].shards_setting() : "";
-  tried_ = &workload.engine().history().at(hash_of(identity_, grain, forced), "plans tried");
+  tried_ = &workload.engine().tunings().at(hash_of(identity_, grain, forced), "plans tried");
   if (!tried_->known() && !place_) {
     run_trials(std::max(trial_budget - (working_time() - start) / 2, trial_budget / 4));
     tried_->set(1);
   }
   rank_by_measurements();
   plan_ = candidates_.front();
-  workload.engine().history().save();  // a run that is killed later need not calibrate again
+  // A run that is killed later need not calibrate again.
+  workload.engine().history().save();
+  workload.engine().tunings().save();
 }
 
 /// A measurement is compared only with other measurements: whatever made it slower than predicted would slow the
@@ -91,9 +94,8 @@ void Planner::rank_by_measurements() {
   for (Plan& plan : candidates_) {
     plan.was_measured = measurement_of(plan).known();
     if (plan.was_measured) plan.expected_step_us = measurement_of(plan).value();
-    if (plan.grain == Grain::step && plan.shards.size() == 1) {
-      plan.steps_per_task = static_cast<int>(std::clamp(std::ceil(shortest_task / plan.expected_step_us), 1.0, 1000.0));
-    }
+    if (plan.grain == Grain::step && plan.shards.size() == 1)
+      plan.steps_per_task = steps_per_task(plan.expected_step_us);
   }
   if (!candidates_[0].was_measured) return;
   std::ranges::stable_sort(candidates_, {}, [](const Plan& plan) {
@@ -113,12 +115,11 @@ void Planner::add_candidates(Grain grain, const std::vector<Split>& splits) {
     if (split.least_time > contention * best_time()) continue;
     Plan plan{grain, split.shards};
     if (grain == Grain::layer && !forced_shards_) {  // the point of this grain is that the scheduler is free
-      if (mixes_kinds(plan) || uses_team(plan.shards)) continue;
+      if (mixes_kinds(plan) || workload_.uses_team(plan.shards)) continue;
       plan.shards = equal_shards(batch_, std::ssize(plan.shards));
       if (std::ranges::count(candidates_, plan.settings(), &Plan::settings)) continue;
     }
-    plan.expected_step_us = predict_step(workload_.cut(grain, plan.shards), grain, uses_team(plan.shards),
-                                         workload_.engine(), calibration_);
+    plan.expected_step_us = predict_step(workload_.cut(grain, plan.shards), workload_.engine(), calibration_);
     candidates_.push_back(std::move(plan));
   }
 }
@@ -134,7 +135,7 @@ bool Planner::layer_grain_could_win() {
   for (const Work& work : cut.details[0].work) {
     double least = INFINITY;
     for (const int worker : cut.runs[0].workers) {
-      const int kind = workload_.engine().kind_of(worker, uses_team(shards));
+      const int kind = workload_.engine().kind_of(worker, cut.in_team);
       least = std::min(least, calibration_.cost({&work, 1}, Grain::step, kind) + calibration_.overheads(kind).task);
     }
     total += least;
@@ -142,7 +143,8 @@ bool Planner::layer_grain_could_win() {
   return shards.size() == 1 && total * 1.1 < best_time();
 }
 
-/// Runs the candidates in the order of their predictions, while they could still win and the budget lasts.
+/// Runs the candidates in the order of their predictions, while they could still win and the budget lasts. A model
+/// that is too large for the sandbox is left to the predictions.
 void Planner::run_trials(double budget) {
   constexpr double trial_duration = 30'000, steps_in_trial = 4;
   if (candidates_.size() < 2) return;
@@ -160,8 +162,9 @@ void Planner::run_trials(double budget) {
     if (!(handicapped_time(plan) < contention * best)) break;
     if (working_time() + steps_in_trial * plan.expected_step_us > end) break;
     const Cut cut = workload_.cut(plan.grain, plan.shards);
-    Program program = sandbox_.compile(cut.runs, uses_team(plan.shards));
-    calibration_.seed(program, cut, plan.grain);
+    if (!Sandbox::can_hold(cut.runs)) break;
+    Program program = sandbox_.compile(cut.runs, cut.in_team);
+    calibration_.seed(program, cut);
     sandbox_.warm_up(program);
     measurement_of(plan).set(sandbox_.time_steps(program, trial_duration));
     best = std::min(best, measurement_of(plan).value());
@@ -177,18 +180,17 @@ Program Planner::compile(Execution& execution, const Shards& shards, const Parti
   Cut cut = workload_.cut(plan_.grain, shards, partition);
   for (Run& run : cut.runs) {
     if (const std::string name = place_ ? place_(run.name) : ""; !name.empty())
-      run.workers = workload_.workers_named(name);
+      run.workers = workload_.workers_named(name).ids;
   }
-  Program program = execution.compile(cut.runs, uses_team(plan_.shards));
+  Program program = execution.compile(cut.runs, cut.in_team);
   program.step_time = std::isfinite(plan_.expected_step_us) ? plan_.expected_step_us : 0;
-  calibration_.seed(program, cut, plan_.grain);
+  calibration_.seed(program, cut);
   execution.prefetch(program);
   return program;
 }
 
 Planner::Record Planner::record() {
-  Record record{&measurement_of(plan_), calibration_.probed()};
-  record.grounds.push_back(tried_);
+  Record record{&measurement_of(plan_), {calibration_.used().begin(), calibration_.used().end()}, tried_};
   for (const Plan& plan : candidates_) record.grounds.push_back(&measurement_of(plan));
   return record;
 }
@@ -196,7 +198,10 @@ Planner::Record Planner::record() {
 void Planner::Record::correct(double expected, double measured) const {
   constexpr double far = 1.5;
   // The cause may be a busy machine. Changing only this plan's figure would then favour its rivals for good.
-  if (measured > far * expected || expected > far * measured) std::ranges::for_each(grounds, &Estimate::forget);
+  if (measured > far * expected || expected > far * measured) {
+    std::ranges::for_each(grounds, &Estimate::forget);
+    tried->forget();
+  }
   if (!step_time->known()) step_time->set(measured);
 }
 

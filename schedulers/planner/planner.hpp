@@ -16,7 +16,9 @@ inline constexpr double training_trial_budget = 900'000, evaluation_trial_budget
 class Planner {
  public:
   /// `trial_budget` is in microseconds. Throws InputError if a forced setting cannot be honoured.
-  Planner(const Workload& workload, Index batch, const PlanSettings& settings, double trial_budget);
+  /// Calibration takes its costs from `timer` if there is one, and otherwise from runs in the sandbox.
+  Planner(const Workload& workload, Index batch, const PlanSettings& settings, double trial_budget,
+          Timer* timer = nullptr);
 
   const Plan& plan() const { return plan_; }
   /// The plans that were compared, best first.
@@ -32,6 +34,7 @@ class Planner {
   struct Record {
     Estimate* step_time;
     std::vector<Estimate*> grounds;
+    Tuning* tried;
 
     /// Stores the step time that a run measured. If it was far from `expected`, the next run measures the grounds anew.
     void correct(double expected, double measured) const;
@@ -52,9 +55,10 @@ class Planner {
   decltype(PlanOptions::place) place_;
   std::optional<Shards> forced_shards_;
   Sandbox sandbox_;
+  SandboxTimer sandbox_timer_;
   Calibration calibration_;
   std::uint64_t identity_;  // of the workload, the workers and the scheduler
-  Estimate* tried_ = nullptr;
+  Tuning* tried_ = nullptr;
   std::vector<Plan> candidates_;
   Plan plan_;
 };

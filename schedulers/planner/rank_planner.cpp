@@ -64,13 +64,15 @@ RankPlanner::RankPlanner(const Workload& workload, Index batch, PlanSettings set
 
 void RankPlanner::plan_by_speed() {
   Sandbox sandbox(workload_.runtime);
-  Calibration calibration(workload_, sandbox, divide_up(batch_, rank_count()));
+  SandboxTimer timer(workload_.runtime, sandbox);
+  Calibration calibration(workload_, timer, divide_up(batch_, rank_count()));
   const std::vector<RankSpeed> speeds = gather_speeds(calibration);
   const std::vector<Index> shares =
       json::parse(decided_by_rank_0(topic, [&] { return json(balanced_shares(speeds, batch_)).dump(); }));
   Plan& shared = candidates_.emplace_back(plan_shares(shares[rank()], "auto", shared_));
   chosen_ = &*shared_;
   if (!Partition{rank(), shares}.needs_exchange() || shared.expected_step_us > longest_trial_step) return;
+  if (!Sandbox::can_hold(workload_.cut(Grain::step, {{1}}).runs)) return;
 
   shared.expected_step_us = try_out(shared, sandbox, calibration);
   shared.was_measured = true;
@@ -134,10 +136,9 @@ double RankPlanner::try_out(const Plan& plan, Sandbox& sandbox, Calibration& cal
   Program program;
   together(topic, [&] {
     const Shards own = shards_of_rank(rank(), plan.shards);
-    const Grain grain = chosen_->plan().grain;
-    const Cut cut = workload_.cut(grain, own, partition_of(plan.shards, rank(), rank_count()));
-    program = sandbox.compile(cut.runs, uses_team(own));
-    calibration.seed(program, cut, grain);
+    const Cut cut = workload_.cut(chosen_->plan().grain, own, partition_of(plan.shards, rank(), rank_count()));
+    program = sandbox.compile(cut.runs, cut.in_team);
+    calibration.seed(program, cut);
   });
   for (int step = 0; step < cold_steps; ++step) together(topic, [&] { sandbox.run(program, 1); });
   double best = INFINITY;

@@ -1,7 +1,6 @@
 #include "yoke/schedulers/planner/shared_plan.hpp"
 
 #include <algorithm>
-#include <cmath>
 #include <set>
 #include <utility>
 
@@ -12,7 +11,7 @@
 namespace yoke::detail {
 namespace {
 
-std::size_t bytes_written(const Program& program) {
+std::size_t handle_bytes_written(const Program& program) {
   std::set<const Storage*> seen;
   std::size_t bytes = 0;
   for (const auto& task : program.tasks) {
@@ -25,12 +24,12 @@ std::size_t bytes_written(const Program& program) {
 
 /// Each worker has its own copy of a task's scratch memory, and together they may take half of a device's memory.
 std::vector<int> workers_with_room(const Engine& engine, const std::vector<int>& workers, const Task& task) {
-  const double scratch = static_cast<double>(task.layout.arena_bytes) + std::fmax(task.workspace_bytes->value(), 0);
+  const std::size_t scratch = task.layout.arena_bytes + task.workspace_bytes->value();
   std::map<unsigned, int> copies;
   std::vector<int> chosen;
   for (const int worker : workers) {
     const int count = ++copies[engine.workers()[worker].memory_node];
-    if (count == 1 || count * scratch <= static_cast<double>(engine.memory_of(worker)) / 2) chosen.push_back(worker);
+    if (count == 1 || count * scratch <= engine.memory_of(worker) / 2) chosen.push_back(worker);
   }
   return chosen;
 }
@@ -55,12 +54,13 @@ SharedPlan::SharedPlan(const Workload& example, Index batch, Index remainder, co
   for (const Index size : {batch, remainder}) {
     if (size == 0) continue;
     const Program program = planner.compile(execution, size);  // which seeds the models for every such program
-    own_bytes_ += bytes_written(program);
-    if (program.tasks.size() > 1 || uses_team(plan_.shards)) continue;
+    own_bytes_ += handle_bytes_written(program);
+    if (program.tasks.size() > 1 || program.tasks[0]->in_team) continue;
 
     const Task& task = *program.tasks[0];
     FreeTask& free = free_tasks_[size];
-    free.workers = workers_with_room(engine, example.workers_named(scaled_shards(plan_.shards, size)[0].workers), task);
+    free.workers =
+        workers_with_room(engine, example.workers_named(scaled_shards(plan_.shards, size)[0].workers).ids, task);
     if (size == batch)
       streams_ = std::ranges::count(free.workers, Device::cuda, [&](int id) { return engine.workers()[id].device; });
     free.crowded_times = std::vector<Estimate>(task.estimates.size());
@@ -76,7 +76,7 @@ Program SharedPlan::compile(const Workload& workload, Execution& execution, Inde
   const auto free = free_tasks_.find(batch);
   if (free != free_tasks_.end())
     cut.runs[0].workers = with_one_stream(execution.engine().workers(), free->second.workers, lane.number);
-  Program program = execution.compile(std::move(cut.runs), uses_team(plan_.shards));
+  Program program = execution.compile(std::move(cut.runs), cut.in_team);
   if (free != free_tasks_.end()) {
     program.tasks[0]->stream_sharers = lane.stream_sharers;
     std::ranges::transform(free->second.crowded_times, program.tasks[0]->estimates.begin(),

@@ -19,7 +19,8 @@ std::vector<int> Workload::kinds() const {
   return allowed;
 }
 
-std::vector<int> Workload::workers_named(const std::string& name) const {
+WorkerSet Workload::workers_named(const std::string& name) const {
+  WorkerSet set{.is_team = name == "team"};
   std::set<int> found;
   std::set<std::string> names;
   for (const int index : kinds()) {
@@ -28,18 +29,25 @@ std::vector<int> Workload::workers_named(const std::string& name) const {
       const std::string device = kind.device == Device::cpu ? "cpu" : "cuda";
       for (const std::string& alias : {kind.name, device, engine().workers()[worker].name}) {
         names.insert(alias);
-        if (name.empty() || name == alias) found.insert(worker);
+        if (!name.empty() && name != alias) continue;
+        found.insert(worker);
+        set.has_cores |= kind.device == Device::cpu;
       }
     }
   }
-  if (const std::string& policy = engine().settings().scheduler; name == "team" && !can_host_team(policy)) {
+  if (const std::string& policy = engine().settings().scheduler; set.is_team && !can_host_team(policy)) {
     throw InputError(fmt::format("the plan asks for a team, to which STARPU_SCHED={} cannot hand tasks", policy));
   }
   if (found.empty()) {
     throw InputError(fmt::format("the plan asks for '{}', but the workers here are {}", name,
                                  join(std::vector(names.begin(), names.end()), ", ")));
   }
-  return {found.begin(), found.end()};
+  set.ids.assign(found.begin(), found.end());
+  return set;
+}
+
+bool Workload::uses_team(const std::vector<Plan::Shard>& shards) const {
+  return std::ranges::any_of(shards, [&](const Plan::Shard& shard) { return workers_named(shard.workers).is_team; });
 }
 
 std::vector<int> Workload::some_of_each_kind(const std::vector<int>& workers, Index count) const {
@@ -61,17 +69,20 @@ Cut Workload::cut(Grain grain, const std::vector<Plan::Shard>& shards, const Par
   std::vector<Index> sizes;
   std::map<std::string, std::vector<int>> workers;
   std::set<int> all_workers;
+  bool in_team = false, names_single_cores = false;
   for (const Plan::Shard& shard : shards) {
     sizes.push_back(shard.samples);
     if (workers.contains(shard.workers)) continue;
     const auto tasks_at_once = std::ranges::count(shards, shard.workers, &Plan::Shard::workers);
-    workers[shard.workers] = shard.workers == "team" ? workers_named("team")
-                                                     : some_of_each_kind(workers_named(shard.workers), tasks_at_once);
+    const WorkerSet named = workers_named(shard.workers);
+    workers[shard.workers] = named.is_team ? named.ids : some_of_each_kind(named.ids, tasks_at_once);
+    in_team |= named.is_team;
+    names_single_cores |= !shard.workers.empty() && named.has_cores && !named.is_team;
     all_workers.insert(workers[shard.workers].begin(), workers[shard.workers].end());
   }
-  if (shards.empty()) all_workers.insert(workers_named("").back());  // for the updates; a CPU worker if there is one
-  if (uses_team(shards) &&
-      std::ranges::any_of(workers, [](const auto& named) { return named.first.starts_with("cpu"); })) {
+  if (shards.empty())
+    all_workers.insert(workers_named("").ids.back());  // for the updates; a CPU worker if there is one
+  if (in_team && names_single_cores) {
     throw InputError("a plan cannot use both the team and single CPU workers, since the team is made of them");
   }
 
@@ -82,6 +93,7 @@ Cut Workload::cut(Grain grain, const std::vector<Plan::Shard>& shards, const Par
   CallGraph graph(runtime, sizes, grain == Grain::step);
   record(graph);
   Cut result = detail::cut(graph, grain, partition);
+  result.in_team = in_team;
   const auto limit_workers = [&](std::size_t largest_call) {
     for (std::size_t i = 0; i < result.runs.size(); ++i) {
       const int shard = result.details[i].shard;
@@ -94,7 +106,7 @@ Cut Workload::cut(Grain grain, const std::vector<Plan::Shard>& shards, const Par
   limit_workers(SIZE_MAX);
   if (const auto memory = overflowed_gpu_memory(result)) {
     result = cut_into_pieces(std::move(result), *memory);
-    for (const int worker : workers_named("")) all_workers.insert(worker);
+    for (const int worker : workers_named("").ids) all_workers.insert(worker);
     limit_workers(*memory);
   }
   return result;
@@ -119,10 +131,6 @@ std::optional<std::size_t> Workload::overflowed_gpu_memory(const Cut& cut) const
     if (working_set(on_node[node]) > memory) least = std::min(memory, least.value_or(memory));
   }
   return least;
-}
-
-bool uses_team(const std::vector<Plan::Shard>& shards) {
-  return std::ranges::count(shards, "team", &Plan::Shard::workers) > 0;
 }
 
 }  // namespace yoke::detail

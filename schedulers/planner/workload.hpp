@@ -5,6 +5,13 @@
 
 namespace yoke::detail {
 
+/// The workers that a name in a plan stands for.
+struct WorkerSet {
+  std::vector<int> ids;
+  bool has_cores = false;
+  bool is_team = false;  ///< its cores act as one OpenMP team
+};
+
 /// A step that can be recorded for any shards.
 struct Workload {
   Runtime runtime;
@@ -14,10 +21,12 @@ struct Workload {
   Engine& engine() const { return *runtime.engine(); }
   /// The kinds of worker that its Runtime allows, by their position in the engine's list.
   std::vector<int> kinds() const;
-  /// The workers that a kind's or a worker's name stands for; all that are allowed for an empty name.
-  std::vector<int> workers_named(const std::string& name) const;
-  /// Records and cuts the step, and limits each task to the workers of its shard. Of equal workers a plan gets only as
-  /// many as it can keep busy, so that its tasks find warm caches and the others can sleep.
+  /// The workers that a kind's or a worker's name stands for; all that are allowed for an empty name. Throws
+  /// InputError if there are none.
+  WorkerSet workers_named(const std::string& name) const;
+  bool uses_team(const std::vector<Plan::Shard>& shards) const;
+  /// Records and cuts the step, and limits each task to the workers of its shard. Four shards get four cores, so
+  /// that their tasks find warm caches and the other cores can sleep.
   /// With a `partition`, the shards are this rank's part of the batch.
   Cut cut(Grain grain, const std::vector<Plan::Shard>& shards, const Partition& partition = {}) const;
 
@@ -26,8 +35,5 @@ struct Workload {
   std::optional<std::size_t> overflowed_gpu_memory(const Cut& cut) const;
   std::vector<int> some_of_each_kind(const std::vector<int>& workers, Index count) const;
 };
-
-/// Whether the CPU workers must act as one OpenMP team.
-bool uses_team(const std::vector<Plan::Shard>& shards);
 
 }  // namespace yoke::detail

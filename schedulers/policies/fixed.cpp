@@ -12,13 +12,9 @@
 #include "yoke/runtime/support/printable.hpp"
 #include "yoke/runtime/support/strict_json.hpp"
 #include "yoke/runtime/support/text.hpp"
+#include "yoke/schedulers/task_names.hpp"
 
 namespace yoke::detail {
-namespace {
-
-std::string device_name(const Worker& worker) { return worker.device == Device::cuda ? "cuda" : "cpu"; }
-
-}  // namespace
 
 Fixed::Fixed(const std::vector<Worker>& workers)
     : workers_(workers), file_(environment("YOKE_PLACEMENT").value_or("")) {
@@ -26,18 +22,6 @@ Fixed::Fixed(const std::vector<Worker>& workers)
     throw InputError(R"(STARPU_SCHED=fixed needs YOKE_PLACEMENT, a JSON file such as {"0.forward": "cpu0"})");
   }
   read_file();
-  std::vector<std::string> names;
-  for (const Worker& worker : workers) {
-    if (!std::ranges::count(names, device_name(worker))) names.push_back(device_name(worker));
-    names.push_back(worker.name);
-  }
-  for (const auto& [task, worker] : worker_of_task_) {
-    if (!std::ranges::count(names, worker)) {
-      throw InputError(
-          fmt::format("{} puts '{}' on '{}', but the workers here are {}", file_, task, worker, join(names, ", ")));
-    }
-    unseen_.insert(task);
-  }
 }
 
 Fixed::~Fixed() {
@@ -59,47 +43,57 @@ void Fixed::read_file() {
   if (!placement.is_object() || !std::ranges::all_of(placement, &nlohmann::json::is_string)) {
     throw InputError(fmt::format(R"({} must map tasks to workers' names, as in {{"0.forward": "cpu0"}})", file_));
   }
-  for (const auto& [task, worker] : placement.items()) worker_of_task_[task] = worker;
+  for (const auto& [task, name] : placement.items()) {
+    place_of_task_.emplace(task, place_named(name, task));
+    unseen_.insert(task);
+  }
 }
 
-bool Fixed::is_called(int worker, std::string_view name) const {
-  return workers_[worker].name == name || device_name(workers_[worker]) == name;
+Fixed::Place Fixed::place_named(const std::string& name, const std::string& task) const {
+  std::vector<std::string> names;
+  for (int id = 0; id < std::ssize(workers_); ++id) {
+    const Worker& worker = workers_[id];
+    if (name == to_string(worker.device)) return {worker.device};
+    if (name == worker.name) return {worker.device, id};
+    if (!std::ranges::count(names, to_string(worker.device))) names.emplace_back(to_string(worker.device));
+    names.push_back(worker.name);
+  }
+  throw InputError(
+      fmt::format("{} puts '{}' on '{}', but the workers here are {}", file_, task, name, join(names, ", ")));
 }
 
 int Fixed::choose(const ReadyTask& task) {
   should_warn_ |= !task.name.empty();  // calibration's probes have no name
-  const auto entry = worker_of_task_.find(task.name);
-  if (entry == worker_of_task_.end()) return earliest_finish(task);
+  const auto entry = place_of_task_.find(task.name);
+  if (entry == place_of_task_.end()) return earliest_finish(task);
   unseen_.erase(entry->first);
-  const std::string& name = entry->second;
-  const int chosen = earliest_finish(task, [&](int worker) { return is_called(worker, name); });
-  if (is_called(chosen, name)) return chosen;
-  // That worker may not run the task, or is part of a team, so another of its device is the nearest.
-  return earliest_finish(task, [&](int worker) { return name.starts_with(device_name(workers_[worker])); });
+  const Place& place = entry->second;
+  if (place.worker && std::ranges::count(task.candidates, *place.worker, &Candidate::worker)) return *place.worker;
+  // If that worker may not run the task, or is part of a team, another of its device is the nearest.
+  return earliest_finish(task, [&](int worker) { return workers_[worker].device == place.device; });
 }
 
 std::vector<int> Fixed::plan(const Step& step) {
   if (step.purpose == Step::Purpose::calibration) return {};
-  std::vector<std::string> names;
-  for (const Step::Task& task : step.tasks) {
-    if (!std::ranges::count(names, task.name)) names.emplace_back(task.name);
-  }
-  for (const std::string& name : names) unseen_.erase(name);
-  for (const std::string& task : unseen_) {
-    if (step.purpose == Step::Purpose::evaluation && !task.ends_with(".forward")) continue;
+  for (const Step::Task& task : step.tasks) unseen_.erase(std::string(task.name));
+  for (const std::string& missing : unseen_) {
+    if (step.purpose == Step::Purpose::evaluation && parse_phase(missing) != Phase::forward) continue;
     should_warn_ = false;
-    const bool is_fused = names[0] == "step" || names[0] == "shard";
-    throw InputError(fmt::format("{} names the task '{}', which the step lacks{}; {}", file_, task,
-                                 is_fused ? " at step grain" : "", suggestion(task, names)));
+    std::vector<std::string> names;
+    std::set<std::string_view> listed;
+    for (const Step::Task& task : step.tasks) {
+      if (listed.insert(task.name).second) names.emplace_back(task.name);
+    }
+    throw InputError(fmt::format("{} names the task '{}', which the step lacks{}; {}", file_, missing,
+                                 step.grain == Grain::step ? " at step grain" : "", suggestion(missing, names)));
   }
   return {};
 }
 
 Grain Fixed::grain() const {
-  // Only the tasks of layer grain have a dot in their names.
-  const auto is_of_layer = [](const auto& entry) { return entry.first.find('.') != std::string::npos; };
-  if (std::ranges::any_of(worker_of_task_, is_of_layer)) return Grain::layer;
-  return worker_of_task_.contains("step") ? Grain::step : Grain::automatic;
+  const auto is_of_a_layer = [](const auto& entry) { return parse_phase(entry.first).has_value(); };
+  if (std::ranges::any_of(place_of_task_, is_of_a_layer)) return Grain::layer;
+  return place_of_task_.contains("step") ? Grain::step : Grain::automatic;
 }
 
 }  // namespace yoke::detail

@@ -20,12 +20,18 @@ class Fixed final : public Policy {
   Grain grain() const override;
 
  private:
+  /// A worker, or any worker of a device.
+  struct Place {
+    Device device;
+    std::optional<int> worker;
+  };
+
   void read_file();
-  bool is_called(int worker, std::string_view name) const;
+  Place place_named(const std::string& name, const std::string& task) const;
 
   const std::vector<Worker>& workers_;
   std::string file_;
-  std::map<std::string, std::string, std::less<>> worker_of_task_;
+  std::map<std::string, Place, std::less<>> place_of_task_;
   std::set<std::string, std::less<>> unseen_;
   bool should_warn_ = false;
 };

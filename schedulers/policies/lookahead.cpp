@@ -17,11 +17,15 @@ using Memories = std::vector<int>;
 constexpr Index search_budget = 150'000;
 /// A change must shorten the step by this factor, so that tasks do not wander for nothing.
 constexpr double least_gain = 0.998;
+/// Copies vary more than tasks and disturb other workers, so even one that is hidden counts by this share.
+constexpr double copy_risk = 0.25;
 
 class Search {
  public:
   Search(const Step& step, const std::vector<Worker>& workers)
-      : step_(step), tasks_(static_cast<int>(step.tasks.size())), simulator_(step, workers) {
+      : step_(step),
+        tasks_(static_cast<int>(step.tasks.size())),
+        simulator_(step, workers, std::vector<StepSimulator::WorkerModel>(workers.size())) {
     find_groups();
   }
 
@@ -117,19 +121,25 @@ class Search {
     return memories;
   }
 
+  double cost_of(const Memories& memories) {
+    const auto [time, copying] = simulator_.steady_step([&](int task) { return memories[task]; });
+    return time + copy_risk * copying;
+  }
+
   /// Moves groups while that shortens the step, and returns its time.
   double improve(Memories& memories) {
-    double time = simulator_.steady_time(memories);
+    double time = cost_of(memories);
     Index budget = search_budget;
     for (double before = INFINITY; time < before;) {
       before = time;
       for (const std::vector<int>& group : groups_) {
         for (int to = 0; to < simulator_.memories(); ++to) {
+          if (std::ranges::none_of(group, [&](int task) { return memories[task] != to && may_run(task, to); }))
+            continue;
           Memories trial = moved(memories, group, to);
-          if (trial == memories) continue;
           budget -= tasks_;
           if (budget < 0) return time;
-          const double trial_time = simulator_.steady_time(trial);
+          const double trial_time = cost_of(trial);
           if (trial_time < least_gain * time) std::tie(memories, time) = std::pair(std::move(trial), trial_time);
         }
       }

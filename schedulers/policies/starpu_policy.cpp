@@ -3,7 +3,6 @@
 #include "yoke/schedulers/policies/starpu_policy.hpp"
 
 #include <algorithm>
-#include <unordered_map>
 
 #include <fmt/core.h>
 #include <starpu.h>
@@ -12,8 +11,8 @@
 #include "yoke/runtime/execution.hpp"
 #include "yoke/runtime/starpu/idle_workers.hpp"
 #include "yoke/runtime/starpu/starpu_codelets.hpp"
-#include "yoke/runtime/starpu/storage.hpp"
 #include "yoke/runtime/support/stopwatch.hpp"
+#include "yoke/schedulers/cost/step_builder.hpp"
 #include "yoke/schedulers/policies/fixed.hpp"
 #include "yoke/schedulers/policies/lookahead.hpp"
 #include "yoke/schedulers/policies/threshold.hpp"
@@ -120,18 +119,10 @@ class PolicyScheduler final : public Scheduler {
   }
 
   Step describe(const Program& program, bool is_trial) const {
-    Step step{.purpose = is_trial ? Step::Purpose::calibration : Step::Purpose::evaluation,
-              .transfer_us = Engine::transfer_time};
-    std::unordered_map<const Storage*, int> handles;
-    for (const auto& task : program.tasks) {
-      step.tasks.push_back({task->run.name, candidates_for(*task, 1)});
-      for (const auto& [storage, access] : task->layout.buffers) {
-        const auto [entry, is_new] = handles.try_emplace(storage.get(), handles.size());
-        if (is_new) step.handle_bytes.push_back(storage->bytes());
-        step.tasks.back().uses.push_back({entry->second, access != Access::write, access != Access::read});
-      }
-      if (!is_trial && task->run.calls.back().label.ends_with(".update")) step.purpose = Step::Purpose::training;
-    }
+    StepBuilder builder;
+    for (const auto& task : program.tasks) builder.add(task->run, task->layout, candidates_for(*task, 1));
+    Step step = std::move(builder).build();
+    if (is_trial) step.purpose = Step::Purpose::calibration;
     return step;
   }
 
@@ -200,9 +191,17 @@ starpu_sched_policy hooks{
     .worker_type = STARPU_WORKER_LIST,
 };
 
+void add_policy(const std::string& name, std::function<std::unique_ptr<Policy>(const Engine&)> make) {
+  add_scheduler(name, {&hooks, [make = std::move(make)](const Engine& engine) {
+                         return std::make_unique<PolicyScheduler>(engine, make(engine));
+                       }});
+}
+
 [[maybe_unused]] const bool has_built_in_policies = [] {
   register_policy<Lookahead>("lookahead");
-  register_policy<Threshold>("threshold");
+  add_policy("threshold", [](const Engine& engine) {
+    return std::make_unique<Threshold>(engine.workers(), !engine.settings().slowdowns.empty());
+  });
   register_policy<Fixed>("fixed");
   return true;
 }();
@@ -217,9 +216,7 @@ Grain grain_of_policy(const Engine& engine) {
 
 void register_policy(const std::string& name, PolicyMaker make) {
   if (!make) throw InputError(fmt::format("the scheduling policy '{}' has no maker", name));
-  detail::add_scheduler(name, {&detail::hooks, [make = std::move(make)](const detail::Engine& engine) {
-                                 return std::make_unique<detail::PolicyScheduler>(engine, make(engine.workers()));
-                               }});
+  detail::add_policy(name, [make = std::move(make)](const detail::Engine& engine) { return make(engine.workers()); });
 }
 
 }  // namespace yoke

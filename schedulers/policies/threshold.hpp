@@ -7,7 +7,8 @@ namespace yoke::detail {
 /// The GPU for tasks of at least YOKE_THRESHOLD bytes, and the CPU for the others.
 class Threshold final : public Policy {
  public:
-  explicit Threshold(const std::vector<Worker>& workers);
+  /// If the workers are `emulated`, the fastest stands for the GPU.
+  Threshold(const std::vector<Worker>& workers, bool emulated);
   int choose(const ReadyTask& task) override;
 
  private:

@@ -1,7 +1,6 @@
 #include "yoke/schedulers/planner/planner.hpp"
 
-#include <thread>
-
+#include "schedulers/given_costs.hpp"
 #include "support/errors.hpp"
 #include "support/files.hpp"
 #include "support/runtimes.hpp"
@@ -15,107 +14,117 @@ namespace {
 using namespace detail;
 using testing::ElementsAre;
 
-/// Sleeps in proportion to its samples, so that its cost does not depend on how busy the machine is.
-struct Sleep {
-  static constexpr auto name = "sleep";
-  static inline std::atomic<Index> largest_shard, microseconds_per_sample;
-  static void cpu(CpuContext&, In<double, 2> x, Out<double, 2> y) {
-    largest_shard = std::max<Index>(largest_shard, x.extent(0));
-    std::this_thread::sleep_for(std::chrono::microseconds(microseconds_per_sample * x.extent(0)));
-    std::copy_n(x.data, x.size(), y.data);
-  }
-};
-
-struct Sleepy {
-  static constexpr auto type = "sleepy";
-  Shape set_up(Setup& setup) const { return setup.input(); }
-  Recorded record(Pass& pass, const Tensor& x) const {
-    const Tensor y = pass.output();
-    pass.call<Sleep>(x, y);
-    return {y};
-  }
-};
-
-/// Starts with no stored models.
-class Planning : public testing::Test {
- protected:
-  void emulate(const std::string& factors, Index microseconds_per_sample) {
-    environment_.emplace(Variables{{"YOKE_EMULATE", factors}, {"YOKE_CACHE", cache_.path()}});
-    Sleep::microseconds_per_sample = microseconds_per_sample;
-    Sleep::largest_shard = 0;
-  }
-
-  static Trainer trainer(Index batch, const PlanOptions& plan = {}, Index steps = 10) {
-    const Model model(runtime(), {{4}, {Sleepy{}, Dense{.units = 3}}}, {Precision::f64});
-    return {model,
-            synthetic_dataset({.samples = steps * batch, .shape = {4}, .outputs = 3}),
-            {.epochs = 1, .batch = batch, .plan = plan}};
-  }
-
- private:
-  TemporaryFolder cache_;
-  std::optional<Environment> environment_;
-};
+using Planning = WithGivenCosts;
 
 TEST_F(Planning, SizesShardsByTheWorkersSpeeds) {
-  emulate("1,3", 1000);
-  Trainer training = trainer(64);
-  const Plan plan = training.plan();
-  ASSERT_EQ(plan.shards.size(), 2) << plan.settings();
-  EXPECT_EQ(plan.shards[0].workers, "cpu0");
-  EXPECT_NEAR(plan.shards[0].samples, 48, 3);
-  training.run();
-  EXPECT_GE(training.placement().tasks_on("cpu1"), 10);
-  EXPECT_EQ(trainer(64, {plan.grain, plan.shards_setting()}).plan().shards, plan.shards);
+  emulate("1,3", 1e6);
+  const Plan chosen = plan({}, 64);
+  EXPECT_EQ(chosen.shards_setting(), "48@cpu0,16@cpu1");
+  EXPECT_EQ(plan({}, 64, {chosen.grain, chosen.shards_setting()}).shards, chosen.shards);
+  EXPECT_GE(run(Chain().workload(), 64, 10).tasks_on("cpu1"), 10);
 }
 
 TEST_F(Planning, GivesNothingToAWorkerThatWouldCostMoreThanItAdds) {
-  emulate("1,50", 1000);
-  Trainer training = trainer(16);
-  training.run();
-  EXPECT_EQ(training.placement().tasks_on("cpu1"), 0) << training.plan().settings();
+  emulate("1,50", 1e6);
+  EXPECT_EQ(plan({}, 128).shards_setting(), "1") << "two samples would save less than the margin for a mix";
+  EXPECT_EQ(run(Chain().workload(), 128, 10).tasks_on("cpu1"), 0);
 }
 
 TEST_F(Planning, GivesForcedSizesToTheWorkersTheySuit) {
   emulate("3,1", 1000);
-  EXPECT_EQ(trainer(16, {.shards = "4,12"}).plan().shards_setting(), "4@cpu0,12@cpu1");
-}
-
-TEST_F(Planning, ExtrapolatesFromSmallProbesAndRemembersThem) {
-  emulate("1", 2000);
-  const Plan plan = trainer(4096, {}, 1).plan();
-  EXPECT_LE(Sleep::largest_shard, 16);
-  EXPECT_FALSE(plan.was_measured);
-  EXPECT_NEAR(plan.expected_step_us, 4096 * 2000, 4096 * 1000);
-
-  stop_starpu();
-  Sleep::largest_shard = 0;
-  EXPECT_EQ(trainer(4096, {}, 1).plan().expected_step_us, plan.expected_step_us);
-  EXPECT_EQ(Sleep::largest_shard, 0);
+  EXPECT_EQ(plan({}, 16, {.shards = "4,12"}).shards_setting(), "4@cpu0,12@cpu1");
 }
 
 TEST_F(Planning, CorrectsTheStoredModelsAfterARunThatWasFarOff) {
   emulate("1", 500);
-  const double predicted = trainer(4).plan().expected_step_us;
-  Sleep::microseconds_per_sample = 5000;
-  trainer(4, {}, 16).run();
-  stop_starpu();
-  const Plan next = trainer(4).plan();
-  EXPECT_TRUE(next.was_measured);
-  EXPECT_GT(next.expected_step_us, 3 * predicted);
+  const auto probes_after_a_run_of = [&](double step_us) {
+    {
+      const Workload workload = Chain().workload();
+      Planner first = planner(workload, 4);
+      first.record().correct(first.plan().expected_step_us, step_us);
+    }
+    costs.timed.clear();
+    stop_starpu();
+    const Plan next = plan({}, 4);
+    EXPECT_TRUE(next.was_measured);
+    EXPECT_EQ(next.expected_step_us, step_us);
+    return costs.timed.size();
+  };
+  EXPECT_EQ(probes_after_a_run_of(2500), 0);
+  EXPECT_GT(probes_after_a_run_of(20'000), 0);
 }
 
 TEST_F(Planning, PutsSeveralShortStepsInOneTask) {
-  emulate("1", 0);
-  Trainer training = trainer(2, {}, 1000);
+  emulate("1", 10);
+  EXPECT_EQ(plan({}, 2).steps_per_task, 200);
+  EXPECT_EQ(plan({}, 512).steps_per_task, 1);
+}
+
+/// Four cores, on which a layer takes a microsecond for a sample, and as a team a third of that.
+class PlanningOnCores : public WithGivenCosts {
+ protected:
+  void SetUp() override {
+    use({{"STARPU_NCPU", "4"}, {"STARPU_NCUDA", "0"}});
+    costs.of_call = [](const Call& call, const WorkerKind& kind) {
+      return call.phase == Phase::forward ? samples_of(call) / (kind.is_team ? 3.0 : 1.0) : 0;
+    };
+  }
+};
+
+TEST_F(PlanningOnCores, CountsWhatThousandsOfHandlesCost) {
+  costs.overheads = {.task = 10, .handle = 4};
+  const Chain deep{.layers = 1000};
+  EXPECT_EQ(plan(deep, 16).shards.size(), 1) << "a shard's 2,000 handles cost 8 ms, and its samples at most 16";
+  EXPECT_EQ(plan(deep, 1024).shards.size(), 4);
+}
+
+TEST_F(PlanningOnCores, RecordsNoShardsThatTheirHandlesAloneRuleOut) {
+  costs.overheads = {.task = 10, .handle = 40};
+  const Workload deep = Chain{.layers = 1000}.workload();
+  int most_shards = 0;
+  planner({deep.runtime,
+           [&](CallGraph& graph) {
+             most_shards = std::max(most_shards, graph.shards());
+             deep.record(graph);
+           }},
+          16);
+  EXPECT_EQ(most_shards, 2) << "which shows what a shard costs";
+}
+
+TEST_F(PlanningOnCores, KeepsOneCopyOfALargeModelsGradients) {
+  const Chain large{.layers = 4, .weights = 25'000'000};
+  const Workload workload = large.workload();
+  const Planner planned = planner(workload, 1024);
+  for (const Plan& candidate : planned.candidates()) EXPECT_EQ(candidate.shards.size(), 1) << candidate.settings();
+  EXPECT_EQ(plan(large, 1024, {.shards = "4"}).shards.size(), 4) << "unless the user asks for more";
+  EXPECT_EQ(plan({.layers = 4, .weights = 1'000'000}, 1024).shards.size(), 4);
+}
+
+Trainer trainer(Index batch, const PlanOptions& plan = {}, Index steps = 10) {
+  return {Model(runtime(), {{4}, {Dense{.units = 3}}}),
+          synthetic_dataset({.samples = steps * batch, .shape = {4}, .outputs = 3}),
+          {.epochs = 1, .batch = batch, .plan = plan}};
+}
+
+TEST_F(Planning, GivesALargeModelTheCoresAsATeam) {
+  use({{"STARPU_NCUDA", "0"}});
+  if (!runtime().engine()->kinds().back().is_team) GTEST_SKIP() << "a team needs two cores";
+  costs.of_call = [](const Call& call, const WorkerKind& kind) {
+    return call.phase == Phase::forward ? samples_of(call) * (kind.is_team ? 6 : 10) : 0;
+  };
+  EXPECT_EQ(plan({.layers = 4, .weights = 25'000'000}, 1024).shards_setting(), "1024@team");
+}
+
+TEST_F(Planning, ATrainerRunsAsManyStepsInATaskAsItsPlanSays) {
+  use({{"YOKE_EMULATE", "1"}});
+  Trainer training = trainer(2, {.shards = "1"}, 1000);
   training.run();
-  EXPECT_GT(training.plan().steps_per_task, 1);
   EXPECT_LE(training.placement().tasks_on("cpu"), 1000 / training.plan().steps_per_task + 4);
   EXPECT_EQ(training.steps(), 1000);
 }
 
 TEST_F(Planning, RefusesAPlanThatItCannotHonour) {
-  emulate("1", 0);
+  use({{"YOKE_EMULATE", "1"}});
   for (const auto& [shards, cause] :
        std::vector<std::pair<std::string, std::string>>{{"0", "positive sizes"},
                                                         {"two", "positive sizes"},
