@@ -2,11 +2,13 @@
 
 #include <ranges>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "yoke/runtime/error.hpp"
 #include "yoke/runtime/starpu/engine.hpp"
 #include "yoke/runtime/support/stopwatch.hpp"
+#include "yoke/schedulers/planner/plan_settings.hpp"
 
 namespace yoke::detail {
 namespace {
@@ -21,15 +23,16 @@ struct Survey {
   Machine machine;
   std::size_t workers;
   double start_time;
+  Settings settings;
 };
 
 Survey survey() {
   const Stopwatch watch;
   auto runtime = std::make_optional<Runtime>();
-  const Survey found{runtime->emulated()          ? Machine::emulated
-                     : runtime->has(Device::cuda) ? Machine::gpu
-                                                  : Machine::cores,
-                     runtime->workers().size(), watch.microseconds()};
+  Survey found{runtime->emulated()          ? Machine::emulated
+               : runtime->has(Device::cuda) ? Machine::gpu
+                                            : Machine::cores,
+               runtime->workers().size(), watch.microseconds(), runtime->engine()->settings()};
   const std::weak_ptr<Engine> engine = runtime->engine();
   runtime.reset();
   if (!engine.expired()) throw Error("explain restarts StarPU, so no Runtime, Model or Tensor may exist meanwhile");
@@ -37,32 +40,38 @@ Survey survey() {
 }
 
 /// The variables that take a choice away from Yoke, each with the value that gives it back.
-Variables overrides() {
-  Variables defaults{{"STARPU_SCHED", "dmda"}, {"YOKE_GRAIN", "auto"}, {"YOKE_SHARDS", "auto"}};
-  std::erase_if(defaults, [](const auto& entry) {
-    return environment(entry.first.c_str()).value_or(entry.second) == entry.second;
-  });
-  if (environment("STARPU_NCPU") == "0") defaults["STARPU_NCPU"] = "";
-  return defaults;
+Variables overrides(const Settings& settings) {
+  const PlanSettings plan(PlanOptions{});
+  Variables freed;
+  if (settings.scheduler != "dmda") freed["STARPU_SCHED"] = "dmda";
+  if (settings.cpu_workers.count == 0) freed["STARPU_NCPU"] = "";
+  if (plan.grain != Grain::automatic) freed["YOKE_GRAIN"] = "auto";
+  if (plan.forces_shards()) freed["YOKE_SHARDS"] = "auto";
+  return freed;
 }
 
 std::vector<Arrangement> device_choices(const Survey& found) {
   if (found.workers == 1 && found.machine != Machine::gpu) return {{"one core"}};
   if (found.machine == Machine::cores) return {{"one core", {{"STARPU_NCPU", "1"}}}, {"all cores"}};
+  const auto device = [](const std::string& name, Variables variables) {
+    return Arrangement{name, std::move(variables), {}, "the " + name};
+  };
+  const Arrangement both{.name = "both", .phrase = "both devices"};
   if (found.machine == Machine::gpu)
-    return {{"CPU", {{"STARPU_NCUDA", "0"}}}, {"GPU", {{"STARPU_NCPU", "0"}}}, {"both"}};
-  const std::string factors = *environment("YOKE_EMULATE");
-  const std::size_t last = factors.rfind(',');
-  return {{"emulated CPU", {{"YOKE_EMULATE", factors.substr(0, last)}}},
-          {"emulated GPU", {{"YOKE_EMULATE", factors.substr(last + 1)}}},
-          {"both"}};
+    return {device("CPU", {{"STARPU_NCUDA", "0"}}), device("GPU", {{"STARPU_NCPU", "0"}}), both};
+  const std::span<const double> factors = found.settings.slowdowns;
+  const auto emulating = [](std::span<const double> some) {
+    return Variables{{"YOKE_EMULATE", fmt::format("{}", fmt::join(some, ","))}};
+  };
+  return {device("emulated CPU", emulating(factors.first(factors.size() - 1))),
+          device("emulated GPU", emulating(factors.last(1))), both};
 }
 
 std::vector<Arrangement> arrangements(const Survey& found, const PlanOptions& plan) {
   std::vector<Arrangement> all = device_choices(found);
-  const Variables freed = overrides();
+  const Variables freed = overrides(found.settings);
   for (Arrangement& arrangement : all) arrangement.variables.insert(freed.begin(), freed.end());
-  if (!freed.empty() || plan.grain || plan.shards || plan.place) all.push_back({"as set", {}, plan});
+  if (!freed.empty() || plan.grain || plan.shards || plan.place) all.push_back({"as set", {}, plan, "your settings"});
   return all;
 }
 
@@ -83,6 +92,7 @@ Explanation explain(const Architecture& architecture, const ExplainOptions& opti
   const std::vector<Arrangement> all = arrangements(found, options.plan);
   const auto run = [&](const Arrangement& arrangement, Index batch) {
     if (options.progress) options.progress(fmt::format("measuring {} at batch {}", arrangement.name, batch));
+    if (options.measure) return options.measure(arrangement, batch);
     return measure(arrangement, architecture, options.precision, batch, found.start_time);
   };
 

@@ -11,6 +11,8 @@ struct ExplainOptions {
   Index largest_batch = 8192;  ///< where the search for the winning batch ends
   PlanOptions plan;
   std::function<void(const std::string&)> progress;  ///< told what is measured next
+  /// Takes the place of the short trainings, if it is set.
+  std::function<Measurement(const Arrangement&, Index batch)> measure;
 };
 
 /// Measurements of one model on the machine's devices.

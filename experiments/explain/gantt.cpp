@@ -30,11 +30,11 @@ struct Row {
   std::vector<Bar> bars;
 };
 
-Activity activity_of(std::string_view task) {
-  for (const Activity pass : {forward, backward, update}) {
-    if (task.ends_with(legend.at(pass))) return pass;
-  }
-  return other;
+Activity activity_of(Phase phase) {
+  return phase == Phase::forward    ? forward
+         : phase == Phase::backward ? backward
+         : phase == Phase::update   ? update
+                                    : other;
 }
 
 std::vector<Row> rows_of(const Timeline& timeline) {
@@ -50,7 +50,7 @@ std::vector<Row> rows_of(const Timeline& timeline) {
       const double since = std::max(task.taken, bars.empty() ? task.taken : bars.back().end);
       bars.push_back({"wait for " + format_bytes(task.bytes), data_wait, std::min(since, task.start), task.start});
     }
-    bars.push_back({task.steps > 1 ? fmt::format("{} × {}", task.steps, task.name) : task.name, activity_of(task.name),
+    bars.push_back({task.steps > 1 ? fmt::format("{} × {}", task.steps, task.name) : task.name, activity_of(task.phase),
                     task.start, task.end});
   }
   for (const TransferEvent& copy : timeline.transfers) {

@@ -9,6 +9,7 @@
 
 #include "yoke/data/formats/text.hpp"
 #include "yoke/runtime/support/text.hpp"
+#include "yoke/schedulers/task_names.hpp"
 
 namespace yoke::detail {
 namespace {
@@ -99,10 +100,12 @@ TracedSteps steps_between(const Events& events, double from, double until) {
                                       .bytes = bytes,
                                       .taken = bytes > 0 ? waiting_since[row] : start,
                                       .start = start,
-                                      .end = end});
+                                      .end = end,
+                                      .phase = parse_phase(name).value_or(Phase::other)});
       std::vector<std::string> listed = split(calls, ',');
       for (std::string& call : listed) call = std::string(io::trimmed(call));
-      steps.placement.rows.push_back({name, listed, workers[worker].name, 1, (end - start) * 1e-6, bytes});
+      steps.placement.rows.push_back(
+          {name, listed, workers[worker].name, 1, (end - start) * 1e-6, bytes, workers[worker].device});
     }
   }
   return steps;

@@ -16,14 +16,7 @@ using Finding = std::optional<std::string>;
 /// Another arrangement must be this much quicker to be worth a setting.
 constexpr double margin = 1.05;
 
-/// "the GPU", "all cores", "your settings".
-std::string named(const Measurement& measurement) {
-  const std::string& name = measurement.arrangement.name;
-  return name.ends_with("PU") ? "the " + name
-         : name == "both"     ? "both devices"
-         : name == "as set"   ? "your settings"
-                              : name;
-}
+const std::string& named(const Measurement& measurement) { return measurement.arrangement.phrase; }
 
 Finding slow_start(const Explanation& explanation) {
   const Index steps = explanation.run_steps;

@@ -1,11 +1,10 @@
 #include "yoke/experiments/sweep/measurement.hpp"
 
-#include <cstdlib>
-
 #include <fmt/core.h>
 
 #include "yoke/experiments/audit/rehearsal.hpp"
 #include "yoke/experiments/sweep/statistics.hpp"
+#include "yoke/runtime/support/scoped_variables.hpp"
 #include "yoke/runtime/support/stopwatch.hpp"
 
 namespace yoke::detail {
@@ -24,26 +23,6 @@ namespace {
 constexpr int rounds = 5;
 constexpr double round_duration = 40'000;
 constexpr Index most_tasks_in_round = 20'000;
-
-/// Changes environment variables for its lifetime.
-class ChangedEnvironment {
- public:
-  explicit ChangedEnvironment(const std::map<std::string, std::string>& variables) {
-    for (const auto& [name, value] : variables) saved_[name] = environment(name.c_str()).value_or("");
-    apply(variables);
-  }
-  ChangedEnvironment(const ChangedEnvironment&) = delete;
-  ChangedEnvironment& operator=(const ChangedEnvironment&) = delete;
-  ~ChangedEnvironment() { apply(saved_); }
-
- private:
-  static void apply(const std::map<std::string, std::string>& variables) {
-    for (const auto& [name, value] : variables)
-      value.empty() ? unsetenv(name.c_str()) : setenv(name.c_str(), value.c_str(), 1);
-  }
-
-  std::map<std::string, std::string> saved_;
-};
 
 void summarise(std::vector<Timeline> timelines, const Program& program, Measurement& result) {
   const double per_step = 1.0 / static_cast<double>(result.steps);
@@ -68,7 +47,9 @@ void summarise(std::vector<Timeline> timelines, const Program& program, Measurem
 Measurement measure(const Arrangement& arrangement, const Architecture& architecture, Precision precision, Index batch,
                     double earlier_start) {
   const Dataset data = random_batches(architecture, batch);
-  const ChangedEnvironment changed(arrangement.variables);
+  ScopedVariables changed;
+  for (const auto& [name, value] : arrangement.variables)
+    value.empty() ? changed.unset(name.c_str()) : changed.set(name.c_str(), value);
   const Stopwatch clock;
   const Runtime runtime;
   const double done_earlier = runtime.has(Device::cuda) ? std::max(earlier_start - clock.microseconds(), 0.0) : 0;

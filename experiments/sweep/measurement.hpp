@@ -16,6 +16,7 @@ struct Arrangement {
   std::string name;
   std::map<std::string, std::string> variables;  ///< to change in the environment; an empty value unsets one
   PlanOptions plan;
+  std::string phrase = name;  ///< the name within a sentence: "the GPU"
 
   /// The variables as a shell takes them, such as "STARPU_NCUDA=0". Empty if there are none.
   std::string setting() const;

@@ -78,8 +78,8 @@ void check_setting(const Sweep& sweep, const std::string& key, const std::string
     return;
   }
   // These two are the planner's, so `parse_flags` would not suggest them.
-  if (const std::string hint = suggestion(key, Names{"grain", "shards"}); hint.ends_with('?'))
-    throw InputError(fmt::format("there is no option {}; {}", in_quotes(key), hint));
+  if (const auto meant = close_match(key, Names{"grain", "shards"}))
+    throw InputError(fmt::format("there is no option {}; did you mean '{}'?", in_quotes(key), *meant));
   parse_flags({{key, value}});
   std::error_code ignored;
   if (is_among(key, {"data", "labels", "test", "test-labels", "init"}) && !value.starts_with(spellings::synthetic) &&

@@ -1,5 +1,6 @@
 #include "yoke/runtime/trace/trace.hpp"
 
+#include <algorithm>
 #include <mutex>
 #include <optional>
 #include <utility>
@@ -58,6 +59,8 @@ void Trace::describe(const std::vector<Worker>& workers, bool emulated) {
 void Trace::add(const Task& task, TaskEvent event) {
   event.name = task.run.name.empty() ? "calibration" : task.run.name;
   event.task = task.identity;
+  const std::vector<Call>& calls = task.run.calls;
+  if (std::ranges::count(calls, calls[0].phase, &Call::phase) == std::ssize(calls)) event.phase = calls[0].phase;
   auto& [mutex, file, memory] = listeners();
   const std::scoped_lock lock(mutex);
   if (file) file->add(event, task.run.calls);

@@ -20,7 +20,8 @@ struct TaskEvent {
   double ready;  ///< the tasks that it depends on had ended
   double taken;  ///< the worker took it from the scheduler, and began to fetch its data
   double start, end;
-  double released;  ///< the worker had handed its successors to the scheduler
+  double released;             ///< the worker had handed its successors to the scheduler
+  Phase phase = Phase::other;  ///< of its calls, if they share one
 };
 
 /// A copy between two memory nodes.

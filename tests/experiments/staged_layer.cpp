@@ -4,8 +4,6 @@
 
 #include <starpu.h>
 
-#include "yoke/runtime/support/text.hpp"
-
 namespace yoke::test {
 
 void StagedCopy::cpu(CpuContext& context, In<float, 2> x, Out<float, 2> y, In<float>, Out<float> to_hand,
@@ -14,9 +12,7 @@ void StagedCopy::cpu(CpuContext& context, In<float, 2> x, Out<float, 2> y, In<fl
     std::this_thread::sleep_for(std::chrono::milliseconds(staging.first_call_ms));
     return true;
   });
-  const bool is_gpu = detail::environment("YOKE_EMULATE") == "1.01";
-  std::this_thread::sleep_for(
-      std::chrono::microseconds(is_gpu ? staging.gpu_call_us : staging.call_us + staging.sample_us * x.extent(0)));
+  std::this_thread::sleep_for(std::chrono::microseconds(staging.call_us));
 
   const bool is_wrong = starpu_worker_get_id() == staging.wrong_worker && pass == staging.wrong_pass;
   for (Index i = 0; i < x.size(); ++i) y[i] = x[i] * (is_wrong ? 1.01F : 1);

@@ -9,8 +9,6 @@ namespace yoke::test {
 struct Staging {
   int first_call_ms = 0;
   int call_us = 0;
-  int sample_us = 0;
-  int gpu_call_us = 0;  ///< replaces both of these on a lone worker that YOKE_EMULATE=1.01 makes
   int wrong_worker = -1;
   int wrong_pass = 0;  ///< 0 for forward, 1 for backward
 };

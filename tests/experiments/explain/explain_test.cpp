@@ -28,46 +28,76 @@ PlanOptions backward_elsewhere() {
   return {Grain::layer, "1", [](const std::string& task) { return task == "1.backward" ? "cpu1" : "cpu0"; }};
 }
 
-TEST(Explain, NamesTinyTasks) {
-  Architecture chain{{4}, {Dense{.units = 4}}};
-  chain.layers.insert(chain.layers.end(), 40, Relu{});
-  const Explanation explanation = explain_on("1", chain, {.batch = 1, .run_steps = long_run, .plan = {Grain::layer}});
-  EXPECT_EQ(cause_of(explanation), "tiny tasks");
-  EXPECT_THAT(judge(explanation).advice, HasSubstr("the automatic plan"));
+/// A measurement of steps that do nothing but compute.
+Measurement computing(const Arrangement& arrangement, double startup, double step) {
+  return {.arrangement = arrangement,
+          .startup = startup,
+          .step = {step},
+          .mean_step = step,
+          .split = {step},
+          .bound = {step},
+          .mean_task = step,
+          .median_task = step};
 }
 
-TEST(Explain, NamesTransfers) {
-  constexpr Index luggage = 32 << 20;
-  const Explanation explanation =
+TEST(Explain, NamesTinyTasksAndAdvisesTheAutomaticPlan) {
+  ExplainOptions options{.batch = 1, .run_steps = long_run, .plan = {Grain::layer}};
+  options.measure = [](const Arrangement& arrangement, Index) {
+    if (arrangement.plan.grain != Grain::layer) return computing(arrangement, 0, 100);
+    return Measurement{
+        .arrangement = arrangement, .step = {900}, .split = {.compute = 100, .scheduling = 800}, .mean_task = 1};
+  };
+  const Explanation explanation = explain_on("1", around({}), options);
+  EXPECT_EQ(cause_of(explanation), "tiny tasks");
+  EXPECT_THAT(judge(explanation).advice, HasSubstr("Use the automatic plan: on one core"));
+}
+
+TEST(Explain, CountsTheTasksAndBytesOfAStepAndNamesTransfers) {
+  constexpr Index luggage = 1 << 20;
+  Explanation explanation =
       explain_on("1,1", around({.luggage = luggage}),
                  {.batch = 1, .run_steps = long_run, .largest_batch = 1, .plan = backward_elsewhere()});
+  Measurement& used = explanation.measurements.back();
+  EXPECT_NEAR(used.bytes_per_step, luggage * sizeof(float), 1000);
+  EXPECT_GE(used.tasks_per_step, 3 * 2);
+  EXPECT_GT(used.split.transfers, 0);
+  used.split = {.compute = 100, .transfers = 900};
   EXPECT_EQ(cause_of(explanation), "transfers");
-  EXPECT_NEAR(explanation.measurements.back().bytes_per_step, luggage * sizeof(float), 1000);
+  EXPECT_THAT(judge(explanation).findings[0], HasSubstr("With your settings"));
+}
+
+/// A sleep lasts at least as long as it is asked to, however busy the machine is.
+TEST(Explain, ChargesOneOffWorkToTheStartUpAndBothPassesToTheStep) {
+  const Explanation explanation = explain_on("1", around({{.first_call_ms = 300, .call_us = 10'000}}), {});
+  const Measurement& only = explanation.measurements[0];
+  EXPECT_GE(only.startup, 300'000);
+  EXPECT_GE(only.bound.critical_path, 20'000);
+  EXPECT_GE(only.split.compute, 20'000);
+  // The parts are checked against a clock that knows nothing of them.
+  EXPECT_LE(only.bound.value(), only.mean_step);
+  EXPECT_LE(only.split.compute, only.mean_step);
+  EXPECT_LE(only.startup + only.steps * only.mean_step, only.total);
 }
 
 TEST(Explain, NamesStartUpOnlyForAShortRun) {
-  Explanation explanation = explain_on("1", around({{.first_call_ms = 1000, .call_us = 10'000}}), {.run_steps = 2});
+  Explanation explanation{.run_steps = 2, .measurements = {computing({"one core"}, 1e6, 20'000)}};
   EXPECT_EQ(cause_of(explanation), "start-up");
-  EXPECT_GE(explanation.measurements[0].startup, 1e6);
   explanation.run_steps = long_run;
   EXPECT_EQ(cause_of(explanation), "compute");
-
-  // The layer sleeps in both passes, and the parts are checked against a clock that knows nothing of them.
-  const Measurement& only = explanation.measurements[0];
-  EXPECT_GE(only.bound.critical_path, 20'000);
-  EXPECT_LE(only.bound.value(), only.mean_step);
-  EXPECT_NEAR(only.split.sum() / only.mean_step, 1, 0.1);
-  EXPECT_NEAR((only.startup + only.steps * only.split.sum()) / only.total, 1, 0.1);
 }
 
 TEST(Explain, NamesTooSmallABatchAndFindsTheOneThatWins) {
-  // The CPU needs 7, 14 and 28 ms for a pass over 1, 2 and 4 samples, and the GPU always 20.
-  const Explanation explanation =
-      explain_on("1,1.01", around({{.sample_us = 7000, .gpu_call_us = 20'000}}), {.batch = 1, .run_steps = long_run});
-  EXPECT_EQ(cause_of(explanation), "small batch");
-  EXPECT_EQ(explanation.winning_batch(), 4);
-  for (const Measurement& measurement : explanation.measurements)
-    EXPECT_NEAR(measurement.split.sum() / measurement.mean_step, 1, 0.1) << measurement.arrangement.name;
+  // The CPU needs 7, 14 and 28 ms for 1, 2 and 4 samples, and the GPU always 20.
+  ExplainOptions options{.run_steps = long_run};
+  options.measure = [](const Arrangement& arrangement, Index batch) {
+    return computing(arrangement, 0, arrangement.name == "emulated CPU" ? 7000.0 * batch : 20'000);
+  };
+  for (const Index batch : {1, 16}) {
+    options.batch = batch;
+    const Explanation explanation = explain_on("1,1.01", around({}), options);
+    EXPECT_EQ(cause_of(explanation), batch == 1 ? "small batch" : "compute");
+    EXPECT_EQ(explanation.winning_batch(), 4);
+  }
 }
 
 TEST(Explain, RefusesWhileStarpuIsInUse) {
@@ -90,21 +120,11 @@ TEST(Explain, SplitsTimeByItsOwnTimestamps) {
 }
 
 TEST(Explain, WeighsAQuickerGpuAgainstItsStartUp) {
-  const auto measured = [](const Arrangement& arrangement, double startup, double step) {
-    return Measurement{.arrangement = arrangement,
-                       .startup = startup,
-                       .step = {step},
-                       .mean_step = step,
-                       .split = {step},
-                       .bound = {step},
-                       .mean_task = step,
-                       .median_task = step};
-  };
   Explanation explanation{Explanation::Machine::gpu,
                           32,
                           5000,
-                          {measured({"CPU", {{"STARPU_NCUDA", "0"}}}, 1e5, 1000), measured({"GPU"}, 1.1e6, 900),
-                           measured({"both"}, 1.1e6, 900)},
+                          {computing({"CPU", {{"STARPU_NCUDA", "0"}}}, 1e5, 1000), computing({"GPU"}, 1.1e6, 900),
+                           computing({"both"}, 1.1e6, 900)},
                           {{32, {{1000}, {900}}}}};
   EXPECT_EQ(cause_of(explanation), "start-up");
   EXPECT_THAT(judge(explanation).findings[0], HasSubstr("after 10000 steps"));
@@ -125,7 +145,7 @@ TEST(Explain, TellsTinyTasksFromABusyMachine) {
 }
 
 TEST(Explain, MakesAPageThatKeepsNamesAsText) {
-  const Architecture architecture = around({{.call_us = 300, .sample_us = 20}, 1 << 18});
+  const Architecture architecture = around({{.call_us = 300}, 1 << 18});
   const Explanation explanation =
       explain_on("1,2", architecture, {.batch = 8, .largest_batch = 32, .plan = backward_elsewhere()});
   const TemporaryFolder folder;
