@@ -77,16 +77,20 @@ TEST_F(Ranks, PrintOnce) {
 }
 
 TEST_F(Ranks, EndWhenOneIsKilledAndResumeWithAnotherNumber) {
-  const std::string long_run = train + "--epochs 150 --resume --out ";
-  output_of(long_run + "alone");
-  Process job =
-      start("exec " + on(2) + "bash -c 'echo $$ >pid$OMPI_COMM_WORLD_RANK; exec " + long_run + "pieced --shards 2'");
+  const std::string endless = train + "--epochs 10000000 --out pieced --shards 2";
+  Process job = start("exec " + on(2) + "bash -c 'echo $$ >pid$OMPI_COMM_WORLD_RANK; exec " + endless + "'");
   for (int waited = 0; waited < 120'000 && !fs::exists(path("pieced")); ++waited)
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
   kill(std::stoi(contents(path("pid1"))), SIGKILL);
   EXPECT_NE(job.wait().status, 0);
-  EXPECT_LT(read_checkpoint(path("pieced")).run.value().state.step, 150 * 5);
-  EXPECT_THAT(output_of(on(3) + long_run + "pieced"), HasSubstr("resuming"));
+
+  // Wherever the kill found it, the run is given two more epochs.
+  Checkpoint killed = read_checkpoint(path("pieced"));
+  const std::string epochs = killed.run->flags["epochs"] = std::to_string(killed.run->state.step / 5 + 2);
+  write_checkpoint(path("pieced"), killed);
+  const std::string to_the_end = train + "--epochs " + epochs + " --resume --out ";
+  EXPECT_THAT(output_of(on(3) + to_the_end + "pieced"), HasSubstr("resuming"));
+  output_of(to_the_end + "alone");
   expect_same_weights("pieced", "alone");
 }
 

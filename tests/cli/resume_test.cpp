@@ -22,11 +22,11 @@ class Resume : public Workspace {
         {"type": "dense", "units": 200}, {"type": "dropout", "p": 0.3}, {"type": "dense", "units": 5}]})");
   }
 
-  /// Returns once a run has saved an epoch, or has none left.
+  /// Returns once a run has saved an epoch.
   static void await_epoch(const Process& process) {
     for (int waited = 0; waited < 120'000; ++waited) {
       const std::string out = process.out();
-      if (out.find("\nepoch ") != std::string::npos || out.find("already finished") != std::string::npos) return;
+      if (out.find("\nepoch ") != std::string::npos) return;
       std::this_thread::sleep_for(1ms);
     }
     throw std::runtime_error("no epoch has ended");
@@ -38,29 +38,34 @@ class Resume : public Workspace {
     return names;
   }
 
-  /// Adam, shuffling, dropout, augmentation, batch norm, a schedule and a short last batch, under one CPU plan.
+  /// Adam, shuffling, dropout, augmentation, batch norm, a schedule and a short last batch, under one CPU plan. It
+  /// is too long to finish, so every signal finds it running.
   const std::string long_run =
-      "STARPU_NCUDA=0 exec yoke train cnn.json --data synthetic:500 --epochs 90 --batch 16 --schedule one-cycle "
+      "STARPU_NCUDA=0 exec yoke train cnn.json --data synthetic:500 --epochs 100000 --batch 16 --schedule one-cycle "
       "--augment flip,crop --grain step --shards 1 --resume --out ";
   const std::string fruit_run = "yoke train model.json --data fruit.csv --out m ";
 };
 
 TEST_F(Resume, AfterSignalsAndKillsEndsWithTheSameBytes) {
-  output_of(long_run + "whole");
-  std::map<int, int> hits;
-  for (int attempt = 0; attempt < 24; ++attempt) {
+  for (int attempt = 0; attempt < 23; ++attempt) {
     const int signal = std::array{SIGKILL, SIGINT, SIGKILL, SIGKILL, SIGTERM, SIGKILL}[attempt % 6];
     Process process = start(long_run + "pieced");
     if (attempt % 6 != 0) await_epoch(process);  // the others are killed as they start
     std::this_thread::sleep_for(attempt * (attempt % 6 != 0 ? 700us : 8000us));
     process.signal(signal);
     const Outcome outcome = process.wait();
-    if (outcome.status == 0) break;
     ASSERT_EQ(outcome.status, signal == SIGKILL ? -signal : 128 + signal) << outcome.err;
-    ++hits[signal];
   }
-  EXPECT_EQ(hits.size(), 3);
-  output_of(long_run + "pieced");
+  const Checkpoint::Run pieced = read_checkpoint(path("pieced")).run.value();
+  EXPECT_GE(pieced.state.step, 19 * 32) << "an epoch for each attempt that awaited one";
+  const Environment cpu_only(Variables{{"STARPU_NCUDA", "0"}});
+  const Flags flags{{"data", "synthetic:500"},
+                    {"epochs", "100000"},
+                    {"batch", "16"},
+                    {"schedule", "one-cycle"},
+                    {"augment", "flip,crop"}};
+  train({path("cnn.json"), flags, {Grain::step, "1"}, path("whole")},
+        {.go_on = [&](const TrainingProgress& at) { return at.step < pieced.state.step; }});
   EXPECT_TRUE(contents(path("pieced")) == contents(path("whole")));
   EXPECT_THAT(files(), testing::ElementsAre("cnn.json", "fruit.csv", "model.json", "pieced", "whole"));
 }
