@@ -28,7 +28,8 @@ yoke_add_folder(schedulers USES PkgConfig::starpu)
 yoke_add_folder(training USES yoke_isal)
 yoke_add_folder(experiments)
 yoke_add_folder(data
-  USES JPEG::JPEG LibArchive::LibArchive LibLZMA::LibLZMA OpenMP::OpenMP_CXX PNG::PNG yoke_fast_float yoke_isal)
+  USES JPEG::JPEG LibArchive::LibArchive LibLZMA::LibLZMA OpenMP::OpenMP_CXX PNG::PNG PkgConfig::leptonica
+       PkgConfig::utf8proc yoke_fast_float yoke_isal)
 include(cmake/mpi.cmake)
 
 yoke_add_program(yoke_command cli/*)

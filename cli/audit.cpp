@@ -9,7 +9,7 @@
 #include "yoke/runtime/error.hpp"
 #include "yoke/runtime/support/text.hpp"
 #include "yoke/training/checkpoint.hpp"
-#include "yoke/training/run_options.hpp"
+#include "yoke/training/training_inputs.hpp"
 
 namespace yoke::cli {
 namespace {
@@ -87,10 +87,11 @@ Json json_of(const Audit& audit) {
           {"emulated", audit.emulated}};
 }
 
-Dataset data_of(const Arguments& arguments, const RunOptions& options, const Architecture& architecture) {
+Dataset data_of(const Arguments& arguments, const RunOptions& options, Architecture& architecture) {
   if (arguments.flags.contains("data")) {
     const TrainingData data = load_training(options.source, spec_of(architecture), options.load);
     Console(arguments.json).say(data.notes);
+    architecture = completed_by(architecture, data.preprocessing);
     return data.train;
   }
   for (const Option& option : data_options().options) {
@@ -104,7 +105,7 @@ void run(Arguments arguments) {
   const RunOptions run = parse_flags(arguments.flags);
   AuditOptions options{run.precision, run.train};
   if (tolerance) options.tolerance = parse_number<double>(*tolerance).value_or(NAN);
-  const Architecture architecture = read_model_file(arguments.operands[0]);
+  Architecture architecture = read_model_file(arguments.operands[0]);
   if (placement) io::prepare_to_write(*placement);
   const Dataset data = data_of(arguments, run, architecture);
 

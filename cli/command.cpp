@@ -15,11 +15,15 @@ Option output_option(std::string name, std::string value, std::string help) {
 
 OptionGroup reading_options() {
   return {"Data",
-          {{"split", "train|test", "which part to read of a path that holds both"},
+          {{"split", "train|validation|test", "which part to read of a path that holds several"},
            {"layout", "chw|hwc", "where an array of images has its channels"},
            {"label-column", "NAME,...", "a table's labels: names, indices from 0 (-1 is the last), or none"},
            {"ignore-columns", "A,B", "columns of a table to leave out"},
+           {"keep-columns", "A,B", "columns to keep, though they look like ids or free text"},
            {"header", "yes|no", "whether a table's first row names its columns"},
+           {"separator", "C", "the character between a table's cells, or tab, or space"},
+           {"decimal", "point|comma", "the decimal mark, where 1,234 could be read in two ways"},
+           {"date-order", "dmy|mdy", "where 01/02/2024 could be read in two ways"},
            {"stream", "auto|yes|no", "decode images as they are needed [if they would fill a quarter of the memory]"}}};
 }
 
@@ -33,14 +37,16 @@ OptionGroup data_options() {
 
 OptionGroup training_data_options() {
   OptionGroup data = data_options();
-  data.options.insert(data.options.end(),
-                      {{"test", "PATH", "samples to test on at the end [the test split of --data]"},
-                       {"test-labels", "PATH", "their labels, if they are in a file of their own"},
-                       {"limit", "N", "keep only the first N training samples"},
-                       {"validation", "FRACTION", "hold out this much of each class to score the model on"},
-                       {"validation-seed", "N", "for that choice [--seed]"},
-                       {"scale", "auto|none|pixels|standard", "how values are scaled [auto]"},
-                       {"no-shuffle", "", "visit the samples in their stored order"}});
+  data.options.insert(
+      data.options.end(),
+      {{"test", "PATH", "samples to test on at the end [the test split of --data]"},
+       {"test-labels", "PATH", "their labels, if they are in a file of their own"},
+       {"limit", "N", "keep only the first N training samples"},
+       {"validation", "FRACTION|PATH",
+        "samples to score after each epoch: this much of each class, or these [the validation split of --data]"},
+       {"validation-seed", "N", "for that choice [--seed]"},
+       {"scale", "auto|none|pixels|standard", "how values are scaled [auto]"},
+       {"no-shuffle", "", "visit the samples in their stored order"}});
   return data;
 }
 

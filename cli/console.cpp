@@ -42,9 +42,9 @@ void Console::say(const Notes& notes) const {
   for (const std::string& warning : notes.warnings) detail::warn(warning);
 }
 
-void print_json(const Json& object) {
-  write_line(stdout, detail::printable(object.dump(-1, ' ', false, Json::error_handler_t::replace)));
-}
+std::string to_text(const Json& object) { return object.dump(-1, ' ', false, Json::error_handler_t::replace); }
+
+void print_json(const Json& object) { write_line(stdout, detail::printable(to_text(object))); }
 
 Json json_of(const std::optional<Scores>& scores) {
   if (!scores) return nullptr;

@@ -31,7 +31,9 @@ class Console {
   std::FILE* stream_;
 };
 
-/// Prints one line on stdout. NaN becomes null.
+/// On one line. NaN becomes null.
+std::string to_text(const Json& object);
+/// Prints that on stdout.
 void print_json(const Json& object);
 
 template <class T>

@@ -1,5 +1,7 @@
 #include "yoke/data/preprocessing.hpp"
 
+#include <cmath>
+
 #include <fmt/core.h>
 
 #include "yoke/data/formats/text.hpp"
@@ -13,8 +15,8 @@ using namespace detail::io;
 
 Dataset prepared(const Recipe& recipe, Samples samples) {
   Notes unheard;
-  take_columns(recipe, {.label_columns = {"none"}}, false, samples, unheard);
-  Shaped shaped = shape_samples(recipe, samples, {});
+  take_columns(recipe, {{.label_columns = {"none"}}, Purpose::prediction}, samples, unheard);
+  Shaped shaped = shape_samples(recipe, samples, {}, unheard);
   shaped.data = shaped.data.resident();
   return finish(recipe, shaped, unheard);
 }
@@ -52,31 +54,31 @@ Dataset Preprocessing::image(const Array& pixels) const {
 }
 
 Dataset Preprocessing::row(const std::vector<Cell>& cells) const {
-  Table table{.name = "the row", .columns = std::vector<Column>(cells.size())};
+  Table table{.name = "the row"};
   if (cells.empty()) refuse(table.name, "has no cells");
-  for (std::size_t i = 0; i < cells.size(); ++i) {
-    const std::string* text = std::get_if<std::string>(&cells[i]);
-    table.columns[i].add(text ? *text : fmt::format("{}", std::get<double>(cells[i])));
+  for (const Cell& cell : cells) {
+    const double* number = std::get_if<double>(&cell);
+    if (number && std::isfinite(*number)) {
+      table.columns.emplace_back().add_number(*number);
+    } else {
+      table.columns.emplace_back("", Column::text)
+          .add(number ? fmt::format("{}", *number) : std::get<std::string>(cell));
+    }
   }
   return prepared(*recipe_, {.name = table.name, .format = "csv", .table = std::move(table)});
 }
 
 Dataset Preprocessing::samples(const Array& features) const {
   const std::string name = "the array";
-  if (features.size() == 0) refuse(name, "is empty");
+  if (features.size() == 0 || features.shape().rank() == 0) refuse(name, "is empty");
   const double full_scale = features.dtype() == DType::u8 ? 255 : 0;
-  return prepared(*recipe_, {.name = name, .format = "npy", .features = features, .full_scale = full_scale});
+  // Scaling may change the values in place.
+  const Array copy = gather_rows(features, indices(features.shape()[0]));
+  return prepared(*recipe_, {.name = name, .format = "npy", .features = copy, .full_scale = full_scale});
 }
 
 Array Preprocessing::in_target_units(const Array& outputs) const {
-  const auto& [mean, deviation] = recipe_->targets;
-  Array values = outputs.converted(DType::f64);
-  if (mean.empty()) return values;
-  Array result(DType::f64, values.shape());
-  for (Index i = 0; i < values.size(); ++i) {
-    result.as<double>()[i] = values.as<double>()[i] * deviation[i % mean.size()] + mean[i % mean.size()];
-  }
-  return result;
+  return recipe_->targets.to_user(outputs, recipe_->model);
 }
 
 }  // namespace yoke

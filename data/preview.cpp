@@ -48,7 +48,7 @@ class Canvas {
   }
 
   void write(Index top, Index left, std::string_view text) {
-    for (const char character : lower_case(text.substr(0, tile / (4 * dot)))) {
+    for (const char character : folded(text.substr(0, tile / (4 * dot)))) {
       const std::uint16_t glyph = glyphs[std::min(alphabet.find(character), alphabet.size() - 1)];
       for (Index y = 0; y < 5 * dot; ++y) {
         for (Index x = 0; x < 3 * dot; ++x) {

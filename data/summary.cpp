@@ -1,17 +1,16 @@
 #include "yoke/data/summary.hpp"
 
 #include <map>
-#include <numeric>
 
 #include <fmt/core.h>
 
+#include "yoke/data/formats/sources.hpp"
 #include "yoke/data/output_file.hpp"
-#include "yoke/data/preprocessing/holdout.hpp"
 #include "yoke/data/preprocessing/recipe.hpp"
 #include "yoke/data/preprocessing/shapes.hpp"
+#include "yoke/data/preprocessing/statistics.hpp"
 #include "yoke/data/preview.hpp"
 #include "yoke/data/streaming/image_files.hpp"
-#include "yoke/runtime/support/spellings.hpp"
 
 namespace yoke::detail {
 namespace {
@@ -20,41 +19,31 @@ using namespace io;
 
 constexpr Index preview_samples = 50;
 
-void describe_images(const Samples& samples, DataSummary& summary) {
-  std::vector<Shape> shapes(samples.size());
-  std::vector<double> means(samples.size());
-  for_each_file(samples.size(), all_cores, [&](Index n) {
-    const Array picture = read_picture(samples.images[n]);
-    shapes[n] = {picture.shape()[2] >= 3 ? 3 : 1, picture.shape()[0], picture.shape()[1]};
-    const Array planes(picture.dtype(), shapes[n].batched(1));
-    fit_picture(picture, Resize::stretch, planes);
-    means[n] = moments(planes, {}).mean[0] / (planes.dtype() == DType::u16 ? deep_per_byte : 1);
-  });
-  std::map<std::pair<Index, Index>, Index> counts;
-  Index channels = 1;
-  for (const Shape& shape : shapes) {
-    ++counts[{shape[1], shape[2]}];
-    channels = std::max(channels, shape[0]);
-  }
-  const auto [height, width] =
-      std::ranges::max_element(counts, {}, [](const auto& entry) { return entry.second; })->first;
-  summary.shape = {channels, height, width};
-  summary.mean = std::accumulate(means.begin(), means.end(), 0.0) / means.size();
-  if (counts.size() > 1) {
+void describe_images(const Samples& samples, DataSummary& summary) try {
+  const PictureSurvey survey = survey_pictures(samples.images);
+  summary.shape = survey.shape;
+  summary.mean = survey.mean;
+  if (survey.sizes > 1)
     summary.notes.remarks.push_back(
-        fmt::format("the images have {} sizes, and will be resized to the model", counts.size()));
-  }
+        fmt::format("the images have {} sizes, and will be resized to the model", survey.sizes));
+} catch (const BrokenImage&) {
+  require_decodable({&samples.images, 1});
+  throw;
 }
 
-void describe_features(Samples& samples, std::optional<Layout> layout, DataSummary& summary) {
-  require_finite(samples.name, samples.features, samples.lengths);
-  summary.mean = moments(samples.features, samples.lengths).mean[0];
-  const Shape stored = samples.features.shape().sample();
-  if (stored.rank() == 3 && (layout ? layout == Layout::hwc : looks_channels_last(stored))) {
-    samples.features = channels_first(samples.features);
+/// The features as a model of their own shape would take them.
+Dataset describe_features(Recipe& recipe, const Samples& samples, std::optional<Layout> layout, DataSummary& summary) {
+  const Shape stored = stored_shape(recipe, samples);
+  const bool is_last = stored.rank() == 3 && (layout ? layout == Layout::hwc : looks_channels_last(stored));
+  if (is_last)
     summary.notes.remarks.push_back(fmt::format("samples are stored channels last, as {}", to_string(stored)));
-  }
-  summary.shape = stored.rank() == 0 ? Shape{1} : samples.features.shape().sample();
+  summary.shape = recipe.model.input = is_last ? as_planes(stored) : stored.rank() == 0 ? Shape{1} : stored;
+  Samples any_length = samples;
+  if (stored.rank() != 2) any_length.lengths = {};
+  Dataset data =
+      shape_samples(recipe, any_length, is_last ? std::optional(Layout::hwc) : std::nullopt, summary.notes).data;
+  summary.mean = statistics_of(data).mean;
+  return data;
 }
 
 /// The first sample of each class, then the second of each, and so on.
@@ -71,13 +60,13 @@ std::vector<Index> choose_for_preview(Index count, const Array& classes) {
   return chosen;
 }
 
-std::string draw(const Samples& samples, const Array& classes, const DataSummary& summary) {
+std::string draw(const Samples& samples, const Dataset& data, const Array& classes, const DataSummary& summary) {
   const std::vector<Index> chosen = choose_for_preview(samples.size(), classes);
   std::vector<std::string> captions;
   for (const Index n : chosen) {
     if (classes) {
       captions.push_back(summary.classes[classes.as<std::int32_t>()[n]]);
-    } else if (samples.labels.numbers) {
+    } else if (samples.labels.numbers.shape().rank() == 2) {
       captions.push_back(fmt::format("{:g}", samples.labels.numbers.rows(n, 1).as<double>()[0]));
     } else if (samples.features) {
       captions.push_back(fmt::format("#{}", n));
@@ -85,29 +74,41 @@ std::string draw(const Samples& samples, const Array& classes, const DataSummary
       captions.push_back(std::filesystem::path(samples.images[n]).filename().string());
     }
   }
-  if (samples.features) return draw_preview(gather_rows(samples.features, chosen), samples.full_scale, captions);
+  if (samples.features) {
+    const Array rows = data.stream ? data.stream->selected(chosen)->all() : gather_rows(data.features, chosen);
+    return draw_preview(rows, samples.full_scale, captions);
+  }
   const FileList files = samples.images.selected(chosen);
-  const Array images = ImageFiles(files, {preview_shape(summary.shape), Resize::stretch, depth_of(files)}).all();
+  const Array images =
+      ImageFiles(files, {preview_shape(summary.shape), Resize::stretch, count_deep(files) > 0 ? DType::u16 : DType::u8})
+          .all();
   return draw_preview(images, images.dtype() == DType::u16 ? 65535 : 255, captions);
 }
 
 }  // namespace
 
 DataSummary summarize(const DataSource& source, const std::filesystem::path& preview) {
-  if (source.path.string().starts_with(spellings::synthetic)) {
-    refuse(source.path.string(), "synthetic samples take their shape from a model, so there is nothing to describe");
-  }
   DataSummary summary;
   Notes& notes = summary.notes;
-  Samples samples = read_samples(source, Split::train, notes);
-  require_applicable(source, samples);
-  if (samples.table) apply_columns(plan_columns(*samples.table, source, {}, notes), source, true, samples, notes);
-  if (samples.has_test_split) notes.remarks.emplace_back("this is the training split; --split test reads the other");
+  const Request request{source};
+  Samples samples = read_samples(request, notes);
+  Recipe recipe;
+  if (samples.table) recipe.table = fit_table(request, samples, notes);
+  if (samples.labels) drop_unlabelled(samples, {}, notes);
+  if (samples.format == "csv") {
+    require_variation(recipe.table, samples);
+    fit_fills(recipe.table, samples.features);
+  }
+  for (const Split other : samples.other_splits) {
+    notes.remarks.push_back(
+        fmt::format("this is the {} split; --split {} reads another", name_of(*samples.split), name_of(other)));
+  }
   if (!samples.labels.why_none.empty()) notes.warnings.push_back("there are no labels, as " + samples.labels.why_none);
   summary.format = samples.format;
   summary.samples = samples.size();
+  Dataset data;
   if (samples.features) {
-    describe_features(samples, source.layout, summary);
+    data = describe_features(recipe, samples, source.layout, summary);
   } else {
     describe_images(samples, summary);
   }
@@ -116,15 +117,15 @@ DataSummary summarize(const DataSource& source, const std::filesystem::path& pre
   if (const auto count = implied_classes(samples.labels)) {
     const ModelSpec classifier{.outputs = *count};
     const LabelMap map = fit_label_map(samples.labels, classifier, notes);
-    classes = targets_from(samples.labels, map, classifier);
+    classes = targets_from(samples, map, classifier);
     summary.classes = map.classes;
     summary.class_counts.resize(*count);
     for (const std::int32_t index : classes.as<std::int32_t>()) ++summary.class_counts[index];
   } else if (samples.labels) {
-    require_finite(samples.labels.source, samples.labels.numbers, {});
+    if (!samples.lengths) require_finite(samples.labels.source, samples.labels.numbers, {});
     notes.remarks.emplace_back("the targets are values, not classes");
   }
-  if (!preview.empty()) write_file(preview, {draw(samples, classes, summary)});
+  if (!preview.empty()) write_file(preview, {draw(samples, data, classes, summary)});
   return summary;
 }
 

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "yoke/data/preprocessing/shapes.hpp"
 #include "yoke/data/split_mix.hpp"
 #include "yoke/data/streaming/stream.hpp"
 
@@ -23,8 +24,12 @@ Dataset synthetic_dataset(const SyntheticOptions& options) {
   if (count < 1 || options.outputs < 1) detail::io::refuse(name, "needs at least one sample and one output");
   Shape sample = options.shape;
   if (sample.rank() > 0 && sample[0] == any_steps) sample[0] = 16;
-  const Index target_size = options.task == TargetKind::classify ? 1 : options.outputs;
-  detail::io::require_memory(name, count * ((options.bytes ? 1.0 : 4.0) * sample.size() + 4.0 * target_size));
+  Shape output = options.output;
+  if (output[0] == any_steps) output[0] = sample[0];
+  const Shape target = options.task == TargetKind::classify ? detail::io::positions_of(output)
+                       : output.rank() > 0                  ? output
+                                                            : Shape{options.outputs};
+  detail::io::require_memory(name, count * ((options.bytes ? 1.0 : 4.0) * sample.size() + 4.0 * target.size()));
 
   Dataset data;
   detail::io::SplitMix random(options.seed);
@@ -36,11 +41,11 @@ Dataset synthetic_dataset(const SyntheticOptions& options) {
     data.features = drawn<float>(sample.batched(count), [&] { return random.symmetric(); });
   }
   if (options.task == TargetKind::classify) {
-    data.targets = drawn<std::int32_t>({count}, [&] { return target_random.below(options.outputs); });
+    data.targets = drawn<std::int32_t>(target.batched(count), [&] { return target_random.below(options.outputs); });
   } else if (options.task == TargetKind::regress) {
-    data.targets = drawn<float>({count, options.outputs}, [&] { return target_random.symmetric(); });
+    data.targets = drawn<float>(target.batched(count), [&] { return target_random.symmetric(); });
   } else {
-    data.targets = drawn<float>({count, options.outputs}, [&] { return target_random.below(2); });
+    data.targets = drawn<float>(target.batched(count), [&] { return target_random.below(2); });
   }
   return data;
 }

@@ -14,6 +14,7 @@ struct SyntheticOptions {
   TargetKind task = TargetKind::classify;
   std::uint64_t seed = 0;
   bool bytes = false;  ///< u8 features scaled by 1/255, in place of f32 ones in [-1, 1)
+  Shape output;        ///< as ModelSpec's, for a target at each pixel or step
 };
 
 /// Random samples with random targets. A longer data set with the same seed starts with the shorter one.

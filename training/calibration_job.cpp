@@ -27,7 +27,11 @@ CalibrationReport calibrate(const CalibrationJob& job) {
   options.train.plan = job.plan;
   const Architecture architecture = read_model_file(job.model_file);
   const ModelSpec spec = spec_of(architecture);
-  const SyntheticOptions samples{options.train.batch, spec.input, spec.outputs, spec.task};
+  const SyntheticOptions samples{.samples = options.train.batch,
+                                 .shape = spec.input,
+                                 .outputs = spec.outputs,
+                                 .task = spec.task,
+                                 .output = spec.output};
 
   const Runtime runtime;
   const Model model(runtime, architecture, {options.precision});

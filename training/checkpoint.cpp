@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 
-#include "yoke/data/preprocessing/recipe.hpp"
 #include "yoke/runtime/error.hpp"
 #include "yoke/runtime/support/explained.hpp"
 #include "yoke/runtime/support/strict_json.hpp"
@@ -83,20 +82,12 @@ Checkpoint checkpoint_in(const Metadata& metadata) {
                         Preprocessing::from_json(entry(metadata, "yoke.preprocessing")),
                         {},
                         parse_flags({{"dtype", entry(metadata, "yoke.dtype")}}).precision};
-  const ModelSpec wanted = spec_of(checkpoint.architecture), &prepared = checkpoint.preprocessing.recipe().model;
-  if (wanted.input != prepared.input || wanted.outputs != prepared.outputs || wanted.task != prepared.task)
-    throw InputError("its preprocessing was made for another model");
+  checkpoint.preprocessing = prepared_for(checkpoint.architecture, checkpoint.preprocessing);
   if (metadata.contains("yoke.position")) checkpoint.run = read_run(metadata);
   return checkpoint;
 }
 
 }  // namespace
-
-ModelSpec spec_of(const Architecture& architecture) {
-  Shape output = architecture.output();
-  if (output[0] == any_steps) output[0] = 1;  // no loss takes this, which Trainer and Evaluator explain
-  return {architecture.input, output.size(), architecture.target_kind(), architecture.classes, architecture.preprocess};
-}
 
 Model Checkpoint::model(const Runtime& runtime) const {
   Model made(runtime, architecture, {.precision = precision});

@@ -2,11 +2,12 @@
 
 #include <fmt/core.h>
 
-#include "yoke/data/formats/npy.hpp"
 #include "yoke/data/output_file.hpp"
 #include "yoke/data/preprocessing/recipe.hpp"
 #include "yoke/runtime/error.hpp"
 #include "yoke/training/checkpoint_checks.hpp"
+#include "yoke/training/evaluation_parts.hpp"
+#include "yoke/training/prediction_file.hpp"
 #include "yoke/training/run_options.hpp"
 
 namespace yoke {
@@ -17,6 +18,7 @@ namespace fs = std::filesystem;
 
 /// From this many samples on, it pays to calibrate and to use every device.
 constexpr Index many_samples = 1024;
+constexpr Index interpreted_at_once = 64;
 
 void tell(const InferenceJob& job, const Notes& notes) {
   if (job.notes) job.notes(notes);
@@ -38,9 +40,11 @@ Checkpoint open_weights(const InferenceJob& job, Scale scale) {
     if (has_scale) throw InputError("--scale applies only to bare weights, with --model; a checkpoint has its own");
     return checkpoint;
   }
-  const Architecture architecture = read_model_file(job.model_file);
+  Architecture architecture = read_model_file(job.model_file);
   if (is_checkpoint(job.checkpoint)) {
     Checkpoint checkpoint = read_checkpoint(job.checkpoint);
+    const auto head = checkpoint.architecture.head();
+    architecture = architecture.completed(checkpoint.architecture.input, head ? head->units : 0);
     if (!has_scale && to_json(checkpoint.architecture) == to_json(architecture)) return checkpoint;
     tell(job, {.warnings = {fmt::format("only the weights of {} are used, not its preprocessing or class names",
                                         job.checkpoint.string())}});
@@ -51,7 +55,8 @@ Checkpoint open_weights(const InferenceJob& job, Scale scale) {
 /// `others` are the flags that `command` takes besides those for reading data.
 RunOptions options_of(const InferenceJob& job, std::vector<std::string> others, std::string_view command) {
   RunOptions options = parse_flags(job.flags);
-  others.insert(others.end(), {"split", "layout", "label-column", "ignore-columns", "header", "stream", "scale"});
+  others.insert(others.end(), {"split", "layout", "label-column", "ignore-columns", "keep-columns", "header",
+                               "separator", "decimal", "date-order", "stream", "scale"});
   require_only(job.flags, others, command);
   return options;
 }
@@ -62,18 +67,9 @@ Checkpoint open_model(const InferenceJob& job, const RunOptions& options) {
   return checkpoint;
 }
 
-Array joined(const std::vector<Array>& parts, Index samples) {
-  const Shape sample = parts[0].shape().sample();
-  Array all(parts[0].dtype(), sample.batched(samples));
-  auto end = all.bytes().begin();
-  for (const Array& part : parts) {
-    if (part.shape().sample() != sample) {
-      throw InputError(fmt::format("--out needs outputs of one shape, but the inputs give {} and {}", to_string(sample),
-                                   to_string(part.shape().sample())));
-    }
-    end = std::ranges::copy(part.bytes(), end).out;
-  }
-  return all;
+void append(const PredictionReport& part, PredictionReport& all) {
+  std::ranges::copy(part.origins, std::back_inserter(all.origins));
+  std::ranges::copy(part.predictions, std::back_inserter(all.predictions));
 }
 
 std::vector<LoadedData> load_each(const InferenceJob& job, DataSource source, std::span<const fs::path> inputs,
@@ -106,39 +102,56 @@ EvaluationReport evaluate_files(const InferenceJob& job) {
   const LoadedData loaded = load_labelled(options.source, checkpoint.preprocessing);
   tell(job, loaded.notes);
 
-  const Evaluation evaluation = evaluate(model, loaded.data);
-  if (!std::isfinite(evaluation.loss)) throw Error("the loss is not finite; are the data's values far too large?");
-  EvaluationReport report{score(evaluation, loaded.data, checkpoint.preprocessing), loaded.data.classes,
+  EvaluationReport report{score_in_parts(model, loaded.data, checkpoint.preprocessing), loaded.data.classes,
                           model.runtime().emulated()};
+  if (!std::isfinite(report.scores.loss)) throw Error("the loss is not finite; are the data's values far too large?");
   if (report.scores.confusion.size() == 2 && report.classes.size() == 1) report.classes = {"0", "1"};
   return report;
 }
 
-PredictionReport predict_files(const InferenceJob& job, std::span<const fs::path> inputs, const fs::path& out) {
+PredictionReport predict_files(const InferenceJob& job, std::span<const fs::path> inputs, const fs::path& out,
+                               const std::function<void(const PredictionReport&)>& take) {
   if (inputs.empty()) throw InputError("there are no inputs to predict for");
   const RunOptions options = options_of(job, {}, "a prediction");
   const Checkpoint checkpoint = open_model(job, options);
   if (!out.empty()) {
     for (const fs::path& file : {job.checkpoint, job.model_file}) require_not_read(out, file);
     for (const fs::path& file : inputs) require_not_read(out, file);
+    PredictionFile::require_known_format(out);
     io::prepare_to_write(out);
   }
   const Predictor predictor(checkpoint);
-  const ModelSpec spec = spec_of(checkpoint.architecture);
-  PredictionReport report{.picks_several = spec.task == TargetKind::multilabel && spec.outputs > 1,
-                          .classes = checkpoint.preprocessing.classes(),
-                          .emulated = predictor.model().runtime().emulated()};
+  const ModelSpec& spec = checkpoint.preprocessing.model();
+  const PredictionReport blank{
+      .picks_several = spec.task == TargetKind::multilabel && spec.outputs > 1 && spec.output.rank() == 0,
+      .classes = checkpoint.preprocessing.classes(),
+      .emulated = predictor.model().runtime().emulated()};
+  const std::vector<LoadedData> loaded = load_each(job, options.source, inputs, checkpoint.preprocessing);
+  std::optional<PredictionFile> file;
+  if (!out.empty()) file.emplace(out, loaded, checkpoint.preprocessing);
 
-  std::vector<Array> outputs;
-  for (const auto& [data, origins, notes, id_column] :
-       load_each(job, options.source, inputs, checkpoint.preprocessing)) {
-    outputs.push_back(data.size() < many_samples ? predictor.outputs(data)
-                                                 : evaluate(checkpoint.model(Runtime()), data).outputs);
-    std::ranges::move(predictor.interpret(outputs.back()), std::back_inserter(report.predictions));
-    report.origins.insert(report.origins.end(), origins.begin(), origins.end());
+  PredictionReport all = blank, part = blank;
+  std::optional<Model> planned;
+  for (const LoadedData& input : loaded) {
+    const Index size = input.data.size(),
+                count = samples_per_part(predictor.model(), input.data, EvaluateOptions().batch);
+    if (size >= many_samples && !planned) planned = checkpoint.model(Runtime());
+    for (Index first = 0; first < size; first += count) {
+      const Dataset data = input.data.slice(first, std::min(count, size - first));
+      const Array outputs = size < many_samples ? predictor.outputs(data) : evaluate(*planned, data).outputs;
+      // Predictions take several times the memory of the outputs.
+      for (Index row = 0; row < data.size(); row += interpreted_at_once) {
+        const Array some = outputs.rows(row, std::min(interpreted_at_once, data.size() - row));
+        part.predictions = predictor.interpret(some);
+        const auto origins = std::span(input.origins).subspan(first + row, part.predictions.size());
+        part.origins.assign(origins.begin(), origins.end());
+        if (file) file->add(some, part);
+        take ? take(part) : append(part, all);
+      }
+    }
   }
-  if (!out.empty()) write_npy(out, joined(outputs, std::ssize(report.origins)));
-  return report;
+  if (file) file->commit();
+  return all;
 }
 
 }  // namespace yoke

@@ -32,8 +32,10 @@ struct PredictionReport {
   bool emulated;
 };
 
-/// With `out`, also writes the last layer's outputs there as an npy file.
+/// With `out`, also writes that file: the predictions as a table if it is called *.csv, and otherwise the last layer's
+/// outputs in NumPy's format. Given `take`, the predictions go there a part at a time, and are not kept or returned.
 PredictionReport predict_files(const InferenceJob& job, std::span<const std::filesystem::path> inputs,
-                               const std::filesystem::path& out = {});
+                               const std::filesystem::path& out = {},
+                               const std::function<void(const PredictionReport&)>& take = {});
 
 }  // namespace yoke

@@ -5,6 +5,7 @@
 
 #include <fmt/core.h>
 
+#include "yoke/data/preprocessing/shapes.hpp"
 #include "yoke/layers/activation.hpp"
 #include "yoke/layers/softmax.hpp"
 #include "yoke/runtime/error.hpp"
@@ -45,6 +46,17 @@ Prediction classified(const Architecture& architecture, const std::vector<std::s
     y = {1 - y[0], y[0]};
   }
   return {index, classes.size() == y.size() ? classes[index] : std::to_string(index), y[index], y};
+}
+
+/// For a model that answers at each pixel or step: the likeliest class of each, or under bce every probability.
+Prediction classified_by_position(const Architecture& architecture, const ModelSpec& model, std::vector<double> y) {
+  if (model.task == TargetKind::multilabel) {
+    to_probabilities(architecture, y);
+    return {.values = std::move(y)};
+  }
+  std::vector<double> classes(y.size() / model.outputs);
+  for (Index position = 0; double& best : classes) best = static_cast<double>(io::best_output(y, model, position++));
+  return {.values = std::move(classes)};
 }
 
 }  // namespace
@@ -127,8 +139,9 @@ std::vector<Prediction> Predictor::interpret(const Array& outputs) const {
     if (!std::ranges::all_of(row, [](double value) { return std::isfinite(value); }))
       throw Error(fmt::format("the model's outputs for sample {} are not finite; are its values far too large?", n));
     std::vector y(row.begin(), row.end());
-    predictions.push_back(architecture.target_kind() == TargetKind::regress
-                              ? Prediction{.values = std::move(y)}
+    predictions.push_back(architecture.target_kind() == TargetKind::regress ? Prediction{.values = std::move(y)}
+                          : preprocessing().model().output.rank() > 0
+                              ? classified_by_position(architecture, preprocessing().model(), std::move(y))
                               : classified(architecture, preprocessing().classes(), std::move(y)));
   }
   return predictions;

@@ -27,15 +27,11 @@ void require_same_data(const Checkpoint& earlier, const TrainingData& data) {
   const auto require = [](bool same, const std::string& difference) {
     if (!same) throw InputError("it was trained on other data than --data gives: " + difference);
   };
-  const auto columns_of = [](const Preprocessing& preprocessing) {
-    return json::parse(preprocessing.to_json()).value("columns", json());
-  };
   const Checkpoint::Run& run = *earlier.run;
   require(run.samples == data.train.size(), fmt::format("{} samples, not {}", run.samples, data.train.size()));
   require(run.fingerprint == data.fingerprint, "samples or labels with other values");
   require(earlier.preprocessing.classes() == data.preprocessing.classes(), "classes with other names");
-  require(columns_of(earlier.preprocessing) == columns_of(data.preprocessing),
-          "columns or categories with other names");
+  require(!data.has_new_outputs, "labels of another kind");
 }
 
 }  // namespace yoke::detail

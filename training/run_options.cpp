@@ -19,11 +19,17 @@ struct Negated {
   bool& value;
 };
 
+/// A fraction of the training samples, or the path of others.
+struct Validation {
+  LoadOptions& load;
+};
+
 /// Calls `visit(flag, member)` for each option.
 template <class Visit>
 void for_each_option(RunOptions& options, const Visit& visit) {
   auto& [source, load, precision, train, init] = options;
   Negated no_shuffle{train.shuffle};
+  Validation validation{load};
   visit("data", source.path);
   visit("labels", source.labels);
   visit("test", load.test);
@@ -32,10 +38,14 @@ void for_each_option(RunOptions& options, const Visit& visit) {
   visit("layout", source.layout);
   visit("label-column", source.label_columns);
   visit("ignore-columns", source.ignore_columns);
+  visit("keep-columns", source.keep_columns);
   visit("header", source.header);
+  visit("separator", source.separator);
+  visit("decimal", source.decimal);
+  visit("date-order", source.date_order);
   visit("stream", source.stream);
   visit("limit", load.limit);
-  visit("validation", load.validation);
+  visit("validation", validation);
   visit("validation-seed", load.seed);
   visit("scale", load.scale);
   visit("init", init);
@@ -62,6 +72,8 @@ bool names_data_file(std::string_view flag) {
 Names names_of(bool) { return {"no", "yes"}; }
 Names names_of(Split) { return {"train", "test", "validation"}; }
 Names names_of(Layout) { return spellings::layouts(); }
+Names names_of(Decimal) { return {"point", "comma"}; }
+Names names_of(DateOrder) { return {"dmy", "mdy"}; }
 Names names_of(Streaming) { return {"auto", "yes", "no"}; }
 Names names_of(Scale) { return spellings::scales(); }
 Names names_of(Precision) { return {std::begin(precision_names), std::end(precision_names)}; }
@@ -102,6 +114,17 @@ void parse(std::string_view flag, const std::string& text, fs::path& value) {
   value = text;
 }
 
+void parse(std::string_view flag, const std::string& text, char& value) {
+  const std::string character = text == "tab" || text == "\\t" ? "\t" : text == "space" ? " " : text;
+  if (character.size() != 1) refuse(flag, "one character, tab or space", text);
+  value = character[0];
+}
+
+void parse(std::string_view flag, const std::string& text, Validation validation) {
+  if (parse_number<double>(text)) return parse(flag, text, validation.load.validation);
+  parse(flag, text, validation.load.validation_path);
+}
+
 void parse(std::string_view, const std::string& text, Names& value) { value = split(text, ','); }
 
 void parse(std::string_view flag, const std::string& text, Negated negated) {
@@ -125,6 +148,11 @@ void parse(std::string_view flag, const std::string& text, std::optional<T>& val
 std::string spell(Choice auto value) { return names_of(value)[static_cast<int>(value)]; }
 std::string spell(Number auto value) { return fmt::format("{}", value); }
 std::string spell(const fs::path& value) { return value.string(); }
+std::string spell(char value) { return value == '\t' ? "tab" : value == ' ' ? "space" : std::string(1, value); }
+std::string spell(Validation validation) {
+  return validation.load.validation_path.empty() ? spell(validation.load.validation)
+                                                 : spell(validation.load.validation_path);
+}
 std::string spell(const Names& value) { return join(value, ","); }
 std::string spell(Negated negated) { return negated.value ? "" : "yes"; }
 std::string spell(Augmentation value) {
@@ -177,7 +205,7 @@ void require_data(const RunOptions& options) {
 
 void require_holdout(const Flags& given, const RunOptions& options) {
   if (given.contains("validation-seed") && options.load.validation == 0)
-    throw InputError("--validation-seed needs --validation");
+    throw InputError("--validation-seed needs --validation with a fraction");
 }
 
 Flags recorded_flags(const RunOptions& options) {
@@ -207,7 +235,9 @@ RunOptions resumed_options(const Flags& recorded, const Flags& given) {
   for (const auto& [flag, text] : given) {
     const std::string was = describe(flag, old_flags), is = describe(flag, new_flags);
     const bool has_grown = flag == "epochs" && after.train.epochs > before.train.epochs;
-    if (was == is || names_data_file(flag) || (has_grown && may_grow)) continue;
+    const bool has_moved =
+        names_data_file(flag) || (flag == "validation" && before.load.validation == 0 && after.load.validation == 0);
+    if (was == is || has_moved || (has_grown && may_grow)) continue;
     changes.push_back(
         fmt::format("{}, not {}{}", was, is, has_grown ? " (only a constant schedule can be extended)" : ""));
   }

@@ -15,10 +15,10 @@
 #include "yoke/runtime/support/explained.hpp"
 #include "yoke/runtime/support/scoped_variables.hpp"
 #include "yoke/runtime/support/stopwatch.hpp"
-#include "yoke/training/checkpoint.hpp"
+#include "yoke/training/evaluation_parts.hpp"
 #include "yoke/training/grid.hpp"
 #include "yoke/training/job_files.hpp"
-#include "yoke/training/run_options.hpp"
+#include "yoke/training/training_inputs.hpp"
 #include "yoke/training/trial_run.hpp"
 
 namespace yoke {
@@ -55,8 +55,8 @@ bool ranks_higher(const Trial& a, const Trial& b) {
 
 /// Everything that is settled before StarPU starts.
 struct Inputs {
-  explicit Inputs(const SearchJob& job)
-      : grid(job.grid, with_one_holdout(job)), first(grid.options(0)), architecture(read_model_file(job.model_file)) {
+  explicit Inputs(const SearchJob& job) : grid(job.grid, with_one_holdout(job)), first(grid.options(0)) {
+    const Architecture architecture = read_model_file(job.model_file);
     require_data(first);
     require_holdout(job.flags, first);
     if (job.flags.contains("stream"))
@@ -64,15 +64,12 @@ struct Inputs {
     first.source.stream = Streaming::no;
     if (job.overwrite && job.out.empty()) throw InputError("--overwrite needs --out");
     if (!job.out.empty()) prepare_output(job.out, job.overwrite ? "" : "add --overwrite to replace it");
-    if (!first.init.empty()) first_weights = read_weights(first.init);
-    data = load_training(first.source, spec_of(architecture), first.load);
+    start.emplace(architecture, first);
   }
 
   Grid grid;
   RunOptions first;
-  Architecture architecture;
-  std::optional<StateDict> first_weights;
-  std::optional<TrainingData> data;
+  std::optional<TrainingInputs> start;
 };
 
 class SearchRun {
@@ -82,7 +79,7 @@ class SearchRun {
         listener_(listener),
         inputs_(inputs),
         grid_(inputs.grid),
-        data_(*inputs.data),
+        data_(inputs.start->data()),
         runtime_(runtime_with_streams()),
         example_(first_model(0)),
         grounds_(example_, data_, inputs.first.train, grid_.size()) {
@@ -101,7 +98,7 @@ class SearchRun {
     train();
     if (has_unsaved_best_) save();
     std::ranges::sort(report_.trials, ranks_higher);
-    const bool regresses = inputs_.architecture.target_kind() == TargetKind::regress;
+    const bool regresses = example_.architecture().target_kind() == TargetKind::regress;
     report_.ranked_by = data_.validation.size() == 0 ? "training loss"
                         : regresses                  ? "validation loss"
                                                      : "validation accuracy";
@@ -111,7 +108,7 @@ class SearchRun {
     const bool may_test = !listener_.after_training || listener_.after_training();
     if (may_test && best_ && !report_.stopped && data_.test.size() > 0) {
       const Index batch = grid_.options(best_->trial().number).train.batch;
-      report_.test = score(evaluate(best_->model(), data_.test, {batch}), data_.test, data_.preprocessing);
+      report_.test = score_in_parts(best_->model(), data_.test, data_.preprocessing, {batch});
     }
     return std::move(report_);
   }
@@ -119,9 +116,7 @@ class SearchRun {
  private:
   Model first_model(Index number) const {
     const RunOptions options = grid_.options(number);
-    Model model(runtime_, inputs_.architecture, {options.precision, options.train.seed});
-    if (inputs_.first_weights) explained(options.init.string(), [&] { model.load_state_dict(*inputs_.first_weights); });
-    return model;
+    return inputs_.start->first_model(runtime_, {options.precision, options.train.seed});
   }
 
   double samples_of(const TrainOptions& options) const {
@@ -197,7 +192,7 @@ class SearchRun {
   }
 
   void save() {
-    save_run(job_.out, inputs_.architecture, best_->model().state_dict(), best_->state(),
+    save_run(job_.out, example_.architecture(), best_->model().state_dict(), best_->state(),
              grid_.options(best_->trial().number), data_);
     has_unsaved_best_ = false;
     since_saved_ = {};
@@ -226,7 +221,7 @@ class SearchRun {
 SearchReport search(const SearchJob& job, const SearchListener& listener) {
   const Stopwatch watch;
   const Inputs inputs(job);
-  if (listener.notes) listener.notes(inputs.data->notes);
+  if (listener.notes) listener.notes(inputs.start->data().notes);
   SearchRun run(job, listener, inputs);
   const double startup_seconds = watch.seconds();
   SearchReport report = run.run();

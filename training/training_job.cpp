@@ -10,9 +10,9 @@
 #include "yoke/runtime/support/spellings.hpp"
 #include "yoke/runtime/support/stopwatch.hpp"
 #include "yoke/training/checkpoint_checks.hpp"
+#include "yoke/training/evaluation_parts.hpp"
 #include "yoke/training/job_files.hpp"
-#include "yoke/training/resume.hpp"
-#include "yoke/training/run_options.hpp"
+#include "yoke/training/training_inputs.hpp"
 
 namespace yoke {
 namespace {
@@ -48,13 +48,13 @@ bool forget_missing_test(LoadOptions& options) {
 
 /// Everything that is settled before StarPU starts.
 struct Inputs {
-  explicit Inputs(const TrainingJob& job)
-      : options(parse_flags(job.flags)), architecture(read_model_file(job.model_file)), earlier(open_output(job)) {
+  explicit Inputs(const TrainingJob& job) : options(parse_flags(job.flags)) {
+    const Architecture architecture = read_model_file(job.model_file);
+    earlier = open_output(job);
     const std::string cannot_resume = "cannot resume " + job.out.string();
     if (earlier) {
       explained(cannot_resume, [&] {
         if (!earlier->run) throw InputError("it holds no training state; train from its weights with --init");
-        require_same_model(*earlier, architecture);
         options = resumed_options(earlier->run->flags, job.flags);
       });
     }
@@ -64,32 +64,20 @@ struct Inputs {
     require_holdout(job.flags, options);
     options.train.plan = job.plan;
 
+    if (earlier && !job.flags.contains("test") && forget_missing_test(options.load))
+      notes.warnings.push_back("the run's --test data is gone: " + earlier->run->flags.at("test"));
     if (earlier) {
-      first_weights = earlier->weights;
-    } else if (!options.init.empty()) {
-      first_weights = read_weights(options.init);
+      explained(cannot_resume, [&] { start.emplace(architecture, options, &*earlier); });
+    } else {
+      start.emplace(architecture, options);
     }
-    const bool lost_test = earlier && !job.flags.contains("test") && forget_missing_test(options.load);
-    data = load_training(options.source, spec_of(architecture), options.load);
-    if (lost_test) data->notes.warnings.push_back("the run's --test data is gone: " + earlier->run->flags.at("test"));
-    if (earlier) explained(cannot_resume, [&] { require_same_data(*earlier, *data); });
   }
 
   RunOptions options;
-  Architecture architecture;
   std::optional<Checkpoint> earlier;
-  std::optional<StateDict> first_weights;
-  std::optional<TrainingData> data;
+  std::optional<TrainingInputs> start;
+  Notes notes;
 };
-
-Model first_model(const TrainingJob& job, const Inputs& inputs) {
-  Model model(Runtime(), inputs.architecture, {inputs.options.precision, inputs.options.train.seed});
-  if (inputs.first_weights) {
-    explained((inputs.earlier ? job.out : inputs.options.init).string(),
-              [&] { model.load_state_dict(*inputs.first_weights); });
-  }
-  return model;
-}
 
 class JobRun {
  public:
@@ -97,8 +85,8 @@ class JobRun {
       : job_(job),
         listener_(listener),
         options_(inputs.options),
-        data_(*inputs.data),
-        model_(first_model(job, inputs)),
+        data_(inputs.start->data()),
+        model_(inputs.start->first_model(Runtime(), {options_.precision, options_.train.seed})),
         trainer_(model_, data_.train, options_.train) {
     if (inputs.earlier) explained(job.out.string(), [&] { trainer_.restore(inputs.earlier->run->state); });
     if (rank() > 0) return;
@@ -116,7 +104,7 @@ class JobRun {
     report_.plan = trainer_.plan();
     const bool may_test = !listener_.after_training || listener_.after_training();
     if (may_test && rank() == 0 && !report_.stopped && data_.test.size() > 0)
-      report_.test = score(evaluate(model_, data_.test, evaluate_options()), data_.test, data_.preprocessing);
+      report_.test = score_in_parts(model_, data_.test, data_.preprocessing, evaluate_options());
     return report_;
   }
 
@@ -188,7 +176,10 @@ TrainingReport train(const TrainingJob& job, const TrainingListener& listener) {
   TrainingReport report;
   together("ending its training", [&] {
     const Inputs inputs(job);
-    if (listener.notes && rank() == 0) listener.notes(inputs.data->notes);
+    if (listener.notes && rank() == 0) {
+      listener.notes(inputs.start->data().notes);
+      listener.notes(inputs.notes);
+    }
     JobRun run(job, listener, inputs);
     const double startup_seconds = watch.seconds();
     report = run.run();

@@ -1,135 +1,157 @@
 #include "yoke/data/formats/cells.hpp"
 
 #include <algorithm>
+#include <chrono>
+#include <clocale>
+#include <cstring>
+#include <ctime>
+#include <string>
 
-#include <fmt/core.h>
+#include <fast_float/fast_float.h>
 
 #include "yoke/data/formats/text.hpp"
 
 namespace yoke::detail::io {
 namespace {
 
-struct Position {
-  Index row;
-  Index column;
-};
+using Signs = std::initializer_list<std::string_view>;
 
-/// The first in the file of the cells that `row_of` finds in each column.
-template <class RowOf>
-std::optional<Position> earliest(const Table& table, std::span<const Index> columns, RowOf row_of) {
-  std::optional<Position> first;
-  for (const Index column : columns) {
-    const std::optional<Index> row = std::invoke(row_of, table.columns[column]);
-    if (row && (!first || *row < first->row)) first = {*row, column};
+constexpr std::string_view digits = "0123456789";
+
+/// Removes the first of `signs` that starts `text`, and returns it.
+std::string_view take_prefix(std::string_view& text, Signs signs) {
+  for (const std::string_view sign : signs) {
+    if (!text.starts_with(sign)) continue;
+    text.remove_prefix(sign.size());
+    return sign;
   }
-  return first;
+  return {};
 }
 
-void require_present(const Table& table, std::span<const Index> columns) {
-  if (const auto at = earliest(table, columns, &Column::first_missing)) {
-    refuse(table.place(at->row, at->column), "the cell is blank, NaN or infinite; fill it in or remove the row");
+std::string_view take_suffix(std::string_view& text, Signs signs) {
+  for (const std::string_view sign : signs) {
+    if (!text.ends_with(sign)) continue;
+    text.remove_suffix(sign.size());
+    return sign;
   }
+  return {};
 }
 
-/// Refuses numbers whose point or comma could be a decimal mark as well as a thousands separator.
-void require_clear_marks(const Table& table, std::span<const Index> columns) {
-  using enum ParsedCell::Mark;
-  const auto first_with = [&](ParsedCell::Mark mark) {
-    return earliest(table, columns, [&](const Column& column) { return column.first_with(mark); });
-  };
-  const auto any_point = first_with(point) ? first_with(point) : first_with(doubtful_point);
-  const auto any_comma = first_with(comma) ? first_with(comma) : first_with(doubtful_comma);
-  if (any_point && any_comma) {
-    refuse(
-        table.place(any_comma->row, any_comma->column),
-        fmt::format(
-            "the number has a comma, but one on line {} has a point; use one decimal mark and no thousands separators",
-            table.lines.empty() ? 1 : table.lines[any_point->row]));
-  }
-  std::optional<Position> doubt;
-  if (!table.expects_decimal_commas && !first_with(comma)) doubt = any_comma;
-  if (table.expects_decimal_commas && !first_with(point)) {
-    // 518 beside 2.518, in a file from a country that writes decimal commas.
-    doubt = earliest(table, columns, [](const Column& column) {
-      return column.first_with(none) ? column.first_with(doubtful_point) : std::nullopt;
-    });
-  }
-  if (doubt) {
-    refuse(table.place(doubt->row, doubt->column),
-           "the number's mark may be a decimal mark or a thousands separator; remove it, or add a fourth decimal");
-  }
+std::string_view take_digits(std::string_view& text) {
+  const std::string_view run = text.substr(0, text.find_first_not_of(digits));
+  text.remove_prefix(run.size());
+  return run;
 }
 
-template <class T>
-Array gather(const Table& table, std::span<const FeatureColumn> features, Index width) {
-  require_memory(table.name, static_cast<double>(table.rows()) * width * sizeof(T));
-  Array array(dtype_of<T>, {table.rows(), width});
-  // A block of rows at a time, so that the writes of one column are still in cache for the next.
-  constexpr Index block = 64;
-  for (Index first = 0; first < table.rows(); first += block) {
-    const Index last = std::min(first + block, table.rows());
-    T* out = array.as<T>().data();
-    for (const auto& [index, categories] : features) {
-      const Column& column = table.columns[index];
-      if (categories.empty()) {
-        for (Index row = first; row < last; ++row) out[row * width] = static_cast<T>(column.number(row));
-        ++out;
-        continue;
-      }
-      for (Index row = first; row < last; ++row) {
-        const std::string text = column.text(row);
-        const auto category = std::ranges::lower_bound(categories, text);
-        if (category == categories.end() || *category != text) {
-          refuse(table.place(row, index), fmt::format("{} is not among the categories seen in training: {}",
-                                                      in_quotes(text), listed(categories)));
-        }
-        out[row * width + (category - categories.begin())] = 1;
-      }
-      out += categories.size();
+/// A number without a sign, whose whole part may be cut into groups: of three digits, or of two as in India's 1,50,000.
+std::optional<double> read_grouped(std::string_view text, Decimal decimal) {
+  const Signs separators{decimal == Decimal::point ? "," : ".", " ", "\u00a0", "\u202f", "\u2009", "'", "\u2019"};
+  std::string number(take_digits(text));
+  if (const std::string_view separator = take_prefix(text, separators); !separator.empty()) {
+    if (number.empty() || number.size() > 3 || number[0] == '0') return {};
+    for (bool goes_on = true; goes_on;) {
+      const std::string_view group = take_digits(text);
+      goes_on = !take_prefix(text, {separator}).empty();
+      if (group.size() != 3 && !(goes_on && group.size() == 2 && separator == ",")) return {};
+      number += group;
     }
   }
-  return array;
+  return text.starts_with('-') ? std::nullopt : read_plain_number(number.append(text), decimal);
+}
+
+/// Reads `format` from the start of `text` into `time`, and returns what follows; null if it does not fit.
+const char* scan(const char* text, const char* format, std::tm& time) {
+  static const locale_t english = newlocale(LC_ALL_MASK, "C", nullptr);  // whatever the program's locale is
+  return strptime_l(text, format, &time, english);
+}
+
+/// The seconds that `text`, all that follows a date, adds to it.
+std::optional<double> read_time(const char* text) {
+  if (*text == '\0') return 0;
+  if (*text != 'T' && *text != ' ' && *text != ',') return {};
+  for (const char* format : {" %I:%M:%S %p", " %I:%M %p", " %H:%M:%S", " %H:%M"}) {
+    std::tm time{};
+    const char* rest = scan(text + 1, format, time);
+    if (!rest) continue;
+    const std::string_view fraction(rest, *rest == '.' ? 1 + std::strspn(rest + 1, digits.data()) : 0);
+    std::tm zone{};
+    rest += fraction.size();
+    if (*rest != '\0') rest = scan(rest, std::string_view(rest) == " UTC" ? " UTC" : " %z", zone);
+    if (!rest || *rest != '\0') return {};
+    return time.tm_hour * 3600 + time.tm_min * 60 + time.tm_sec - zone.tm_gmtoff +
+           read_plain_number(fraction).value_or(0);
+  }
+  return {};
+}
+
+std::optional<double> read_date_as(const std::string& text, const char* format) {
+  using namespace std::chrono;
+  std::tm time{.tm_mday = 1};
+  const char* rest = scan(text.c_str(), format, time);
+  const year_month_day date = year(time.tm_year + 1900) / (time.tm_mon + 1) / time.tm_mday;
+  // %Y also takes years of two digits, and %y those of one, as in the version 1.2.3.
+  if (!rest || !date.ok() || date.year() < year(1000)) return {};
+  if (std::string_view(format).ends_with(".%y") && rest - text.c_str() < 8) return {};
+  const auto since_midnight = read_time(rest);
+  if (!since_midnight) return {};
+  return static_cast<double>(sys_seconds(sys_days(date)).time_since_epoch().count()) + *since_midnight;
 }
 
 }  // namespace
 
-void require_numbers(const Table& table, std::span<const Index> columns) {
-  require_present(table, columns);
-  if (const auto at = earliest(table, columns, &Column::first_word)) {
-    refuse(table.place(at->row, at->column), in_quotes(table.columns[at->column].text(at->row)) + " is not a number");
-  }
-  require_clear_marks(table, columns);
+bool is_gap(std::string_view cell) {
+  constexpr std::string_view marks[] = {"",     "NA",   "na",   "N/A", "n/a",  "NaN",  "nan", "NAN",
+                                        "null", "NULL", "Null", "?",   "#N/A", "<NA>", "NaT", "\\N"};
+  return cell.size() <= 4 && std::ranges::find(marks, cell) != std::end(marks);
 }
 
-Array features_from(const Table& table, std::span<const FeatureColumn> features) {
-  std::vector<Index> numeric, text;
-  Index width = 0;
-  for (const auto& [column, categories] : features) {
-    (categories.empty() ? numeric : text).push_back(column);
-    width += std::max<Index>(categories.size(), 1);
-  }
-  require_numbers(table, numeric);
-  require_present(table, text);
-  const bool bytes = std::ranges::all_of(numeric, [&](Index column) { return table.columns[column].holds_bytes(); });
-  return bytes ? gather<std::uint8_t>(table, features, width) : gather<double>(table, features, width);
+std::optional<double> read_plain_number(std::string_view cell, Decimal decimal) {
+  if (cell.empty() || cell.ends_with(',')) return {};
+  double value = 0;
+  const char* const begin = std::to_address(cell.begin());
+  const char* const end = begin + cell.size();
+  const fast_float::parse_options options(fast_float::chars_format::general, decimal == Decimal::point ? '.' : ',');
+  const auto result = fast_float::from_chars_advanced(begin, end, value, options);
+  if (result.ptr != end || result.ec == std::errc::invalid_argument) return {};
+  return value;
 }
 
-Labels labels_from(const Table& table, std::span<const Index> columns, bool as_text) {
-  Labels labels{.source = table.name, .lines = table.lines};
-  if (table.sklearn_classes && columns[0] == table.width() - 1) labels.names = *table.sklearn_classes;
-  std::vector<FeatureColumn> numeric;
-  for (const Index column : columns) {
-    if (table.has_header) labels.columns.push_back(table.columns[column].name);
-    numeric.push_back({column});
+std::optional<Amount> read_amount(std::string_view cell, Decimal decimal) {
+  if (const auto plain = read_plain_number(cell, decimal)) return Amount{*plain};
+  if (cell.find_first_of(digits) == std::string_view::npos) return {};
+  const Signs signs{"-", "\u2212", "+"}, units{"$", "€", "£", "¥", "₹", "₩", "₽", "R$", "US$", "%"};
+  std::string_view sign = cell.ends_with(')') ? take_prefix(cell, {"("}) : "";
+  if (!sign.empty()) cell.remove_suffix(1);
+  if (sign.empty()) sign = take_prefix(cell, signs);
+  std::string_view unit = take_prefix(cell, units);
+  if (unit.empty()) unit = take_suffix(cell, units);
+  cell = trimmed(cell);
+  if (sign.empty()) sign = take_prefix(cell, signs);
+  if (sign.empty()) sign = take_suffix(cell, {"-"});
+  const auto value = read_grouped(cell, decimal);
+  if (!value) return {};
+  return Amount{(sign.empty() || sign == "+" ? *value : -*value) / (unit == "%" ? 100 : 1), unit};
+}
+
+bool is_amount(std::string_view cell) {
+  return !is_gap(cell) && (read_amount(cell, Decimal::point) || read_amount(cell, Decimal::comma));
+}
+
+std::optional<double> read_date(std::string_view cell, DateOrder order) {
+  static constexpr const char* in_order[][6] = {
+      {"%d/%m/%Y", "%d.%m.%Y", "%d-%m-%Y", "%d/%m/%y", "%d.%m.%y", "%d-%m-%y"},
+      {"%m/%d/%Y", "%m.%d.%Y", "%m-%d-%Y", "%m/%d/%y", "%m.%d.%y", "%m-%d-%y"}};
+  static constexpr const char* others[] = {"%Y/%m/%d", "%Y.%m.%d",     "%d %b %Y",     "%d-%b-%Y",
+                                           "%d-%b-%y", "%b %d, %Y",    "%b %d %Y",     "%b %Y",
+                                           "%Y-%m",    "%a, %d %b %Y", "%a, %b %d, %Y"};
+  const std::string text(cell);
+  if (const auto iso = read_date_as(text, "%Y-%m-%d")) return iso;
+  for (const auto formats : {std::span<const char* const>(in_order[static_cast<int>(order)]), {others}}) {
+    for (const char* format : formats) {
+      if (const auto date = read_date_as(text, format)) return date;
+    }
   }
-  const Column& first = table.columns[columns[0]];
-  if (columns.size() == 1 && (as_text || first.is_text())) {
-    require_present(table, columns);
-    for (Index row = 0; row < table.rows(); ++row) labels.words.push_back(first.text(row));
-  } else {
-    labels.numbers = features_from(table, numeric).converted(DType::f64);
-  }
-  return labels;
+  return {};
 }
 
 }  // namespace yoke::detail::io

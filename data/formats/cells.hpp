@@ -1,24 +1,30 @@
 #pragma once
 
-#include <span>
+#include <optional>
+#include <string_view>
 
-#include "yoke/data/preprocessing/samples.hpp"
+#include "yoke/data/source.hpp"
 
-/// From a table's cells to arrays. A cell that does not fit is refused with its line and column.
+/// What the text of one cell stands for. It has no white space at its ends.
 namespace yoke::detail::io {
 
-struct FeatureColumn {
-  Index column;
-  std::span<const std::string> categories;  ///< sorted; empty for a column of numbers
+/// Whether it says that the value is missing.
+bool is_gap(std::string_view cell);
+
+/// A number as programs write it, such as -1.5e3.
+std::optional<double> read_plain_number(std::string_view cell, Decimal decimal = Decimal::point);
+
+struct Amount {
+  double value;
+  std::string_view unit;  ///< a currency sign, "%" or nothing
 };
 
-/// [rows, features], as u8 if every value is a byte and as f64 otherwise.
-Array features_from(const Table& table, std::span<const FeatureColumn> features);
+/// A number as people write it, such as $1,250.00, (3) or 5%, which is 0.05.
+std::optional<Amount> read_amount(std::string_view cell, Decimal decimal);
+/// Whether it is one with either decimal mark.
+bool is_amount(std::string_view cell);
 
-/// One column of text, or columns of numbers. `as_text` reads a column as text even where numbers outnumber its words.
-Labels labels_from(const Table& table, std::span<const Index> columns, bool as_text);
-
-/// Refuses the first cell that is not a number, and numbers whose decimal mark is in doubt.
-void require_numbers(const Table& table, std::span<const Index> columns);
+/// A date, with or without a time of day, in seconds since 1970.
+std::optional<double> read_date(std::string_view cell, DateOrder order);
 
 }  // namespace yoke::detail::io

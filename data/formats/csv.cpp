@@ -1,6 +1,7 @@
 #include "yoke/data/formats/csv.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include <fmt/core.h>
 
@@ -19,7 +20,7 @@ std::vector<Record> read_head(RecordReader& reader) {
     if (!line) break;
     Record record = reader.record_from(*line);
     if (record.width() == 0) continue;
-    cells += record.cells.size();
+    cells += std::ssize(record.cells);
     head.push_back(std::move(record));
   }
   return head;
@@ -31,17 +32,16 @@ std::vector<Record> read_head(RecordReader& reader) {
 }
 
 void add_record(Table& table, const Record& record) {
-  if (record.width() == 0) return;
-  if (std::ssize(record.cells) < table.width()) refuse_width(table, record.line, record.cells.size());
+  if (std::ssize(record.cells) < table.width()) refuse_width(table, record.line, std::ssize(record.cells));
   if (record.width() > table.width()) refuse_width(table, record.line, record.width());
   for (Index column = 0; column < table.width(); ++column) table.columns[column].add(record.cells[column]);
   table.lines.push_back(record.line);
 }
 
-/// Whether PlainLines can read `line`: it has no quotes, is not blank and has one delimiter between cells.
-bool is_plain(std::string_view line, char delimiter) {
-  const auto is_content = [&](char c) { return c > ' ' && c != delimiter; };
-  return delimiter != ' ' && line.find('"') == std::string_view::npos && std::ranges::any_of(line, is_content);
+/// Whether PlainLines can read `line`: it has no quotes, is not blank and has one separator between cells.
+bool is_plain(std::string_view line, char separator) {
+  const auto is_content = [&](char c) { return c > ' ' && c != separator; };
+  return separator != ' ' && line.find('"') == std::string_view::npos && std::ranges::any_of(line, is_content);
 }
 
 /// Adds lines as `add_record` would, without copying cells. This is where a large file spends its time.
@@ -49,12 +49,12 @@ bool is_plain(std::string_view line, char delimiter) {
 /// turn misses the cache every time.
 class PlainLines {
  public:
-  PlainLines(Table& table, char delimiter) : table_(table), delimiter_(delimiter) {}
+  explicit PlainLines(Table& table) : table_(table), separator_(table.separator) {}
 
   void add(std::string_view line, Index line_number) {
-    // Every cell then ends with the delimiter, so no loop needs to watch for the line's end.
+    // Every cell then ends with the separator, so no loop needs to watch for the line's end.
     cursors_.push_back({text_.size(), text_.size() + line.size() + 1, line_number});
-    text_.append(line) += delimiter_;
+    text_.append(line) += separator_;
     if (cursors_.size() == 32 || text_.size() > limits::line_bytes) flush();
   }
 
@@ -68,7 +68,7 @@ class PlainLines {
     }
     for (const auto& [at, end, line] : cursors_) {
       const std::string_view rest(&text_[at], end - at);
-      if (is_plain(rest, delimiter_)) refuse_width(table_, line, table_.width() + std::ranges::count(rest, delimiter_));
+      if (is_plain(rest, separator_)) refuse_width(table_, line, table_.width() + std::ranges::count(rest, separator_));
       table_.lines.push_back(line);
     }
     cursors_.clear();
@@ -94,63 +94,117 @@ class PlainLines {
       return at - from;
     };
     const Index whole = read_digits();
-    if (*at == delimiter_ && first_digit == start && whole >= 1 && whole <= 3 && digits < 256) {
-      column.add_byte(digits);
-      return whole;
-    }
     const bool has_point = *at == '.';
     at += has_point;
     const Index decimals = has_point ? read_digits() : 0;
-    if (*at != delimiter_ || whole == 0 || whole + decimals > 15) {
-      at = &text_[text_.find(delimiter_, at - text_.data())];
+    if (*at != separator_ || whole == 0 || whole + decimals > 15 || column.form() != Column::numbers) {
+      at = &text_[text_.find(separator_, at - text_.data())];
       column.add({start, at});
-    } else if (const double value = (first_digit == start ? 1 : -1) * static_cast<double>(digits); has_point) {
-      column.add_number(value / powers[decimals], mark_of({start, at}, '.'));
+    } else if (const auto value = static_cast<double>(static_cast<Index>(digits)); has_point) {
+      column.add_fraction((first_digit == start ? value : -value) / powers[decimals],
+                          decimals == 3 && whole <= 3 && *first_digit != '0');
     } else {
-      column.add_number(value, ParsedCell::none);
+      column.marks.has_whole_numbers = true;
+      column.add_number(first_digit == start ? value : -value);
     }
     return at - start;
   }
 
   Table& table_;
-  char delimiter_;
+  char separator_;
   std::string text_;
   std::vector<Cursor> cursors_;
 };
 
-}  // namespace
-
-Table read_csv(const std::filesystem::path& file, std::optional<bool> header, Notes& notes) {
-  Table table{.name = file.string()};
-  const Index file_bytes = Stream::measure(file);
-  require_memory(table.name, file_bytes);
-  RecordReader reader(open_text(file));
-  const std::vector<Record> head = read_head(reader);
-  const Heading heading = find_heading(table.name, head, header, notes);
-
-  table.has_header = !heading.names.empty();
-  table.expects_decimal_commas = reader.delimiter() == ';';
-  table.columns.resize(heading.width);
-  const double rows_expected = 1.1 * head.size() * file_bytes / std::max<Index>(reader.bytes_consumed(), 1);
-  for (Index column = 0; column < table.width(); ++column) {
-    if (table.has_header) table.columns[column].name = heading.names[column];
-    table.columns[column].reserve(std::min<Index>(rows_expected, file_bytes / table.width()));
-  }
-
-  for (const Record& record : std::span(head).subspan(heading.records)) add_record(table, record);
-  PlainLines plain(table, reader.delimiter());
+/// Fills the columns of `table`, which are empty, from its file.
+void read_rows(Table& table) {
+  RecordReader reader(open_text(table.name), table.separator);
+  PlainLines plain(table);
+  std::vector<Record> empty_rows;  // that count only if another row follows
+  const auto add_empty_rows = [&] {
+    for (const Record& row : std::exchange(empty_rows, {})) add_record(table, row);
+  };
   while (const auto line = reader.next_line()) {
-    if (is_plain(*line, reader.delimiter())) {
+    if (reader.line_number() <= table.heading_lines) continue;
+    if (reader.line_number() == table.total_line) break;
+    if (is_plain(*line, table.separator)) {
+      if (!empty_rows.empty()) add_empty_rows();
       plain.add(*line, reader.line_number());
-    } else {
-      plain.flush();
-      add_record(table, reader.record_from(*line));
+      continue;
+    }
+    plain.flush();
+    const bool is_blank_line = line->find_first_not_of(' ') == std::string_view::npos;
+    if (const Record record = reader.record_from(*line); record.width() > 0) {
+      add_empty_rows();
+      add_record(table, record);
+    } else if (table.keeps_empty_rows && !is_blank_line && std::ssize(record.cells) >= table.width()) {
+      empty_rows.push_back(record);
     }
   }
   plain.flush();
+}
 
-  if (table.rows() == 0)
+/// Starting as text spares a column a second reading.
+Column::Form form_for(std::span<const Record> rows, Index column) {
+  Column trial;
+  for (const Record& row : rows) trial.add(column < std::ssize(row.cells) ? row.cells[column] : "");
+  return trial.form() == Column::numbers ? Column::numbers : Column::text;
+}
+
+/// Whether the last row is a spreadsheet's sum of the others: its first cell says so, and no cell above that does.
+bool ends_with_total(const Table& table) {
+  const Index last = table.rows() - 1;
+  const auto column = std::ranges::find_if(table.columns, [&](const Column& c) { return !c.is_gap(last); });
+  if (last < 2 || column == table.columns.end() || column->form() != Column::text) return false;
+  constexpr std::string_view names[] = {"total", "totals", "total:", "grand total", "sum"};
+  if (std::ranges::count(names, folded(column->cell(last))) == 0) return false;
+  for (Index row = 0; row < last; ++row) {
+    if (column->cell(row) == column->cell(last)) return false;
+  }
+  return true;
+}
+
+/// Reads the rows into columns of these forms, and then as text those that held more than numbers.
+void read_columns(Table& table, std::span<const Column> empty, Index rows_expected) {
+  table.lines.clear();
+  table.columns.assign(empty.begin(), empty.end());
+  for (Column& column : table.columns) column.reserve(rows_expected);
+  read_rows(table);
+  if (table.lines.empty())
     refuse(table.name, "the table is empty: it has a header but no rows; pass --header no if that line is data");
+  std::vector<Index> skipped;
+  for (Index column = 0; column < table.width(); ++column) {
+    if (table.columns[column].form() == Column::skipped) skipped.push_back(column);
+  }
+  read_as_text(table, skipped);
+}
+
+}  // namespace
+
+Table read_csv(const std::filesystem::path& file, const CsvOptions& options, Notes& notes) {
+  Table table{.name = file.string(), .keeps_empty_rows = options.keeps_empty_rows};
+  const Index file_bytes = Stream::measure(file);
+  require_memory(table.name, file_bytes);
+  RecordReader reader(open_text(file), options.separator);
+  const std::vector<Record> head = read_head(reader);
+  const Heading heading = find_heading(table.name, head, options.header, notes);
+
+  table.has_header = !heading.names.empty();
+  table.separator = reader.separator();
+  table.heading_lines = heading.records > 0 ? head[heading.records - 1].last_line : 0;
+  const double rows_expected = 1.1 * head.size() * file_bytes / std::max<Index>(reader.bytes_consumed(), 1);
+  std::vector<Column> columns;
+  columns.reserve(heading.width);
+  for (Index column = 0; column < heading.width; ++column)
+    columns.emplace_back(table.has_header ? heading.names[column] : "",
+                         form_for(std::span(head).subspan(heading.records), column));
+  read_columns(table, columns, std::min<Index>(rows_expected, file_bytes / heading.width));
+  if (table.has_header && ends_with_total(table)) {
+    table.total_line = table.lines.back();
+    notes.remarks.push_back(fmt::format("{}: line {} is skipped as a total", table.name, table.total_line));
+    read_columns(table, columns, table.rows());
+  }
+
   if (heading.sklearn_rows) {
     if (table.rows() != *heading.sklearn_rows) {
       refuse(table.name, fmt::format("line {} announces {} rows, as scikit-learn's files do, but {} follow",
@@ -159,6 +213,26 @@ Table read_csv(const std::filesystem::path& file, std::optional<bool> header, No
     table.sklearn_classes = heading.sklearn_classes;
   }
   return table;
+}
+
+void read_as_text(Table& table, std::span<const Index> columns) {
+  std::vector<Index> wanted(columns.begin(), columns.end());
+  std::erase_if(wanted, [&](Index column) { return table.columns[column].form() == Column::text; });
+  if (wanted.empty()) return;
+  Table again{.name = table.name,
+              .columns = std::vector(table.width(), Column("", Column::skipped)),
+              .separator = table.separator,
+              .heading_lines = table.heading_lines,
+              .total_line = table.total_line,
+              .keeps_empty_rows = table.keeps_empty_rows};
+  for (const Index column : wanted) again.columns[column] = Column(table.columns[column].name, Column::text);
+  if (table.lines.empty()) {
+    for (const Index column : wanted) again.columns[column].add(fmt::format("{}", table.columns[column].number(0)));
+  } else {
+    read_rows(again);
+    if (again.lines != table.lines) refuse(table.name, "changed while it was being read");
+  }
+  for (const Index column : wanted) table.columns[column] = std::move(again.columns[column]);
 }
 
 }  // namespace yoke::detail::io

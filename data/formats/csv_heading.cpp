@@ -6,23 +6,19 @@
 
 #include <fmt/core.h>
 
+#include "yoke/data/formats/cells.hpp"
 #include "yoke/data/formats/text.hpp"
-#include "yoke/data/preprocessing/columns.hpp"
-#include "yoke/data/table.hpp"
+#include "yoke/runtime/support/text.hpp"
 
 namespace yoke::detail::io {
 namespace {
 
 using Records = std::span<const Record>;
 
-bool is_word(const std::string& cell) { return parse_cell(cell).kind == ParsedCell::word; }
-bool is_number(const std::string& cell) { return parse_cell(cell).kind == ParsedCell::number; }
+bool is_number(const std::string& cell) { return is_amount(cell); }
+bool is_word(const std::string& cell) { return !is_gap(cell) && !is_amount(cell); }
 
-std::optional<Index> whole_number(const std::string& cell) {
-  const ParsedCell parsed = parse_cell(cell);
-  if (parsed.kind != ParsedCell::number || parsed.mark != ParsedCell::none || std::abs(parsed.value) > 1e15) return {};
-  return static_cast<Index>(parsed.value);
-}
+std::optional<Index> whole_number(const std::string& cell) { return parse_number<std::int32_t>(cell); }
 
 template <class Predicate>
 Index count_in_column(Records records, Index column, Predicate predicate) {
@@ -75,7 +71,7 @@ bool is_header(const std::string& file, const Record& first, Records rest) {
   for (Index column = 0; column < first.width(); ++column) {
     const std::string& cell = first.cells[column];
     if (is_number(cell)) {
-      numbers.push_back(parse_cell(cell).value);
+      numbers.push_back(read_plain_number(cell).value_or(NAN));
       over_fractions |= count_in_column(rest, column, [](const auto& c) { return is_number(c) && !whole_number(c); }) ==
                         std::ssize(rest);
     } else if (is_word(cell) && is_numeric_column(rest, column)) {
@@ -104,12 +100,17 @@ bool is_header(const std::string& file, const Record& first, Records rest) {
 
 }  // namespace
 
+bool is_label_name(std::string_view name) {
+  const std::string lower = folded(name);
+  return lower == "label" || lower == "class" || lower == "target" || lower == "y";
+}
+
 Heading find_heading(const std::string& file, Records head, std::optional<bool> header, Notes& notes) {
   if (head.empty()) refuse(file, "the table is empty");
   if (header != false && is_sklearn_row(head[0], head.subspan(1))) {
     const std::vector<std::string>& cells = head[0].cells;
     Heading heading{.records = 1, .width = *whole_number(cells[1]) + 1, .sklearn_rows = whole_number(cells[0])};
-    for (Index i = 2; i < head[0].width(); ++i) heading.sklearn_classes.push_back(as_utf8(cells[i]));
+    heading.sklearn_classes.assign(cells.begin() + 2, cells.begin() + head[0].width());
     return heading;
   }
 
@@ -120,7 +121,7 @@ Heading find_heading(const std::string& file, Records head, std::optional<bool> 
   if (header ? *header : is_header(file, first, head.subspan(heading.records + 1))) {
     ++heading.records;
     heading.width = std::max(heading.width, first.width());
-    for (const std::string& cell : first.cells) heading.names.push_back(as_utf8(cell));
+    for (const std::string& cell : first.cells) heading.names.push_back(composed(cell));
     heading.names.resize(heading.width);
     // numpy.savetxt writes its header as a comment.
     if (heading.names[0].starts_with("# ")) heading.names[0].erase(0, 2);

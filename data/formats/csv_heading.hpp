@@ -16,6 +16,9 @@ struct Heading {
   std::vector<std::string> sklearn_classes;
 };
 
+/// Whether a column called `name` is a label by convention.
+bool is_label_name(std::string_view name);
+
 /// Tells titles, a header and data apart from a file's first records, none of which is blank.
 Heading find_heading(const std::string& file, std::span<const Record> head, std::optional<bool> header, Notes& notes);
 

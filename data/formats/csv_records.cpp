@@ -1,15 +1,16 @@
 #include "yoke/data/formats/csv_records.hpp"
 
 #include <algorithm>
+#include <cstring>
+#include <functional>
 #include <map>
-#include <tuple>
 #include <utility>
 
 #include <fmt/core.h>
 
+#include "yoke/data/formats/cells.hpp"
 #include "yoke/data/formats/limits.hpp"
 #include "yoke/data/formats/text.hpp"
-#include "yoke/data/table.hpp"
 
 namespace yoke::detail::io {
 namespace {
@@ -19,13 +20,13 @@ constexpr std::size_t npos = std::string_view::npos;
 
 /// Splits lines into cells, carrying a quoted cell over from one line to the next.
 struct Splitter {
-  char delimiter;
+  char separator;
   std::vector<std::string> cells;
   bool in_quotes = false;
 
   void feed(std::string_view line) {
     // The mark of a comment, such as numpy.savetxt's header, is not a cell.
-    if (delimiter == ' ') line = trimmed(line.substr(line.starts_with("# ") ? 2 : 0));
+    if (separator == ' ') line = trimmed(line.substr(line.starts_with("# ") ? 2 : 0));
     if (in_quotes) cells.back() += '\n';
     while (std::ssize(cells) <= limits::columns) {
       if (!in_quotes) start_cell(line);
@@ -40,9 +41,9 @@ struct Splitter {
           line.remove_prefix(1);
         }
       }
-      const std::size_t end = line.find(delimiter);
+      const std::size_t end = line.find(separator);
       cells.back() += line.substr(0, end);
-      cells.back() = std::string(trimmed(cells.back()));
+      cells.back() = std::string(trimmed(as_utf8(cells.back())));
       if (end == npos) return;
       line.remove_prefix(end + 1);
     }
@@ -56,30 +57,62 @@ struct Splitter {
   }
 };
 
-/// The delimiter that finds the most numbers, and then the one on whose count the most lines agree.
-char find_delimiter(std::string_view head, char line_end) {
-  char best = ',';
-  std::tuple<Index, Index> best_score{-1, -1};
-  for (const char delimiter : {'\t', ';', ',', '|', ' '}) {
-    Index numbers = 0;
-    std::map<std::size_t, Index> lines_by_width;
-    std::string_view rest = head;
-    for (int count = 0; count < 100 && !rest.empty(); ++count) {
-      const std::string_view line = rest.substr(0, rest.find(line_end));
-      rest.remove_prefix(std::min(line.size() + 1, rest.size()));
-      Splitter splitter{delimiter};
-      splitter.feed(line);
-      for (const std::string& cell : splitter.cells) numbers += parse_cell(cell).kind == ParsedCell::number;
-      if (splitter.cells.size() > 1 && delimiter != ' ') ++lines_by_width[splitter.cells.size()];
-    }
-    // Spaces also stand between the words of a text cell, so they delimit only a file that has no other delimiter.
-    if (delimiter == ' ' && std::get<0>(best_score) * 2 >= numbers) break;
-    Index agreeing = 0;
-    for (const auto& [width, lines] : lines_by_width) agreeing = std::max(agreeing, lines);
-    if (const std::tuple score{numbers, agreeing}; score > best_score)
-      std::tie(best, best_score) = std::pair(delimiter, score);
+constexpr std::string_view separators = ",;\t| ";
+
+/// How well a separator explains the first records of a file.
+struct Fit {
+  Index agreeing = 0;  ///< records that have the usual number of cells, from the last up to a header
+  double numbers = 0;  ///< the share of their cells that are numbers
+
+  auto operator<=>(const Fit&) const = default;
+};
+
+Fit fit_of(char separator, std::string_view head, char line_end) {
+  struct Counts {
+    Index cells, numbers;
+    bool hides_separator;
+  };
+  std::vector<Counts> records;
+  std::map<Index, Index> records_by_width;
+  for (Splitter splitter{separator}; records.size() < 100 && !head.empty();) {
+    const std::string_view line = head.substr(0, head.find(line_end));
+    head.remove_prefix(std::min(line.size() + 1, head.size()));
+    if (!splitter.in_quotes && trimmed(line).empty()) continue;
+    splitter.feed(line);
+    if (splitter.in_quotes) continue;
+    const std::vector<std::string> cells = std::exchange(splitter.cells, {});
+    const auto hides_separator = [](const std::string& cell) {
+      return cell.find_first_of(separators.substr(0, 4)) != npos && !is_amount(cell);
+    };
+    records.push_back(
+        {std::ssize(cells), std::ranges::count_if(cells, is_amount), std::ranges::any_of(cells, hides_separator)});
+    if (cells.size() > 1) ++records_by_width[std::ssize(cells)];
   }
-  return best;
+  if (records_by_width.empty()) return {};
+  const Index width = std::ranges::max_element(records_by_width, {}, [](const auto& entry) {
+                        return std::pair(entry.second, entry.first);
+                      })->first;
+  Fit fit;
+  for (auto record = records.rbegin(); record != records.rend(); ++record) {
+    if (record->cells != width && record->numbers == 0 && fit.agreeing > 0) break;
+    // Spaces also stand between the words of a cell, so they part only lines that no other separator could.
+    if (record->cells != width || (separator == ' ' && record->hides_separator && record->numbers > 0)) continue;
+    ++fit.agreeing;
+    fit.numbers += static_cast<double>(record->numbers);
+  }
+  if (fit.numbers == 0) return separator == ' ' ? Fit{} : fit;
+  return {fit.agreeing, fit.numbers / static_cast<double>(fit.agreeing * width)};
+}
+
+char find_separator(const std::string& file, std::string_view head, char line_end) {
+  std::vector<std::pair<Fit, char>> fits;
+  for (const char separator : separators) fits.emplace_back(fit_of(separator, head, line_end), separator);
+  std::ranges::stable_sort(fits, std::greater(), &std::pair<Fit, char>::first);
+  if (fits[0].first == fits[1].first && fits[0].first.agreeing > 1 && fits[1].second != ' ') {
+    refuse(file, fmt::format("its cells may be separated by '{}' or by '{}'; say which with --separator",
+                             fits[0].second, fits[1].second));
+  }
+  return fits[0].second;
 }
 
 }  // namespace
@@ -90,16 +123,18 @@ Index Record::width() const {
   return count;
 }
 
-RecordReader::RecordReader(Stream stream) : stream_(std::move(stream)) {
+RecordReader::RecordReader(Stream stream, std::optional<char> separator) : stream_(std::move(stream)) {
+  if (separator && (std::isalnum(static_cast<unsigned char>(*separator)) || std::strchr("\"+-.\r\n", *separator)))
+    refuse(stream_.name(), fmt::format("'{}' cannot separate cells, as it is part of them", *separator));
   const std::string_view head = stream_.peek(block_bytes);
   if (head.find('\n') == npos && head.substr(0, head.size() - 1).find('\r') != npos) line_end_ = '\r';
-  // Excel's way to state the delimiter.
-  if (head.size() > 5 && head.starts_with("sep=") && std::string_view(",;|\t ").find(head[4]) != npos &&
+  // Excel's way to state the separator.
+  if (head.size() > 5 && head.starts_with("sep=") && separators.find(head[4]) != npos &&
       (head[5] == '\r' || head[5] == '\n')) {
-    delimiter_ = head[4];
+    separator_ = separator.value_or(head[4]);
     next_line();
   } else {
-    delimiter_ = find_delimiter(head, line_end_);
+    separator_ = separator ? *separator : find_separator(stream_.name(), head, line_end_);
   }
 }
 
@@ -130,7 +165,7 @@ Record RecordReader::record_from(std::string_view line) {
   const auto fail = [&](std::string_view cause) {
     refuse(fmt::format("{}, line {}", stream_.name(), first_line), cause);
   };
-  Splitter splitter{delimiter_};
+  Splitter splitter{separator_};
   splitter.feed(line);
   while (splitter.in_quotes) {
     const auto next = next_line();
@@ -142,7 +177,7 @@ Record RecordReader::record_from(std::string_view line) {
   if (std::ssize(splitter.cells) > limits::columns) {
     fail(fmt::format("has more than the limit of {} columns", limits::columns));
   }
-  return {first_line, std::move(splitter.cells)};
+  return {first_line, line_number_, std::move(splitter.cells)};
 }
 
 }  // namespace yoke::detail::io

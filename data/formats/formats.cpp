@@ -1,5 +1,7 @@
 #include "yoke/data/formats/formats.hpp"
 
+#include <algorithm>
+
 #include <fmt/core.h>
 
 #include "yoke/data/formats/cifar.hpp"
@@ -23,11 +25,6 @@ constexpr std::string_view to_image = "convert it to PNG or JPEG";
 constexpr std::string_view to_array = "save the data as npz or CSV";
 constexpr std::string_view unpack_it = "unpack it first";
 constexpr Foreign foreign_formats[] = {
-    {0, "GIF8", "a GIF image", to_image},
-    {0, "BM", "a BMP image", to_image},
-    {0, "II*\0"sv, "a TIFF image", to_image},
-    {0, "MM\0*"sv, "a TIFF image", to_image},
-    {8, "WEBP", "a WebP image", to_image},
     {4, "ftyp", "a HEIC or AVIF image, or a video", to_image},
     {257, "ustar", "a tar archive", unpack_it},
     {0, "BZh", "packed with bzip2", unpack_it},
@@ -41,12 +38,20 @@ constexpr Foreign foreign_formats[] = {
 
 }  // namespace
 
+bool is_picture(std::string_view head) {
+  constexpr std::string_view magics[] = {"\xff\xd8\xff", "\x89PNG", "GIF87a", "GIF89a", "II*\0"sv, "MM\0*"sv};
+  const auto has = [&](std::size_t at, std::string_view magic) {
+    return head.size() > at && head.substr(at).starts_with(magic);
+  };
+  return std::ranges::any_of(magics, [&](std::string_view magic) { return has(0, magic); }) ||
+         (has(0, "BM") && has(15, "\0\0\0"sv)) || (has(0, "RIFF") && has(8, "WEBP"));
+}
+
 Format format_of(const std::filesystem::path& file) {
   Stream stream = Stream::open(file);
   // Longer than a CIFAR record, whose pixels may all be printable.
   const std::string_view head = stream.peek(1 << 13);
-  if (head.starts_with("\xff\xd8\xff")) return Format::jpeg;
-  if (head.starts_with("\x89PNG")) return Format::png;
+  if (is_picture(head)) return Format::image;
   if (head.starts_with(npy_magic)) return Format::npy;
   if (head.starts_with("PK\3\4") || head.starts_with("PK\5\6")) {
     if (head.find("[Content_Types].xml") != head.npos) refuse(stream.name(), "is an Excel workbook; save it as CSV");
@@ -66,7 +71,7 @@ Format format_of(const std::filesystem::path& file) {
       refuse(stream.name(), fmt::format("is {}; {}", what, remedy));
     }
   }
-  refuse(stream.name(), "not a format that Yoke reads: IDX, CIFAR binary, CSV, npy, npz, JPEG or PNG");
+  refuse(stream.name(), "not a format that Yoke reads: IDX, CIFAR binary, CSV, npy, npz or an image");
 }
 
 }  // namespace yoke::detail::io

@@ -5,7 +5,10 @@
 
 namespace yoke::detail::io {
 
-enum class Format { idx, npy, npz, cifar, table, jpeg, png };
+enum class Format { idx, npy, npz, cifar, table, image };
+
+/// Whether a file that starts with `head` is a JPEG, PNG, GIF, BMP, WebP or TIFF image.
+bool is_picture(std::string_view head);
 
 /// A file's format, from its content. Anything else is refused, by name where it is a well-known format.
 Format format_of(const std::filesystem::path& file);

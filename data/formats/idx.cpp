@@ -59,7 +59,7 @@ void require_paired(std::string_view samples_name, const Shape& samples, std::st
                     const Shape& labels) {
   const std::string both = fmt::format("{} holds {} samples of shape {} and {} holds {} labels", samples_name,
                                        samples[0], to_string(samples.sample()), labels_name, labels[0]);
-  if (labels.rank() > 2 && samples.rank() <= 2) {
+  if (labels.rank() > 2 && samples.size() == samples[0]) {
     throw InputError(fmt::format("samples and labels are swapped: {} of shape {}", both, to_string(labels.sample())));
   }
   if (samples[0] != labels[0]) throw InputError("samples and labels differ in number: " + both);

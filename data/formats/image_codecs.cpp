@@ -1,4 +1,5 @@
-// JPEG and PNG. Both libraries let an error handler leave by any means, so errors are thrown from there.
+// JPEG and PNG through their own libraries, and the rarer formats through Leptonica. libjpeg and libpng let an error
+// handler leave by any means, so errors are thrown from there.
 
 #include <cstdio>
 #include <limits>
@@ -8,6 +9,7 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <leptonica/allheaders.h>
 #include <sys/stat.h>
 #include <unistd.h>
 // jpeglib.h needs <cstdio>, and jerror.h needs jpeglib.h.
@@ -200,29 +202,71 @@ Array read_png(const std::string& name, std::string_view bytes) {
   return upright(picture, exif_orientation({exif, exif_bytes}));
 }
 
+struct Header {
+  l_int32 width = 0, height = 0, bits = 0, channels = 0;
+};
+
+Header leptonica_header(std::string_view bytes) {
+  [[maybe_unused]] static const auto silenced = setMsgSeverity(L_SEVERITY_NONE);
+  Header header;
+  pixReadHeaderMem(reinterpret_cast<const l_uint8*>(bytes.data()), bytes.size(), nullptr, &header.width, &header.height,
+                   &header.bits, &header.channels, nullptr);
+  return header;
+}
+
+Array read_with_leptonica(const std::string& name, std::string_view bytes) {
+  const auto owned = [&](PIX* pix) {
+    if (!pix) refuse(name, "truncated or corrupt image, or a kind of GIF, BMP, WebP or TIFF that cannot be read");
+    return std::shared_ptr<PIX>(pix, [](PIX* held) { pixDestroy(&held); });
+  };
+  const Header header = leptonica_header(bytes);
+  require_within_limit(name, header.height, header.width);
+  std::shared_ptr<PIX> pix = owned(pixReadMem(reinterpret_cast<const l_uint8*>(bytes.data()), bytes.size()));
+  if (pixGetColormap(pix.get())) pix = owned(pixRemoveColormap(pix.get(), REMOVE_CMAP_BASED_ON_SRC));
+  if (pixGetDepth(pix.get()) < 8) pix = owned(pixConvertTo8(pix.get(), 0));
+
+  // A pixel is one word: a grey value, or red, green, blue and alpha from its highest byte down.
+  const int depth = pixGetDepth(pix.get()), channels = depth <= 16 ? 1 : pixGetSpp(pix.get()) == 4 ? 4 : 3;
+  const Array picture(DType::u16, {pixGetHeight(pix.get()), pixGetWidth(pix.get()), channels});
+  auto out = picture.as<std::uint16_t>().begin();
+  for (int y = 0; y < picture.shape()[0]; ++y) {
+    for (int x = 0; x < picture.shape()[1]; ++x) {
+      l_uint32 pixel = 0;
+      pixGetPixel(pix.get(), x, y, &pixel);
+      for (int c = 0; c < channels; ++c) *out++ = channels == 1 ? pixel : pixel >> (24 - 8 * c) & 255;
+    }
+  }
+  return depth == 16 ? picture : picture.converted(DType::u8);
+}
+
 }  // namespace
 
-std::string picture_bytes(const std::string& file) {
-  if (std::string bytes = read_quickly(file); bytes.starts_with(jpeg_magic) || bytes.starts_with(png_magic))
-    return bytes;
-  const Format format = format_of(file);
-  if (format != Format::jpeg && format != Format::png) refuse(file, "is not a JPEG or PNG image");
+std::string picture_bytes(const std::string& file) try {
+  if (std::string bytes = read_quickly(file); is_picture(bytes)) return bytes;
+  if (format_of(file) != Format::image) refuse(file, "is not an image");
   const Index size = Stream::measure(file);
   require_memory(file, size);
   return Stream::open(file).take(size, "the image");
+} catch (const InputError& error) {
+  throw BrokenImage(error.what());
 }
 
-Array read_picture(const std::string& file, Index height, Index width) {
+Array read_picture(const std::string& file, Index height, Index width) try {
   std::string bytes = picture_bytes(file);
-  return bytes.starts_with(png_magic) ? read_png(file, bytes) : read_jpeg(file, std::move(bytes), height, width);
+  if (bytes.starts_with(jpeg_magic)) return read_jpeg(file, std::move(bytes), height, width);
+  return bytes.starts_with(png_magic) ? read_png(file, bytes) : read_with_leptonica(file, bytes);
+} catch (const InputError& error) {
+  throw BrokenImage(error.what());
 }
 
-bool is_deep_picture(const std::filesystem::path& file) {
-  constexpr std::size_t bit_depth_at = 24;
-  if (read_quickly(file, jpeg_magic.size()) == jpeg_magic) return false;
-  Stream stream = Stream::open(file);
-  const std::string_view head = stream.peek(bit_depth_at + 1);
-  return head.starts_with(png_magic) && head.size() > bit_depth_at && head[bit_depth_at] == 16;
+bool is_deep_picture(const std::string& file) {
+  constexpr std::size_t png_depth_at = 24;
+  std::string bytes = read_quickly(file, png_depth_at + 1);
+  if (!bytes.starts_with(jpeg_magic) && !bytes.starts_with(png_magic)) bytes = picture_bytes(file);
+  if (bytes.starts_with(jpeg_magic)) return false;
+  if (bytes.starts_with(png_magic)) return bytes.size() > png_depth_at && bytes[png_depth_at] == 16;
+  const Header header = leptonica_header(bytes);
+  return header.bits == 16 && header.channels == 1;
 }
 
 std::string encode_png(const Array& picture) {

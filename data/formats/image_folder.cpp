@@ -5,7 +5,7 @@
 
 #include <fmt/core.h>
 
-#include "yoke/data/formats/parts.hpp"
+#include "yoke/data/formats/formats.hpp"
 #include "yoke/data/formats/text.hpp"
 #include "yoke/runtime/support/output_claim.hpp"
 
@@ -18,11 +18,11 @@ namespace fs = std::filesystem;
 bool is_image(const fs::path& file) {
   constexpr std::string_view extensions[] = {".jpg",  ".jpeg", ".png",  ".bmp",  ".gif", ".tif",
                                              ".tiff", ".webp", ".heic", ".avif", ".ppm", ".pgm"};
-  if (std::ranges::count(extensions, lower_case(file.extension().string())) > 0) return true;
-  std::string magic(4, '\0');
+  if (std::ranges::count(extensions, folded(file.extension().string())) > 0) return true;
+  std::string magic(20, 'x');
   std::error_code ignored;
   if (fs::is_regular_file(file, ignored)) std::ifstream(file, std::ios::binary).read(magic.data(), magic.size());
-  return magic == "\x89PNG" || magic.starts_with("\xff\xd8\xff");
+  return is_picture(magic);
 }
 
 struct Collector {
@@ -69,42 +69,27 @@ std::vector<Part> split_folders(const Listing& listing) {
   return holds_classes || !has_others ? parts : std::vector<Part>{};
 }
 
-}  // namespace
-
-Listing::Listing(const fs::path& folder) {
-  std::error_code error;
-  for (fs::directory_iterator entry(folder, error), end; !error && entry != end; entry.increment(error)) {
-    const std::string name = entry->path().filename().string();
-    if (name.starts_with('.') || name == "__MACOSX" || name == "Thumbs.db" || name == "desktop.ini") continue;
-    std::error_code ignored;
-    (entry->is_directory(ignored) ? folders : files).push_back(entry->path());
-  }
-  if (error) refuse(folder.string(), "cannot list the folder: " + error.message());
-  for (auto* paths : {&files, &folders}) std::ranges::sort(*paths, {}, &fs::path::native);
-}
-
-Samples list_images(const fs::path& folder, std::optional<Split> asked, Split preferred, Notes& notes) {
-  const Selection selection = select_parts(folder.string(), split_folders(Listing(folder)), asked, preferred);
-  const auto split = selection.one(Part::features, folder.string());
-  const fs::path root = split ? folder / *split : folder;
+Samples list_classes(const fs::path& root, const Request& request, bool is_split, Notes& notes) {
   const Listing listing(root);
-
-  Samples samples{.name = root.string(),
-                  .format = "images",
-                  .full_scale = 255,
-                  .labels = {.source = root.string()},
-                  .is_split = selection.is_split,
-                  .has_test_split = selection.has_test_split};
+  Samples samples{.name = root.string(), .format = "images", .full_scale = 255, .labels = {.source = root.string()}};
   Collector collector;
   collector.add_files(listing);
   const Index loose = collector.images.size();
   std::vector<std::string> empty_folders;
+  std::vector<fs::path> class_folders;
   for (const fs::path& inner : listing.folders) {
     const Index before = collector.images.size();
     collector.add_tree(inner);
-    const std::string name = as_utf8(inner.filename().string());
-    if (collector.images.size() == before) empty_folders.push_back(name);
+    const std::string name = composed(inner.filename().string());
+    collector.images.size() == before ? empty_folders.push_back(name) : class_folders.push_back(inner);
     samples.labels.words.resize(collector.images.size() - loose, name);
+  }
+  // A lone folder that holds nothing but folders, as an unpacked archive does, only wraps the data.
+  if (loose == 0 && class_folders.size() == 1 &&
+      std::ranges::count(request.model.classes, samples.labels.words[0]) == 0 &&
+      std::ranges::none_of(Listing(class_folders[0]).files, is_image)) {
+    return is_split ? list_classes(class_folders[0], request, true, notes)
+                    : list_images(class_folders[0], request, notes);
   }
   samples.images = std::move(collector.images);
   if (loose > 0 && samples.labels) {
@@ -119,6 +104,29 @@ Samples list_images(const fs::path& folder, std::optional<Split> asked, Split pr
     notes.warnings.push_back(
         fmt::format("{}: folders without images are not classes: {}", samples.name, listed(empty_folders)));
   }
+  return samples;
+}
+
+}  // namespace
+
+Listing::Listing(const fs::path& folder) {
+  std::error_code error;
+  for (fs::directory_iterator entry(folder, error), end; !error && entry != end; entry.increment(error)) {
+    const std::string name = entry->path().filename().string();
+    if (name.starts_with('.') || name == "__MACOSX" || name == "Thumbs.db" || name == "desktop.ini") continue;
+    std::error_code ignored;
+    (entry->is_directory(ignored) ? folders : files).push_back(entry->path());
+  }
+  if (error) refuse(folder.string(), "cannot list the folder: " + error.message());
+  for (auto* paths : {&files, &folders}) std::ranges::sort(*paths, {}, &fs::path::native);
+}
+
+Samples list_images(const fs::path& folder, const Request& request, Notes& notes) {
+  const Selection selection =
+      select_parts(folder.string(), split_folders(Listing(folder)), request.source.split, request.purpose);
+  if (!selection.split) return list_classes(folder, request, false, notes);
+  Samples samples = list_classes(folder / *selection.one(Part::features, folder.string()), request, true, notes);
+  samples.take_splits(selection);
   return samples;
 }
 

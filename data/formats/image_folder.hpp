@@ -13,6 +13,6 @@ struct Listing {
 };
 
 /// Lists the images under `folder`, labelled by their class folders if all are in one. Nothing is decoded.
-Samples list_images(const std::filesystem::path& folder, std::optional<Split> asked, Split preferred, Notes& notes);
+Samples list_images(const std::filesystem::path& folder, const Request& request, Notes& notes);
 
 }  // namespace yoke::detail::io

@@ -93,13 +93,9 @@ std::vector<std::string> read_words(Stream& stream, const ArrayHeader& header) {
   if (header.shape.size() != header.shape[0]) refuse(stream.name(), "holds a table of text; save it as CSV");
   std::vector<std::string> words;
   for (Index n = 0; n < header.shape[0]; ++n) {
-    std::string bytes = stream.take(header.element_bytes, "its elements");
-    std::string word = header.kind == 'S' ? bytes : "";
-    for (std::size_t at = 0; header.kind == 'U' && at < bytes.size(); at += 4) {
-      if (header.big_endian) std::reverse(&bytes[at], &bytes[at] + 4);
-      append_utf8(word, little_endian(std::string_view(bytes).substr(at, 4)));
-    }
-    words.push_back(as_utf8(word.c_str()));
+    std::string word = stream.take(header.element_bytes, "its elements");
+    if (header.kind == 'U') word = decoded(word, header.big_endian ? "UTF-32BE" : "UTF-32LE");
+    words.push_back(as_utf8(word.c_str()));  // zeros pad it
   }
   stream.skip_rest();
   return words;
@@ -124,16 +120,20 @@ StoredArray read_npy(Stream& stream) {
 
 }  // namespace io
 
-void write_npy(const std::filesystem::path& file, const Array& array) {
+std::string npy_header(DType dtype, const Shape& shape) {
   std::string extents;
-  for (const Index extent : array.shape()) extents += fmt::format("{}, ", extent);
-  std::string header = fmt::format("{{'descr': '<{}{}', 'fortran_order': False, 'shape': ({}), }}",
-                                   to_string(array.dtype())[0], size_of(array.dtype()), extents);
+  for (const Index extent : shape) extents += fmt::format("{}, ", extent);
+  std::string header = fmt::format("{{'descr': '<{}{}', 'fortran_order': False, 'shape': ({}), }}", to_string(dtype)[0],
+                                   size_of(dtype), extents);
   constexpr std::size_t prefix_bytes = 10;
   header.append(63 - (prefix_bytes + header.size()) % 64, ' ') += '\n';
   const std::string version_and_size{1, 0, static_cast<char>(header.size()), static_cast<char>(header.size() >> 8)};
+  return fmt::format("{}{}{}", io::npy_magic, version_and_size, header);
+}
+
+void write_npy(const std::filesystem::path& file, const Array& array) {
   const std::string_view elements(reinterpret_cast<const char*>(array.bytes().data()), array.bytes().size());
-  io::write_file(file, {io::npy_magic, version_and_size, header, elements});
+  io::write_file(file, {npy_header(array.dtype(), array.shape()), elements});
 }
 
 }  // namespace yoke::detail

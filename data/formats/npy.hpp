@@ -6,6 +6,8 @@
 
 namespace yoke::detail {
 
+/// What stands before the elements in an npy file.
+std::string npy_header(DType dtype, const Shape& shape);
 /// Writes NumPy's format. A failure throws Error and leaves an earlier file whole.
 void write_npy(const std::filesystem::path& file, const Array& array);
 

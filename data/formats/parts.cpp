@@ -7,22 +7,6 @@
 #include "yoke/data/formats/text.hpp"
 
 namespace yoke::detail::io {
-namespace {
-
-/// The runs of letters in `name`, in lower case. A capital after a small letter starts a new one.
-std::vector<std::string> words_in(std::string_view name) {
-  const auto is_lower = [](char c) { return c >= 'a' && c <= 'z'; };
-  const std::string lower = lower_case(name);
-  std::vector<std::string> words;
-  for (std::size_t i = 0; i < name.size(); ++i) {
-    if (!is_lower(lower[i])) continue;
-    if (i == 0 || !is_lower(lower[i - 1]) || (is_lower(name[i - 1]) && !is_lower(name[i]))) words.emplace_back();
-    words.back() += lower[i];
-  }
-  return words;
-}
-
-}  // namespace
 
 Part::Part(std::string part_name) : name(std::move(part_name)) {
   const std::vector<std::string> words = words_in(name);
@@ -34,7 +18,10 @@ Part::Part(std::string part_name) : name(std::move(part_name)) {
   } else if (has({"train", "training", "batch"})) {
     split = Split::train;
   }
-  if (has({"val", "valid", "validation", "names", "meta"})) {
+  const bool validates = has({"val", "valid", "validation"});
+  const bool has_two_splits = validates && split;
+  if (validates) split = Split::validation;
+  if (has_two_splits || has({"names", "meta"})) {
     role = other;
   } else if (has({"lengths", "length", "lens"})) {
     role = lengths;
@@ -59,25 +46,34 @@ std::optional<std::string> Selection::one(Part::Role role, const std::string& pl
   return names.empty() ? std::nullopt : std::optional(names[0]);
 }
 
-Selection select_parts(const std::string& place, std::span<const Part> parts, std::optional<Split> asked,
-                       Split preferred) {
-  const auto holds = [&](Split split) {
-    return std::ranges::any_of(parts,
-                               [&](const Part& part) { return part.split == split && part.role == Part::features; });
-  };
-  const bool both = holds(Split::train) && holds(Split::test);
-  Selection selection{.is_split = holds(Split::train) || holds(Split::test)};
-  const Split chosen = asked.value_or(both ? preferred : holds(Split::test) ? Split::test : Split::train);
-  if (selection.is_split && !holds(chosen)) {
-    refuse(place, fmt::format("holds no {} split", chosen == Split::train ? "train" : "test"));
-  }
-  selection.has_test_split = both && chosen == Split::train;
+Selection select_parts(const std::string& place, std::vector<Part> parts, std::optional<Split> asked, Purpose purpose) {
+  using enum Split;
+  std::set<Split> held;
+  bool has_unnamed = false;
   for (const Part& part : parts) {
-    // A part that names no split, such as `lengths` beside `x_train`, belongs to the only split there is.
-    const bool is_shared = !part.split && !both && !(selection.is_split && part.role == Part::features);
-    if (is_shared || (selection.is_split && part.split == chosen)) selection.parts.push_back(part);
+    if (part.role == Part::features && part.split) held.insert(*part.split);
+    has_unnamed |= part.role == Part::features && !part.split;
+  }
+  // What names no split is the training data, as x is beside x_val, or else belongs to the only split there is.
+  const bool unnamed_trains = has_unnamed && !held.empty() && held.insert(train).second;
+  Selection selection{.split = asked};
+  for (const Split split : purpose == Purpose::training     ? std::array{train, test, validation}
+                           : purpose == Purpose::validation ? std::array{validation, test, train}
+                                                            : std::array{test, validation, train}) {
+    if (!selection.split && held.contains(split)) selection.split = split;
+  }
+  if (held.empty()) selection.split.reset();
+  if (selection.split && held.erase(*selection.split) == 0)
+    refuse(place, fmt::format("holds no {} split", name_of(*selection.split)));
+  selection.other_splits = held;
+  for (Part& part : parts) {
+    if (!part.split && unnamed_trains) part.split = train;
+    if (!part.split && held.empty() && part.role != Part::features) part.split = selection.split;
+    if (part.split == selection.split) selection.parts.push_back(part);
   }
   return selection;
 }
+
+std::string_view name_of(Split split) { return std::array{"train", "test", "validation"}[static_cast<int>(split)]; }
 
 }  // namespace yoke::detail::io

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <span>
+#include <set>
 
 #include "yoke/data/source.hpp"
 
@@ -17,19 +17,23 @@ struct Part {
   std::optional<Split> split;
 };
 
+/// What data is read for, which decides the split unless the user chooses one.
+enum class Purpose { training, validation, evaluation, prediction };
+
 /// The parts that make up one split.
 struct Selection {
   std::vector<Part> parts;
-  bool is_split = false;
-  bool has_test_split = false;
+  std::optional<Split> split;  ///< none if the names tell of no splits
+  std::set<Split> other_splits;
 
   std::vector<std::string> all(Part::Role role) const;
   /// Refuses several parts with this role, as there is no telling which is meant.
   std::optional<std::string> one(Part::Role role, const std::string& place) const;
 };
 
-/// The parts of the split that is `asked` for; otherwise of the `preferred` split, or of the only one there is.
-Selection select_parts(const std::string& place, std::span<const Part> parts, std::optional<Split> asked,
-                       Split preferred);
+/// The parts of the split that is `asked` for, or else of the one that suits the `purpose` best.
+Selection select_parts(const std::string& place, std::vector<Part> parts, std::optional<Split> asked, Purpose purpose);
+
+std::string_view name_of(Split split);
 
 }  // namespace yoke::detail::io

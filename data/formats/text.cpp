@@ -1,11 +1,14 @@
 #include "yoke/data/formats/text.hpp"
 
 #include <algorithm>
-#include <bit>
-#include <map>
-#include <optional>
+#include <cerrno>
+#include <memory>
 
 #include <fmt/core.h>
+#include <iconv.h>
+#include <utf8proc.h>
+
+#include "yoke/runtime/error.hpp"
 
 namespace yoke::detail::io {
 namespace {
@@ -14,35 +17,58 @@ constexpr std::string_view utf8_mark = "\xef\xbb\xbf";
 
 bool is_printable(unsigned char c) { return c >= 32 || c == '\t' || c == '\n' || c == '\r' || c == '\f' || c == 0x1a; }
 
-/// The byte order, if `head` is UTF-16: it has a mark, or is ASCII with a zero beside each character.
-std::optional<std::endian> utf16_order(std::string_view head) {
-  if (head.starts_with("\xff\xfe")) return std::endian::little;
-  if (head.starts_with("\xfe\xff")) return std::endian::big;
+bool is_ascii(std::string_view text) {
+  return std::ranges::all_of(text, [](unsigned char c) { return c < 128; });
+}
+
+const utf8proc_uint8_t* bytes_of(std::string_view text) {
+  return reinterpret_cast<const utf8proc_uint8_t*>(text.data());
+}
+
+/// UTF-16 starts with a byte-order mark, or has a zero beside each of its first characters. Null for anything else.
+const char* wide_encoding(std::string_view head) {
+  if (head.starts_with("\xff\xfe") || head.starts_with("\xfe\xff")) return "UTF-16";
   head = head.substr(0, 16);
   for (const std::size_t zero : {0, 1}) {
     bool fits = head.size() >= 4;
     for (std::size_t i = 0; i < head.size(); ++i) fits &= i % 2 == zero ? head[i] == 0 : is_printable(head[i]);
-    if (fits) return zero == 0 ? std::endian::big : std::endian::little;
+    if (fits) return zero == 0 ? "UTF-16BE" : "UTF-16LE";
   }
-  return {};
+  return nullptr;
 }
 
-Stream::Producer utf16_decoder(Stream stream, std::endian order) {
-  return [stream = std::move(stream), order, text = std::string(), high = char32_t{}](std::span<char> out) mutable {
+class Decoder {
+ public:
+  explicit Decoder(const char* encoding) {
+    iconv_t opened = iconv_open("UTF-8", encoding);
+    if (opened == reinterpret_cast<iconv_t>(-1)) throw Error(fmt::format("this system cannot convert {}", encoding));
+    state_.reset(opened, iconv_close);
+  }
+
+  /// Converts `text` up to its first character that is cut off or invalid, and leaves the rest in it.
+  std::string take(std::string_view& text) const {
+    std::string utf8(3 * text.size(), '\0');
+    char *in = const_cast<char*>(text.data()), *out = utf8.data();
+    std::size_t in_left = text.size(), out_left = utf8.size();
+    if (in_left > 0) iconv(state_.get(), &in, &in_left, &out, &out_left);
+    text.remove_prefix(text.size() - in_left);
+    utf8.resize(utf8.size() - out_left);
+    return utf8;
+  }
+
+ private:
+  std::shared_ptr<void> state_;
+};
+
+Stream::Producer decoding(Stream stream, const char* encoding) {
+  return [stream = std::move(stream), decoder = Decoder(encoding), text = std::string()](std::span<char> out) mutable {
     while (text.empty()) {
-      std::string block(1 << 14, '\0');
-      block.resize(stream.read(block));
-      if (block.size() % 2 != 0) refuse(stream.name(), "truncated: it ends inside a UTF-16 character");
+      const std::string_view block = stream.peek(1 << 14);
       if (block.empty()) break;
-      for (std::size_t i = 0; i < block.size(); i += 2) {
-        if (order == std::endian::big) std::swap(block[i], block[i + 1]);
-        const char32_t unit = static_cast<unsigned char>(block[i]) | static_cast<unsigned char>(block[i + 1]) << 8;
-        if ((unit & 0xfc00) == 0xd800) {
-          high = unit & 0x3ff;
-        } else {
-          append_utf8(text, (unit & 0xfc00) == 0xdc00 ? 0x10000 + (high << 10 | (unit & 0x3ff)) : unit);
-        }
-      }
+      std::string_view rest = block;
+      text = decoder.take(rest);
+      if (rest.size() == block.size()) refuse(stream.name(), "truncated or corrupt: a UTF-16 character is not whole");
+      stream.take(block.size() - rest.size(), "the text");
     }
     const std::size_t count = text.copy(out.data(), out.size());
     text.erase(0, count);
@@ -50,59 +76,61 @@ Stream::Producer utf16_decoder(Stream stream, std::endian order) {
   };
 }
 
-bool is_utf8(std::string_view text) {
-  for (std::size_t i = 0; i < text.size();) {
-    const auto lead = static_cast<unsigned char>(text[i++]);
-    const int length = std::countl_one(lead);
-    if (length == 0) continue;
-    if (length == 1 || length > 4) return false;
-    char32_t code = lead & 0x7f >> length;
-    for (int k = 1; k < length; ++k, ++i) {
-      if (i == text.size() || (text[i] & 0xc0) != 0x80) return false;
-      code = code << 6 | (text[i] & 0x3f);
-    }
-    constexpr char32_t smallest[] = {0, 0, 0x80, 0x800, 0x10000};
-    if (code < smallest[length] || code > 0x10ffff || (code >= 0xd800 && code < 0xe000)) return false;
-  }
-  return true;
+std::string mapped(std::string_view text, int options) {
+  const std::string utf8 = as_utf8(text);
+  utf8proc_uint8_t* result = nullptr;
+  const auto size = utf8proc_map(bytes_of(utf8), std::ssize(utf8), &result, static_cast<utf8proc_option_t>(options));
+  if (size < 0) throw Error(utf8proc_errmsg(size));
+  const std::unique_ptr<void, void (*)(void*)> owner(result, std::free);
+  return {result, result + size};
 }
 
 }  // namespace
 
-bool is_text(std::string_view head) {  // A few control characters are damage in a cell, unless the first byte could be
-                                       // the label of a binary record.
+bool is_text(std::string_view head) {
+  // A few control characters are damage in a cell, unless the first byte could be the label of a binary record.
   const std::size_t tolerated = head.empty() || static_cast<unsigned char>(head[0]) < ' ' ? 0 : head.size() / 50;
-  return utf16_order(head) || head.size() - std::ranges::count_if(head, is_printable) <= tolerated;
+  return wide_encoding(head) || head.size() - std::ranges::count_if(head, is_printable) <= tolerated;
 }
 
 Stream open_text(const std::filesystem::path& file) {
   Stream stream = Stream::open(file);
-  if (const auto order = utf16_order(stream.peek(16))) {
-    stream = Stream(file.string(), utf16_decoder(std::move(stream), *order), 0, false);
-  }
+  if (const char* encoding = wide_encoding(stream.peek(16)))
+    stream = Stream(file.string(), decoding(std::move(stream), encoding), 0, false);
   while (stream.peek(utf8_mark.size()) == utf8_mark) stream.take(utf8_mark.size(), "the byte-order mark");
   return stream;
 }
 
+std::string decoded(std::string_view text, const char* encoding) {
+  const Decoder decoder(encoding);
+  std::string utf8 = decoder.take(text);
+  while (!text.empty()) utf8 += decoder.take(text = text.substr(1));
+  return utf8;
+}
+
 std::string as_utf8(std::string_view text) {
-  if (is_utf8(text)) return std::string(text);
-  constexpr std::u16string_view from_128 = u"€?‚ƒ„…†‡ˆ‰Š‹Œ?Ž??‘’“”•–—˜™š›œ?žŸ";
-  std::string converted;
-  for (const unsigned char c : text) append_utf8(converted, c >= 128 && c < 160 ? from_128[c - 128] : c);
-  return converted;
+  const bool is_utf8 = is_ascii(text) || utf8proc_decompose(bytes_of(text), std::ssize(text), nullptr, 0, {}) >= 0;
+  return is_utf8 ? std::string(text) : decoded(text, "WINDOWS-1252");
 }
 
-void append_utf8(std::string& text, char32_t code_point) {
-  const int more = (code_point >= 0x80) + (code_point >= 0x800) + (code_point >= 0x10000);
-  constexpr unsigned char lead[] = {0, 0xc0, 0xe0, 0xf0};
-  text += static_cast<char>(lead[more] | code_point >> 6 * more);
-  for (int k = more - 1; k >= 0; --k) text += static_cast<char>(0x80 | (code_point >> 6 * k & 0x3f));
+std::string composed(std::string_view text) {
+  return is_ascii(text) ? std::string(text) : mapped(text, UTF8PROC_COMPOSE);
 }
 
-std::string lower_case(std::string_view text) {
-  std::string lower(text);
-  for (char& c : lower) c = c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c;
-  return lower;
+std::string folded(std::string_view text) { return mapped(text, UTF8PROC_COMPOSE | UTF8PROC_CASEFOLD); }
+
+std::vector<std::string> words_in(std::string_view name) {
+  const auto is_small = [](char c) { return c >= 'a' && c <= 'z'; };
+  const auto is_capital = [](char c) { return c >= 'A' && c <= 'Z'; };
+  std::vector<std::string> words;
+  for (char before = ' '; const char c : name) {
+    if (is_small(c) || is_capital(c)) {
+      if (is_small(before) ? is_capital(c) : !is_capital(before)) words.emplace_back();
+      words.back() += is_capital(c) ? static_cast<char>(c - 'A' + 'a') : c;
+    }
+    before = c;
+  }
+  return words;
 }
 
 std::string_view trimmed(std::string_view text) {
@@ -134,14 +162,8 @@ std::string listed(std::span<const std::string> names) {
   return names.size() > most ? fmt::format("{} and {} more", list, names.size() - most) : list;
 }
 
-std::vector<std::string> look_alikes(std::span<const std::string> names) {
-  std::map<std::string, std::string> by_key;
-  for (const std::string& name : names) {
-    const auto [entry, is_new] = by_key.emplace(lower_case(name.substr(0, name.size() - name.ends_with('.'))), name);
-    // Single letters in both cases are an alphabet.
-    if (!is_new && name.size() > 1) return {entry->second, name};
-  }
-  return {};
+std::string count_of(Index count, std::string_view noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
 
 }  // namespace yoke::detail::io

@@ -1,35 +1,24 @@
 #include "yoke/data/preprocessing/columns.hpp"
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
-#include <set>
-#include <unordered_map>
+#include <functional>
+#include <map>
 #include <unordered_set>
 
 #include <fmt/core.h>
 
 #include "yoke/data/formats/cells.hpp"
+#include "yoke/data/formats/csv_heading.hpp"
 #include "yoke/data/formats/limits.hpp"
 #include "yoke/data/formats/text.hpp"
+#include "yoke/data/preprocessing/names.hpp"
+#include "yoke/runtime/support/text.hpp"
 
 namespace yoke::detail::io {
 namespace {
 
 using Indices = std::vector<Index>;
-
-std::string titles(const Table& table, const Indices& columns) {
-  std::string list;
-  for (const Index column : columns) list += (list.empty() ? "" : ", ") + table.title(column);
-  return list;
-}
-
-std::vector<std::string> names_of(const Table& table) {
-  std::vector<std::string> names;
-  names.reserve(table.width());
-  for (const Column& column : table.columns) names.push_back(column.name);
-  return names;
-}
 
 template <class Predicate>
 Indices those(Indices columns, Predicate predicate) {
@@ -37,259 +26,230 @@ Indices those(Indices columns, Predicate predicate) {
   return columns;
 }
 
-/// The column that an option's `word` stands for.
-Index find_column(const Table& table, const std::string& word, std::string_view option) {
-  Index index = 0;
-  const auto [end, error] = std::from_chars(word.data(), word.data() + word.size(), index);
-  if (error == std::errc() && end == word.data() + word.size() && index >= -table.width() && index < table.width()) {
-    return index < 0 ? index + table.width() : index;
+/// The values of a column, without its gaps.
+struct Census {
+  Index present = 0, distinct = 0;
+  bool are_codes = true;                      ///< whole numbers or words, as opposed to measurements
+  double least = INFINITY, most = -INFINITY;  ///< of the numbers
+
+  explicit Census(const Column& column) {
+    std::unordered_set<double> numbers;
+    std::unordered_set<std::string_view> cells;
+    const ColumnType type = type_of(column);
+    for (Index row = 0; row < column.size() && are_codes; ++row) {
+      if (column.is_gap(row)) continue;
+      ++present;
+      if (column.form() == Column::text) cells.insert(column.cell(row));
+      if (type == ColumnType::category) continue;
+      const double value =
+          column.form() == Column::text ? read_plain_number(column.cell(row)).value_or(NAN) : column.number(row);
+      are_codes = value == std::floor(value);
+      if (column.form() == Column::numbers) numbers.insert(value);
+      least = std::min(least, value), most = std::max(most, value);
+    }
+    distinct = std::ssize(numbers) + std::ssize(cells);
   }
-  const std::vector<std::string> names = names_of(table);
-  const Index count = table.has_header ? std::ranges::count(names, word) : 0;
-  if (count == 1) return std::ranges::find(names, word) - names.begin();
-  refuse(table.name, fmt::format("{} {} matches {} of its {} columns{}", option, in_quotes(word), count, table.width(),
-                                 table.has_header ? ": " + listed(names) : ", which have no names"));
-}
 
-bool is_bookkeeping(const Table& table, Index index) {
-  const Column& column = table.columns[index];
-  const bool is_pandas_index =
-      (table.has_header && index == 0 && column.name.empty()) || column.name.starts_with("Unnamed: 0");
-  // In a single row, a blank is a missing value rather than an empty column.
-  const bool is_empty = column.name.empty() && column.is_blank() && table.rows() > 1;
-  return is_pandas_index || is_empty || lower_case(column.name) == "id";
-}
-
-/// The columns of a table, as far as the options and the conventional names settle them.
-struct Sorted {
-  Indices labels;
-  Indices rest;     ///< neither labels nor ignored
-  Indices dropped;  ///< ignored without being asked
-  bool labels_settled = false;
+  bool could_be_classes() const { return are_codes && distinct >= 2 && distinct < present; }
 };
 
-Sorted sort_columns(const Table& table, const DataSource& source) {
-  Sorted sorted{.labels_settled = !source.label_columns.empty() || !source.labels.empty()};
-  std::set<Index> taken;
-  if (source.label_columns != std::vector<std::string>{"none"}) {
-    if (!source.label_columns.empty() && !source.labels.empty()) {
-      refuse(table.name, "--label-column and --labels both say where the labels are; pass one");
-    }
-    for (const std::string& word : source.label_columns) {
-      sorted.labels.push_back(find_column(table, word, "--label-column"));
-      if (!taken.insert(sorted.labels.back()).second) refuse(table.name, "--label-column names a column twice");
-    }
+Indices guess_label(const Table& table, const Indices& columns, const LabelSearch& search) {
+  Indices ends{columns.front()};
+  if (columns.size() > 1) ends.push_back(columns.back());
+  Indices likely = those(ends, [&](Index column) { return Census(table.columns[column]).could_be_classes(); });
+  // A table of pixels, or one without a header, has its label at one end. Others may have it anywhere.
+  constexpr Index fewest_pixels = 64, most_classes = 10;
+  if (table.has_header && table.width() < fewest_pixels) {
+    likely = those(columns, [&](Index column) {
+      const Census census(table.columns[column]);
+      const bool are_close = !(census.most - census.least > 3.0 * static_cast<double>(census.distinct));
+      return std::ranges::count(likely, column) > 0 ||
+             (census.could_be_classes() && are_close &&
+              census.distinct <= (search.classes > 0 ? search.classes : most_classes));
+    });
   }
-  for (const std::string& word : source.ignore_columns) {
-    const Index column = find_column(table, word, "--ignore-columns");
-    if (std::ranges::count(sorted.labels, column))
-      refuse(table.name, table.title(column) + " is both label and ignored");
-    taken.insert(column);
-  }
-  for (Index column = 0; column < table.width(); ++column) {
-    if (!taken.contains(column)) (is_bookkeeping(table, column) ? sorted.dropped : sorted.rest).push_back(column);
-  }
-  return sorted;
-}
-
-Indices named_as_label(const Table& table, const Indices& columns) {
-  const auto called = [&](std::string_view name) {
-    return those(columns, [&](Index column) { return lower_case(table.columns[column].name) == name; });
-  };
-  const bool y_is_coordinate = !called("z").empty();
-  Indices named = those(columns, [&](Index column) {
-    return is_label_name(table.columns[column].name) && lower_case(table.columns[column].name) != "y";
-  });
-  if (named.size() > 1) refuse(table.name, "choose the label with --label-column among " + titles(table, named));
-  if (!named.empty() || y_is_coordinate) return named;
-  return called("y").size() == 1 ? called("y") : Indices{};
-}
-
-bool looks_like_classes(const Column& column) {
-  if (column.is_text()) return column.words().size() >= 2 && std::ssize(column.words()) < column.size();
-  std::unordered_set<double> distinct;
-  for (Index row = 0; row < column.size(); ++row) {
-    if (column.number(row) != std::floor(column.number(row))) return false;
-    distinct.insert(column.number(row));
-  }
-  return distinct.size() >= 2 && std::ssize(distinct) < column.size();
+  if (search.may_guess && likely.size() == 1 && std::ranges::count(ends, likely[0]) > 0) return likely;
+  refuse(table.name, fmt::format("cannot tell which column is the label; the candidates are {}. Pass --label-column "
+                                 "with a name or an index, or 'none'",
+                                 table.titles(search.may_guess && !likely.empty() ? likely : ends)));
 }
 
 Indices find_label(const Table& table, const Indices& columns, const LabelSearch& search) {
   if (table.sklearn_classes) return {table.width() - 1};
   if (Indices named = named_as_label(table, columns); !named.empty()) return named;
   if (std::ssize(columns) == search.unlabelled_width || columns.empty()) return {};
-  Indices ends{columns.front()};
-  if (columns.size() > 1) ends.push_back(columns.back());
-  Indices likely = those(ends, [&](Index column) { return looks_like_classes(table.columns[column]); });
-  if (search.may_guess && likely.size() == 1) return likely;
-  // A damaged cell is the likelier reason why no column fits, and the more useful thing to hear.
-  require_numbers(table, those(columns, [&](Index column) { return !table.columns[column].is_text(); }));
-  refuse(table.name, fmt::format("cannot tell which column is the label; the candidates are {}. Pass --label-column "
-                                 "with a name or an index, or 'none'",
-                                 titles(table, ends)));
+  return guess_label(table, columns, search);
 }
 
-/// Whether a word is a number with a unit or with grouped digits, which one-hot features would turn into nonsense.
-bool is_decorated_number(std::string word) {
-  for (const std::string_view sign : {"$", "€", "£", "¥", "%", "\u00a0", "\u202f", " ", "'", ",", ".", "(", ")"}) {
-    for (std::size_t at = 0; (at = word.find(sign, at)) != std::string::npos;) word.erase(at, sign.size());
-  }
-  if (word.ends_with('-')) word.pop_back();
-  return parse_cell(word).kind == ParsedCell::number;
+/// Text that differs in most rows, so that no category would be seen twice. A few rows show it only by their sentences.
+bool is_free_text(const Column& column) {
+  if (type_of(column) != ColumnType::category) return false;
+  const Census census(column);
+  Index spaces = 0;
+  for (Index row = 0; row < column.size(); ++row) spaces += std::ranges::count(column.cell(row), ' ');
+  return census.distinct * 2 > census.present &&
+         (census.distinct > 10 || (census.distinct == census.present && spaces >= 3 * census.present));
+}
+
+/// Why a column is of no use as a feature; empty if it is of use.
+std::string_view why_useless(const Table& table, Index column) {
+  if (is_empty(table, column)) return "empty";
+  if (column == table.key || is_id(table, column)) return "an id or a row index";
+  return is_free_text(table.columns[column]) ? "free text" : "";
 }
 
 std::vector<std::string> categories_of(const Table& table, Index index, Notes& notes) {
   const Column& column = table.columns[index];
-  if (std::ranges::all_of(column.words(), is_decorated_number)) {
-    const Index row = *column.first_word();
-    refuse(table.place(row, index), fmt::format("{} is not a plain number; remove units and thousands separators, or "
-                                                "leave the column out with --ignore-columns",
-                                                in_quotes(column.text(row))));
+  std::unordered_set<std::string_view> cells;
+  for (Index row = 0; row < column.size(); ++row) cells.insert(column.is_gap(row) ? "" : column.cell(row));
+  if (std::ssize(cells) > limits::categories) {
+    refuse(table.name, fmt::format("{} has more than the limit of {} categories; leave it out with --ignore-columns",
+                                   table.title(index), limits::categories));
   }
-  std::set<std::string> distinct;
-  for (Index row = 0; row < table.rows(); ++row) {
-    distinct.insert(column.text(row));
-    if (std::ssize(distinct) > limits::categories) {
-      refuse(table.name, fmt::format("{} has more than the limit of {} categories; leave it out with --ignore-columns",
-                                     table.title(index), limits::categories));
-    }
-  }
-  notes.remarks.push_back(
-      fmt::format("{} is text and becomes {} one-hot features", table.title(index), distinct.size()));
-  if (distinct.size() > 10 && std::ssize(distinct) * 2 > table.rows()) {
-    notes.warnings.push_back(
-        fmt::format("{} differs in most rows, so nothing can be learnt from it; consider "
-                    "--ignore-columns",
-                    table.title(index)));
-  }
-  std::vector<std::string> categories(distinct.begin(), distinct.end());
-  if (const auto alike = look_alikes(categories); !alike.empty()) {
+  std::vector<std::string> categories = distinct_names(std::vector<std::string>(cells.begin(), cells.end()));
+  notes.remarks.push_back(fmt::format("{} is text and becomes {}{}", table.title(index),
+                                      count_of(std::ssize(categories), "one-hot feature"),
+                                      cells.contains("") ? ", one of them for its gaps" : ""));
+  if (const auto alike = look_alikes(categories); !alike.empty())
     notes.warnings.push_back(fmt::format("{}: {} count as different categories", table.title(index), listed(alike)));
-  }
   return categories;
-}
-
-/// For each entry of a plan, the column of a table that holds it, or -1.
-Indices match_by_name(const ColumnPlan& plan, const Table& table, const Sorted& sorted, Notes& notes) {
-  std::unordered_map<std::string, Indices> by_name;
-  for (const Indices* columns : {&sorted.rest, &sorted.dropped}) {
-    for (const Index column : *columns) by_name[table.columns[column].name].push_back(column);
-  }
-  Indices found;
-  std::vector<std::string> missing;
-  for (const ColumnUse& use : plan) {
-    // Columns that share a name are matched in their order.
-    Indices& columns = by_name[use.name];
-    found.push_back(columns.empty() ? -1 : columns.front());
-    if (!columns.empty()) columns.erase(columns.begin());
-    if (found.back() < 0 && use.role == ColumnUse::feature) missing.push_back(use.name);
-  }
-  if (!missing.empty()) {
-    refuse(table.name, fmt::format("lacks columns that the model was trained with: {}; it has {}", listed(missing),
-                                   listed(names_of(table))));
-  }
-  for (const Index column : sorted.rest) {
-    if (std::ranges::count(by_name[table.columns[column].name], column)) {
-      notes.remarks.push_back(fmt::format("{} was not in the training table and is left out", table.title(column)));
-    }
-  }
-  return found;
-}
-
-Indices match_by_position(const ColumnPlan& plan, const Table& table, const Sorted& sorted) {
-  Indices all(table.width());
-  for (Index column = 0; column < table.width(); ++column) all[column] = column;
-  const auto fill = [&](const Indices& columns, std::initializer_list<ColumnUse::Role> roles) -> Indices {
-    const auto is_present = [&](const ColumnUse& use) { return std::ranges::count(roles, use.role) > 0; };
-    if (std::ranges::count_if(plan, is_present) != std::ssize(columns)) return {};
-    Indices found;
-    for (Index next = 0; const ColumnUse& use : plan) found.push_back(is_present(use) ? columns[next++] : -1);
-    return found;
-  };
-  using enum ColumnUse::Role;
-  Indices found = fill(sorted.rest, {feature});
-  if (found.empty() && sorted.labels.empty()) {
-    found = fill(all, {feature, label, ignored});
-    if (found.empty()) found = fill(sorted.rest, {feature, label});
-    if (!found.empty() && found == fill(all, {feature, label}) && !fill(all, {feature, ignored}).empty()) {
-      refuse(table.name,
-             "has no header, so its extra columns may be labels or ignored ones; say which with "
-             "--label-column or --ignore-columns");
-    }
-  }
-  if (found.empty()) found = fill(sorted.labels.empty() ? all : sorted.rest, {feature, ignored});
-  if (!found.empty()) return found;
-  refuse(table.name, fmt::format("has {} columns, but the training table had {}, of which {} were features",
-                                 table.width(), plan.size(), std::ranges::count(plan, feature, &ColumnUse::role)));
 }
 
 }  // namespace
 
-bool is_label_name(std::string_view name) {
-  const std::string lower = lower_case(name);
-  return lower == "label" || lower == "class" || lower == "target" || lower == "y";
-}
-
 ColumnPlan plan_columns(const Table& table, const DataSource& source, const LabelSearch& search, Notes& notes) {
-  Sorted sorted = sort_columns(table, source);
-  if (!sorted.labels_settled) sorted.labels = find_label(table, sorted.rest, search);
-  if (!sorted.labels.empty()) notes.remarks.push_back("the label is " + titles(table, sorted.labels));
-  for (const Index column : sorted.dropped) {
-    const std::string_view reason = table.columns[column].is_blank() ? "empty" : "an id or a row index";
-    notes.remarks.push_back(fmt::format("{} is {}, and is dropped", table.title(column), reason));
-  }
-
+  Indices labels = source.labels.empty() ? chosen_labels(table, source) : Indices{};
+  const Indices ignored = find_columns(table, source.ignore_columns, "--ignore-columns");
+  const Indices kept = find_columns(table, source.keep_columns, "--keep-columns");
   ColumnPlan plan;
-  for (const Column& column : table.columns) plan.push_back({column.name, ColumnUse::ignored, column.is_text()});
-  for (const Index column : sorted.rest) plan[column].role = ColumnUse::feature;
-  for (Index rank = 0; const Index column : sorted.labels) {
-    plan[column].role = ColumnUse::label;
-    plan[column].output = rank++;
+  for (const Column& column : table.columns) plan.push_back({column.name});
+  std::map<Index, std::string_view> named;
+  for (const auto& [columns, what] : {std::pair(labels, "label"), {ignored, "ignored"}, {kept, "kept"}}) {
+    for (const Index column : columns) {
+      if (!named.emplace(column, what).second && named[column] != what)
+        refuse(table.name, fmt::format("{} is both {} and {}", table.title(column), named[column], what));
+    }
   }
-  for (const Index column : sorted.rest) {
+  Indices rest = those(indices(table.width()), [&](Index column) { return !named.contains(column); });
+
+  std::map<Index, std::string_view> dropped;
+  for (const Index column : rest) {
+    const std::string lower = folded(plan[column].name);
+    const std::string_view why =
+        search.is_settled && (lower == "label" || lower == "target") ? "a label, though the labels have their own file"
+        : is_label_name(lower) && !search.is_settled && source.label_columns.empty() && lower != "y"
+            ? ""
+            : why_useless(table, column);
+    if (!why.empty()) dropped[column] = why;
+  }
+  if (!search.is_settled && source.label_columns.empty())
+    labels = find_label(table, those(rest, [&](Index column) { return !dropped.contains(column); }), search);
+  if (!labels.empty()) notes.remarks.push_back("the label is " + table.titles(labels));
+
+  for (const Index column : ignored) plan[column].role = ColumnUse::ignored;
+  for (const auto& [column, why] : dropped) {
+    plan[column].role = ColumnUse::ignored;
+    notes.remarks.push_back(fmt::format("{} is {}, and is dropped{}", table.title(column), why,
+                                        why == "empty" ? "" : "; --keep-columns keeps it"));
+  }
+  for (Index output = 0; const Index column : labels)
+    plan[column] = {.name = plan[column].name, .role = ColumnUse::label, .output = output++};
+  for (Index column = 0; column < table.width(); ++column) {
     ColumnUse& use = plan[column];
-    if (use.role == ColumnUse::feature && use.is_text) use.categories = categories_of(table, column, notes);
-  }
-  if (std::ranges::count(plan, ColumnUse::feature, &ColumnUse::role) == 0) {
-    refuse(table.name, "no column is left for features; cells are separated by commas, semicolons or tabs");
+    if (use.role != ColumnUse::feature) continue;
+    use.type = type_of(table.columns[column]);
+    if (use.type == ColumnType::category) use.categories = categories_of(table, column, notes);
+    if (use.type == ColumnType::date)
+      notes.remarks.push_back(table.title(column) + " holds dates, which become seconds since 1970");
   }
   return plan;
 }
 
-void apply_columns(const ColumnPlan& plan, const DataSource& source, bool labels_wanted, Samples& samples,
-                   Notes& notes) {
-  const Table& table = *samples.table;
-  Sorted sorted = sort_columns(table, source);
-  const bool by_name = table.has_header && !std::ranges::all_of(plan, &std::string::empty, &ColumnUse::name);
-  if (table.has_header && !by_name && !sorted.labels_settled) {
-    sorted.labels = named_as_label(table, sorted.rest);
-    std::erase_if(sorted.rest, [&](Index column) { return std::ranges::count(sorted.labels, column) > 0; });
-  }
-  if (!table.has_header) {
-    // An empty column keeps its position, lest the label move up to take its place.
-    sorted.rest.insert(sorted.rest.end(), sorted.dropped.begin(), sorted.dropped.end());
-    std::ranges::sort(sorted.rest);
-  }
-  const Indices found = by_name ? match_by_name(plan, table, sorted, notes) : match_by_position(plan, table, sorted);
-
-  std::vector<FeatureColumn> features;
-  Indices labels(std::ranges::count(plan, ColumnUse::label, &ColumnUse::role));
-  bool labels_are_text = false;
+std::string describe_widths(const ColumnPlan& plan) {
+  constexpr std::size_t most_listed = 20;
+  std::vector<std::string> widths, dropped;
+  Index unlisted = 0;
   for (std::size_t i = 0; i < plan.size(); ++i) {
-    if (plan[i].role == ColumnUse::feature) features.push_back({found[i], plan[i].categories});
-    if (plan[i].role != ColumnUse::label) continue;
-    labels[plan[i].output] = found[i];
-    labels_are_text |= plan[i].is_text;
+    const std::string name = plan[i].name.empty() ? fmt::format("column {}", i) : plan[i].name;
+    if (plan[i].role == ColumnUse::ignored) dropped.push_back(name);
+    if (plan[i].role != ColumnUse::feature) continue;
+    if (plan.size() > most_listed && plan[i].type != ColumnType::category) {
+      ++unlisted;
+    } else {
+      widths.push_back(fmt::format("{} gives {}", in_quotes(name), plan[i].width()));
+    }
   }
-  if (sorted.labels_settled || !sorted.labels.empty()) labels = sorted.labels;
-  if (std::ranges::count(labels, -1) > 0)
-    labels =
-        named_as_label(table, those(sorted.rest, [&](Index column) { return std::ranges::count(found, column) == 0; }));
+  if (unlisted > 0) widths.push_back(fmt::format("{} of numbers give 1 each", count_of(unlisted, "column")));
+  return (widths.empty() ? "no column is left" : join(widths, ", ")) +
+         (dropped.empty() ? "" : "; dropped: " + listed(dropped));
+}
 
-  samples.features = features_from(table, features);
-  if (labels_wanted && !labels.empty()) samples.labels = labels_from(table, labels, labels_are_text);
-  samples.table.reset();
+Indices find_columns(const Table& table, std::span<const std::string> words, std::string_view option) {
+  Indices found;
+  for (const std::string& word : words) {
+    const Index index = parse_number<Index>(word).value_or(table.width());
+    const std::string name = composed(trimmed(word));
+    Indices matches{index < 0 ? index + table.width() : index};
+    if (index < -table.width() || index >= table.width())
+      matches = those(indices(table.width()),
+                      [&](Index column) { return table.has_header && table.columns[column].name == name; });
+    if (matches.size() != 1) {
+      std::vector<std::string> names(table.width());
+      std::ranges::transform(table.columns, names.begin(), &Column::name);
+      refuse(table.name, fmt::format("{} {} matches {} of its {} columns{}", option, in_quotes(word), matches.size(),
+                                     table.width(), table.has_header ? ": " + listed(names) : ", which have no names"));
+    }
+    found.push_back(matches[0]);
+  }
+  return found;
+}
+
+Indices chosen_labels(const Table& table, const DataSource& source) {
+  if (source.label_columns == std::vector<std::string>{"none"}) return {};
+  Indices labels = find_columns(table, source.label_columns, "--label-column");
+  if (std::set(labels.begin(), labels.end()).size() < labels.size())
+    refuse(table.name, "--label-column names a column twice");
+  return labels;
+}
+
+Indices named_as_label(const Table& table, Indices columns) {
+  const auto called = [&](std::string_view name) {
+    return those(columns, [&](Index column) { return folded(table.columns[column].name) == name; });
+  };
+  const Indices y = called("y"), z = called("z");
+  Indices named = those(std::move(columns), [&](Index column) {
+    return is_label_name(table.columns[column].name) && std::ranges::count(y, column) == 0;
+  });
+  if (named.size() > 1) refuse(table.name, "choose the label with --label-column among " + table.titles(named));
+  return named.empty() && y.size() == 1 && z.empty() ? y : named;  // beside z, y is a coordinate
+}
+
+bool is_named_as_id(std::string_view name) {
+  constexpr std::string_view of_ids[] = {"id", "index", "idx", "uuid", "guid", "key", "identifier", "rownames"};
+  const std::vector<std::string> words = words_in(name);
+  return std::ranges::find_first_of(words, of_ids) != words.end();
+}
+
+bool is_id(const Table& table, Index column) {
+  const std::string& name = table.columns[column].name;
+  const bool is_pandas_index = (table.has_header && column == 0 && name.empty()) || name.starts_with("Unnamed: 0");
+  if (is_pandas_index || folded(name) == "id") return true;
+  // "acid" and "room number" may be measurements, unless they count the rows.
+  constexpr std::string_view of_counters[] = {"no", "nr", "num", "number", "row", "serial"};
+  const std::vector<std::string> words = words_in(name);
+  const bool may_count =
+      name == "#" || std::ranges::find_first_of(words, of_counters) != words.end() || folded(name).ends_with("id");
+  if (!is_named_as_id(name) && !may_count) return false;
+  const Census census(table.columns[column]);
+  return census.are_codes && table.rows() > 1 && census.distinct == table.rows() &&
+         (is_named_as_id(name) || census.most - census.least + 1 == static_cast<double>(table.rows()));
+}
+
+bool is_empty(const Table& table, Index column) {
+  for (Index row = 0; row < table.rows(); ++row) {
+    if (!table.columns[column].is_gap(row)) return false;
+  }
+  return table.rows() > 1;
 }
 
 }  // namespace yoke::detail::io

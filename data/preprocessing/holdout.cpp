@@ -6,7 +6,6 @@
 #include <fmt/core.h>
 
 #include "yoke/data/split_mix.hpp"
-#include "yoke/data/streaming/image_files.hpp"
 #include "yoke/runtime/error.hpp"
 
 namespace yoke::detail::io {
@@ -18,11 +17,11 @@ struct Stratum {
 };
 
 /// Samples by class. Those with one target of 0 or 1 are two classes; other targets make one stratum.
-std::vector<Stratum> strata_of(const Dataset& data) {
-  const Array targets = data.targets.converted(DType::f64);
+std::vector<Stratum> strata_of(const Samples& data) {
+  const Array targets = data.targets.size() == data.size() ? data.targets.converted(DType::f64) : Array();
   const auto is_flag = [](double value) { return value == 0 || value == 1; };
-  const bool by_class = data.targets.dtype() == DType::i32 ||
-                        (targets.size() == data.size() && std::ranges::all_of(targets.as<double>(), is_flag));
+  const bool by_class =
+      targets && (data.targets.dtype() == DType::i32 || std::ranges::all_of(targets.as<double>(), is_flag));
   std::map<double, Stratum> by_target;
   for (Index n = 0; n < data.size(); ++n) by_target[by_class ? targets.as<double>()[n] : 0].rows.push_back(n);
   std::vector<Stratum> strata;
@@ -41,22 +40,9 @@ void apportion(std::vector<Stratum>& strata, double fraction, Index total) {
   }
 }
 
-Dataset gather(Dataset data, std::vector<Index> rows) {
-  std::ranges::sort(rows);
-  if (data.stream) {
-    data.stream = data.stream->selected(rows);
-  } else {
-    data.features = gather_rows(data.features, rows);
-  }
-  for (Array* array : {&data.targets, &data.lengths}) {
-    if (*array) *array = gather_rows(*array, rows);
-  }
-  return data;
-}
-
 }  // namespace
 
-Holdout hold_out(const Dataset& data, double fraction, std::uint64_t seed) {
+Samples hold_out(Samples& data, double fraction, std::uint64_t seed) {
   std::vector<Stratum> strata = strata_of(data);
   apportion(strata, fraction, std::llround(fraction * data.size()));
   SplitMix random(seed);
@@ -69,14 +55,10 @@ Holdout hold_out(const Dataset& data, double fraction, std::uint64_t seed) {
   if (held.empty()) {
     throw InputError(fmt::format("--validation {} of {} samples holds out none of them", fraction, data.size()));
   }
-  return {gather(data, std::move(kept)), gather(data, std::move(held))};
-}
-
-Array gather_rows(const Array& array, std::span<const Index> rows) {
-  Array result(array.dtype(), array.shape().sample().batched(rows.size()));
-  std::byte* out = result.bytes().data();
-  for (const Index row : rows) out = std::ranges::copy(array.rows(row, 1).bytes(), out).out;
-  return result;
+  for (std::vector<Index>* rows : {&kept, &held}) std::ranges::sort(*rows);
+  Samples validation = data.selected(held);
+  data.keep(kept);
+  return validation;
 }
 
 }  // namespace yoke::detail::io

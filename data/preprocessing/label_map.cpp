@@ -1,28 +1,45 @@
 #include "yoke/data/preprocessing/label_map.hpp"
 
 #include <cmath>
-#include <set>
+#include <map>
 #include <unordered_map>
 
 #include <fmt/core.h>
 
+#include "yoke/data/formats/cells.hpp"
 #include "yoke/data/formats/text.hpp"
+#include "yoke/data/preprocessing/names.hpp"
+#include "yoke/data/preprocessing/shapes.hpp"
 
 namespace yoke::detail::io {
 namespace {
 
-Index width_of(const Labels& labels) { return labels.numbers ? labels.numbers.shape()[1] : 1; }
+Index width_of(const Labels& labels) { return labels.numbers ? labels.numbers.shape().sample().size() : 1; }
 
-bool is_whole(double value) { return value >= 0 && value < 1e15 && value == std::floor(value); }
+/// [N, width] in f64.
+Array flat(const Labels& labels) {
+  return labels.numbers.converted(DType::f64).reshaped({labels.size(), width_of(labels)});
+}
 
-std::vector<std::string> numerals(Index first, Index count) {
+bool is_whole(double value) { return std::abs(value) < 1e15 && value == std::floor(value); }
+
+bool is_index(double value, Index count) { return is_whole(value) && value >= 0 && value < static_cast<double>(count); }
+
+std::string numeral(double value) { return fmt::format("{}", value + 0.0); }
+
+std::vector<std::string> numerals(Index count) {
   std::vector<std::string> names(count);
-  for (Index k = 0; k < count; ++k) names[k] = std::to_string(first + k);
+  for (Index k = 0; k < count; ++k) names[k] = std::to_string(k);
   return names;
 }
 
-std::vector<std::string> distinct_words(const Labels& labels) {
-  const std::set<std::string> distinct(labels.words.begin(), labels.words.end());
+std::vector<double> distinct_numbers(const Labels& labels) {
+  std::set<double> distinct;
+  visit_dtype(labels.numbers.dtype(), [&]<class T>(T) {
+    for (const T label : labels.numbers.as<T>()) {
+      if (!std::isnan(static_cast<double>(label))) distinct.insert(static_cast<double>(label));
+    }
+  });
   return {distinct.begin(), distinct.end()};
 }
 
@@ -32,12 +49,6 @@ std::optional<Index> hot_position(std::span<const double> row) {
   return std::ranges::find(row, 1) - row.begin();
 }
 
-/// Whether each label is one class, as opposed to a value for every output.
-bool are_classes(const Labels& labels, const ModelSpec& model) {
-  if (model.task != TargetKind::multilabel) return model.task == TargetKind::classify;
-  return !labels.numbers || (width_of(labels) == 1 && model.outputs > 1);
-}
-
 Index class_count(const ModelSpec& model) {
   return model.task == TargetKind::multilabel && model.outputs == 1 ? 2 : model.outputs;
 }
@@ -45,73 +56,108 @@ Index class_count(const ModelSpec& model) {
 /// Finds the output for one label.
 class ClassFinder {
  public:
-  ClassFinder(const Labels& labels, const LabelMap& map) : labels_(labels), map_(map) {
-    for (Index k = 0; const std::string& name : map.classes) {
-      index_of_.emplace(name, k++);
-      has_numerals_ |= parse_cell(name).kind == ParsedCell::number;
-    }
+  ClassFinder(const Labels& labels, const LabelMap& map)
+      : labels_(labels), map_(map), names_(map.classes), rows_(labels.numbers ? flat(labels) : Array()) {
+    for (Index k = 0; const double label : map.numbers) outputs_.emplace(label, k++);
+    has_numerals_ =
+        std::ranges::any_of(map.classes, [](const std::string& name) { return read_plain_number(name).has_value(); });
   }
 
   Index operator()(Index n) const {
-    if (!labels_.numbers) {
-      const ParsedCell cell = parse_cell(labels_.words[n]);
-      const bool is_number = !map_.by_name && cell.kind == ParsedCell::number && !index_of_.contains(labels_.words[n]);
-      return is_number ? numbered(n, cell.value) : named(n, labels_.words[n]);
+    if (!rows_) {
+      const std::string& word = labels_.words[n];
+      const auto number = read_plain_number(word);
+      const auto named = number && !map_.by_name ? std::nullopt : names_.find(word);
+      return named ? *named : number ? numbered(n, *number) : unknown(n, word);
     }
-    const std::span<const double> row = labels_.numbers.rows(n, 1).as<double>();
-    if (row.size() > 1) {
-      const auto position = hot_position(row);
-      if (position && row.size() == map_.classes.size()) return *position;
-      refuse(labels_.place(n),
-             fmt::format("a label of {} values is neither one class nor one-hot over the model's {} outputs",
-                         row.size(), map_.classes.size()));
-    }
-    if (map_.by_name && is_whole(row[0]) && row[0] < labels_.names.size()) return named(n, labels_.names[row[0]]);
-    if (map_.by_name && has_numerals_) return named(n, fmt::format("{}", row[0]));
-    return numbered(n, row[0]);
+    const std::span<const double> row = rows_.as<double>().subspan(n * rows_.shape()[1], rows_.shape()[1]);
+    if (row.size() == 1) return numbered(n, row[0]);
+    const auto position = hot_position(row);
+    if (position && row.size() == map_.classes.size()) return *position;
+    refuse(labels_.place(n),
+           fmt::format("a label of {} values is neither one class nor one-hot over the model's {} outputs", row.size(),
+                       map_.classes.size()));
   }
 
  private:
-  Index named(Index n, const std::string& name) const {
-    if (const auto found = index_of_.find(name); found != index_of_.end()) return found->second;
-    refuse(labels_.lines.empty() ? labels_.source : labels_.place(n),
-           fmt::format("unknown class {}; the model's classes are {}", in_quotes(name), listed(map_.classes)));
+  Index numbered(Index n, double label) const {
+    const bool has_name = is_index(label, std::ssize(labels_.names));
+    if (map_.by_name && (has_name || has_numerals_)) {
+      const std::string name = has_name ? labels_.names[static_cast<Index>(label)] : numeral(label);
+      return names_.find(name) ? *names_.find(name) : unknown(n, name);
+    }
+    if (outputs_.empty() && is_index(label, std::ssize(map_.classes))) return static_cast<Index>(label);
+    return outputs_.contains(label) ? outputs_.at(label) : unknown(n, numeral(label));
   }
 
-  Index numbered(Index n, double label) const {
-    if (!is_whole(label))
-      refuse(labels_.place(n), fmt::format("label {} is not a class: a whole number from 0, or text", label));
-    const Index last = map_.first + std::ssize(map_.classes) - 1;
-    if (label < map_.first || label > last) {
-      refuse(labels_.place(n), fmt::format("unknown class {}; the model's {} outputs stand for labels {} to {}", label,
-                                           map_.classes.size(), map_.first, last));
-    }
-    return static_cast<Index>(label) - map_.first;
+  [[noreturn]] Index unknown(Index n, const std::string& name) const {
+    refuse(labels_.lines.empty() && !rows_ ? labels_.source : labels_.place(n),
+           fmt::format("unknown class {}; the model's classes are {}", in_quotes(name), listed(map_.classes)));
   }
 
   const Labels& labels_;
   const LabelMap& map_;
-  std::unordered_map<std::string, Index> index_of_;
+  NameIndex names_;
+  Array rows_;
+  std::map<double, Index> outputs_;
   bool has_numerals_ = false;
 };
 
-Array value_targets(const Labels& labels, const ModelSpec& model) {
-  constexpr std::string_view hint = R"(; for classes, set "task": "classify" in the model file)";
-  if (!labels.numbers)
-    refuse(labels.place(0), fmt::format("the target {} is not a number{}", in_quotes(labels.words[0]), hint));
-  if (width_of(labels) != model.outputs) {
-    refuse(labels.source, fmt::format("has {} targets per sample, but the model has {} outputs{}", width_of(labels),
-                                      model.outputs, width_of(labels) == 1 ? hint : ""));
-  }
-  const bool are_flags = model.task == TargetKind::multilabel;
-  for (Index i = 0; const double value : labels.numbers.as<double>()) {
-    if (!std::isfinite(value) || (are_flags && (value < 0 || value > 1))) {
-      refuse(labels.place(i / model.outputs),
-             fmt::format("the target {} is not {}", value, are_flags ? "from 0 to 1" : "finite"));
+Array class_targets(const Labels& labels, const LabelMap& map, const ModelSpec& model) {
+  const ClassFinder find(labels, map);
+  const Index count = labels.size();
+  Array targets =
+      model.task == TargetKind::classify ? Array(DType::i32, {count}) : Array(DType::f64, {count, model.outputs});
+  for (Index n = 0; n < count; ++n) {
+    if (model.task == TargetKind::classify) {
+      targets.as<std::int32_t>()[n] = static_cast<std::int32_t>(find(n));
+    } else if (model.outputs == 1) {
+      targets.as<double>()[n] = static_cast<double>(find(n));
+    } else {
+      targets.as<double>()[n * model.outputs + find(n)] = 1;
     }
-    ++i;
   }
-  return labels.numbers;
+  return targets;
+}
+
+/// Refuses a value that the model's loss does not take. Those beside the padding of a sequence become zeros.
+Array checked(const Array& targets, const Samples& samples, const ModelSpec& model) {
+  const Index size = targets.shape().sample().size();
+  const bool has_steps = samples.lengths && model.output.rank() == 2;
+  visit_dtype(targets.dtype(), [&]<class T>(T) {
+    const std::span<T> values = targets.as<T>();
+    for (Index i = 0; i < std::ssize(values); ++i) {
+      if (has_steps && i % size >= samples.lengths.as<std::int32_t>()[i / size] * (size / targets.shape()[1]))
+        values[i] = T{};
+      const auto value = static_cast<double>(values[i]);
+      if (model.task == TargetKind::classify && !is_index(value, model.outputs))
+        refuse(samples.labels.place(i / size),
+               fmt::format("the class {} is not a whole number from 0 to {}", value, model.outputs - 1));
+      if (model.task == TargetKind::multilabel && !(value >= 0 && value <= 1))
+        refuse(samples.labels.place(i / size), fmt::format("the target {} is not from 0 to 1", value));
+      if (!std::isfinite(value))
+        refuse(samples.labels.place(i / size), fmt::format("the target {} is not finite", value));
+    }
+  });
+  return targets;
+}
+
+/// Targets for each pixel or step. Only f64 values stay that wide, as they are as many as the features.
+Array shaped_targets(const Samples& samples, const ModelSpec& model) {
+  const Labels& labels = samples.labels;
+  const bool classifies = model.task == TargetKind::classify;
+  const Shape wanted =
+      with_steps(classifies ? positions_of(model.output) : model.output, labels.numbers.shape().sample());
+  const Array targets = fit_shape(labels.numbers, wanted, std::nullopt);
+  if (!targets) {
+    refuse(labels.source,
+           fmt::format("targets of shape {} do not fit the model's output {}, which takes {}",
+                       to_string(labels.numbers.shape().sample()), to_string(model.output), to_string(wanted)));
+  }
+  return checked(targets, samples, model)
+      .converted(classifies                      ? DType::i32
+                 : targets.dtype() == DType::f64 ? DType::f64
+                                                 : DType::f32);
 }
 
 void warn_of_misspellings(const Labels& labels, const std::vector<std::string>& classes, Notes& notes) {
@@ -119,107 +165,193 @@ void warn_of_misspellings(const Labels& labels, const std::vector<std::string>& 
     notes.warnings.push_back(fmt::format("{}: {} count as different classes", labels.source, listed(alike)));
     return;
   }
-  std::unordered_map<std::string_view, Index> counts;
-  for (const std::string& word : labels.words) ++counts[word];
-  std::vector<std::string> lone = classes;
-  std::erase_if(lone, [&](const std::string& name) { return counts[name] > 1; });
-  if (!lone.empty() && labels.words.size() >= 4 * classes.size()) {
+  const NameIndex index(classes);
+  std::vector<Index> counts(classes.size());
+  for (const std::string& word : labels.words) ++counts[*index.find(word)];
+  std::vector<std::string> lone;
+  for (std::size_t k = 0; k < classes.size(); ++k) {
+    if (counts[k] == 1) lone.push_back(classes[k]);
+  }
+  if (!lone.empty() && labels.words.size() >= 4 * classes.size())
     notes.warnings.push_back(
         fmt::format("{}: only one sample has the class {}; is it misspelt?", labels.source, listed(lone)));
-  }
 }
 
-LabelMap fit_text(const Labels& labels, const ModelSpec& model, Notes& notes) {
-  LabelMap map{.classes = distinct_words(labels), .by_name = true};
+/// One name for each of the model's classes, starting with those that were `found`.
+std::vector<std::string> padded(std::vector<std::string> found, const Labels& labels, const ModelSpec& model,
+                                Notes& notes) {
   const Index count = class_count(model);
-  if (!model.classes.empty()) {
-    // Folders called 0, 1, 2 may stand for the classes that the model file names.
-    map.by_name = std::ranges::find_first_of(map.classes, model.classes) != map.classes.end();
-    map.classes = model.classes;
+  if (std::ssize(found) == count) return found;
+  const std::string mismatch =
+      fmt::format("has {} classes ({}), but the model has {} outputs", found.size(), listed(found), model.outputs);
+  if (std::ssize(found) > count) {
+    refuse(labels.source, fmt::format(R"({}; leave "units" out of its last layer to take them from the data{})",
+                                      mismatch, labels.numbers ? R"(, or set "loss": "mse" to predict a number)" : ""));
+  }
+  notes.warnings.push_back(fmt::format("{}: {}", labels.source, mismatch));
+  while (std::ssize(found) < count) found.push_back(fmt::format("(unused {})", found.size()));
+  return found;
+}
+
+LabelMap fit_words(const Labels& labels, const ModelSpec& model, Notes& notes) {
+  const std::vector<std::string> found = distinct_names(labels.words);
+  if (model.classes.empty()) {
+    warn_of_misspellings(labels, found, notes);
+    return {padded(found, labels, model, notes), true};
+  }
+  // Folders called 0, 1, 2 may stand for the classes that the model file names.
+  const NameIndex stated(model.classes);
+  return {model.classes,
+          std::ranges::any_of(found, [&](const std::string& name) { return stated.find(name).has_value(); })};
+}
+
+LabelMap fit_numbers(const Labels& labels, const ModelSpec& model, Notes& notes) {
+  LabelMap map = stated_label_map(model);
+  std::vector<double> found = distinct_numbers(labels);
+  const Index count = class_count(model);
+  if (std::ranges::all_of(found, [&](double label) { return is_index(label, count); })) {
+    if (model.classes.empty())
+      std::copy_n(labels.names.begin(), std::min(labels.names.size(), map.classes.size()), map.classes.begin());
     return map;
   }
-  warn_of_misspellings(labels, map.classes, notes);
-  if (std::ssize(map.classes) == count) return map;
-  const std::string mismatch = fmt::format("has {} classes ({}), but the model has {} outputs", map.classes.size(),
-                                           listed(map.classes), model.outputs);
-  if (std::ssize(map.classes) > count) refuse(labels.source, mismatch);
-  notes.warnings.push_back(fmt::format("{}: {}", labels.source, mismatch));
-  while (std::ssize(map.classes) < count) map.classes.push_back(fmt::format("(unused {})", map.classes.size()));
-  return map;
+  std::vector<std::string> names(found.size());
+  std::ranges::transform(found, names.begin(), numeral);
+  const NameIndex stated(model.classes);
+  if (std::ranges::all_of(names, [&](const std::string& name) { return stated.find(name).has_value(); }))
+    return {model.classes, true};
+  // Labels that count from 1 keep their places even if some are absent.
+  if (found.front() >= 1 && found.back() == static_cast<double>(count) && std::ranges::all_of(found, is_whole)) {
+    found.resize(count), names.resize(count);
+    for (Index k = 0; k < count; ++k) names[k] = numeral(found[k] = static_cast<double>(k + 1));
+  }
+  const bool has_names = std::ssize(model.classes) == count;
+  if (has_names && std::ssize(found) != count) {
+    refuse(labels.source, fmt::format("has the labels {}, which are not the model's classes {}", listed(names),
+                                      listed(model.classes)));
+  }
+  notes.remarks.push_back(fmt::format("the labels {} become outputs 0 to {}", listed(names), found.size() - 1));
+  return {has_names ? model.classes : padded(names, labels, model, notes), false, found};
 }
 
 }  // namespace
 
 LabelMap stated_label_map(const ModelSpec& model) {
-  if (model.task == TargetKind::regress) return {};
-  if (model.classes.empty()) return {numerals(0, model.outputs)};
-  const Index count = model.classes.size();
-  if (count != model.outputs && count != class_count(model)) {
+  if (model.task == TargetKind::regress || model.outputs == 0) return {};
+  if (model.classes.empty()) return {numerals(model.outputs)};
+  const Index count = std::ssize(model.classes);
+  if (count != model.outputs && count != class_count(model))
     refuse("model file", fmt::format("\"classes\" has {} names, but the model has {} outputs", count, model.outputs));
-  }
-  if (std::ssize(std::set(model.classes.begin(), model.classes.end())) < count) {
+  if (std::ssize(std::set(model.classes.begin(), model.classes.end())) < count)
     refuse("model file", "\"classes\" has a name twice");
-  }
   return {model.classes};
 }
 
 LabelMap fit_label_map(const Labels& labels, const ModelSpec& model, Notes& notes) {
   LabelMap map = stated_label_map(model);
-  if (model.task == TargetKind::regress) return map;
-  if (!labels.numbers) return fit_text(labels, model, notes);
-  if (!are_classes(labels, model) || width_of(labels) > 1) {
-    if (model.classes.empty() && std::ssize(labels.columns) == model.outputs) map.classes = labels.columns;
-    return map;
+  if (model.task == TargetKind::regress || model.output.rank() > 0) return map;
+  if (!labels.numbers) return fit_words(labels, model, notes);
+  if (width_of(labels) == 1 && (model.task == TargetKind::classify || model.outputs > 1))
+    return fit_numbers(labels, model, notes);
+  if (width_of(labels) == 1) {
+    // One output takes a share from 0 to 1, or either of two other numbers.
+    const std::vector<double> found = distinct_numbers(labels);
+    if (found.size() == 2 && (found[0] < 0 || found[1] > 1)) return fit_numbers(labels, model, notes);
   }
-  const auto [least, most] = std::ranges::minmax(labels.numbers.as<double>());
-  if (least >= 1 && most == model.outputs) {
-    map.first = 1;
-    notes.remarks.push_back(fmt::format("labels 1 to {} become outputs 0 to {}", most, most - 1));
-  }
-  if (model.classes.empty()) {
-    map.classes = numerals(map.first, model.outputs);
-    std::copy_n(labels.names.begin(), std::min(labels.names.size(), map.classes.size()), map.classes.begin());
-  }
+  if (model.classes.empty() && std::ssize(labels.columns) == model.outputs) map.classes = labels.columns;
   return map;
 }
 
-Array targets_from(const Labels& labels, const LabelMap& map, const ModelSpec& model) {
-  if (!are_classes(labels, model)) return value_targets(labels, model);
-  const ClassFinder find(labels, map);
-  const Index count = labels.size();
-  if (model.task == TargetKind::classify) {
-    Array targets(DType::i32, {count});
-    for (Index n = 0; n < count; ++n) targets.as<std::int32_t>()[n] = find(n);
-    return targets;
+std::vector<Index> labelled_rows(const Labels& labels, std::span<const std::string> classes) {
+  std::vector<Index> rows = indices(labels.size());
+  // A NaN among an array's many targets is padding or damage, and a folder may be called NA.
+  if (labels.lines.empty() && (!labels.numbers || labels.numbers.shape().rank() != 2 || width_of(labels) > 1))
+    return rows;
+  const Index width = width_of(labels);
+  std::erase_if(rows, [&](Index n) {
+    if (!labels.numbers) return is_gap(labels.words[n]) && std::ranges::count(classes, labels.words[n]) == 0;
+    return std::ranges::any_of(labels.numbers.as<double>().subspan(n * width, width),
+                               [](double label) { return std::isnan(label); });
+  });
+  return rows;
+}
+
+void drop_unlabelled(Samples& samples, std::span<const std::string> classes, Notes& notes) {
+  const Labels& labels = samples.labels;
+  const std::vector<Index> rows = labelled_rows(labels, classes);
+  const Index dropped = labels.size() - std::ssize(rows);
+  if (dropped == 0) return;
+  if (rows.empty()) refuse(labels.source, "has no labels: every one is missing");
+  notes.remarks.push_back(fmt::format("{}: {} without a label left out", labels.source, count_of(dropped, "row")));
+  samples.keep(rows);
+}
+
+Array targets_from(const Samples& samples, const LabelMap& map, const ModelSpec& model) {
+  const Labels& labels = samples.labels;
+  const bool is_one_class =
+      !labels.numbers || (width_of(labels) == 1 && (model.outputs > 1 || map.by_name || !map.numbers.empty()));
+  if (model.output.rank() == 0 &&
+      (model.task == TargetKind::classify || (model.task == TargetKind::multilabel && is_one_class)))
+    return class_targets(labels, map, model);
+
+  constexpr std::string_view hint = R"(; for classes, set "task": "classify" in the model file)";
+  if (!labels.numbers) {
+    const auto word = std::ranges::find_if_not(labels.words, is_amount);
+    const Index n = word == labels.words.end() ? 0 : word - labels.words.begin();
+    refuse(labels.place(n), fmt::format("the target {} is not a number{}", in_quotes(labels.words[n]), hint));
   }
-  Array flags(DType::f64, {count, model.outputs});
-  for (Index n = 0; n < count; ++n) {
-    const std::span<double> row = flags.rows(n, 1).as<double>();
-    if (model.outputs == 1) {
-      row[0] = find(n);
-    } else {
-      row[find(n)] = 1;
-    }
+  if (model.output.rank() > 0) return shaped_targets(samples, model);
+  if (width_of(labels) != model.outputs) {
+    refuse(labels.source, fmt::format("has {} targets per sample, but the model has {} outputs{}", width_of(labels),
+                                      model.outputs, width_of(labels) == 1 ? hint : ""));
   }
-  return flags;
+  return checked(flat(labels), samples, model);
 }
 
 std::optional<Index> implied_classes(const Labels& labels) {
   if (!labels) return {};
-  if (!labels.numbers) return distinct_words(labels).size();
+  if (!labels.numbers) return distinct_names(labels.words).size();
   if (width_of(labels) > 1) {
+    if (labels.numbers.shape().rank() > 2) return {};
     for (Index n = 0; n < labels.size(); ++n) {
       if (!hot_position(labels.numbers.rows(n, 1).as<double>())) return {};
     }
     return width_of(labels);
   }
-  const std::span<const double> values = labels.numbers.as<double>();
-  if (!std::ranges::all_of(values, is_whole)) return {};
-  // Whole numbers that are large and far apart, such as prices, are quantities.
-  const std::set<double> distinct(values.begin(), values.end());
-  const auto count = static_cast<Index>(*distinct.rbegin()) + 1;
-  if (count > std::max<Index>(1000, 2 * distinct.size())) return {};
-  return std::max<Index>(count, labels.names.size());
+  const std::vector<double> found = distinct_numbers(labels);
+  const Index count = std::ssize(found);
+  if (found.empty() || !std::ranges::all_of(found, is_whole)) return {};
+  // Labels from 0 on are indices even if a few are absent.
+  if ((found[0] == 0 || !labels.names.empty()) && found[0] >= 0 &&
+      found.back() < 2.0 * std::max<Index>(count, std::ssize(labels.names)))
+    return std::max(static_cast<Index>(found.back()) + 1, std::ssize(labels.names));
+  // Many whole numbers that are far apart, such as prices, are quantities.
+  const bool are_sparse = found.back() - found[0] > std::max(1000.0, 2.0 * count);
+  return are_sparse && (count > 100 || count * 2 > labels.size()) ? std::nullopt : std::optional(count);
+}
+
+void fit_outputs(const Labels& labels, ModelSpec& model) {
+  const Shape target = labels.numbers ? labels.numbers.shape().sample() : Shape{};
+  const std::optional<Index> classes = model.classes.empty() ? implied_classes(labels) : std::ssize(model.classes);
+  const bool classifies = model.task == TargetKind::classify;
+  if (classifies && target.size() > 1 && !implied_classes(labels)) {  // a class for each pixel or step
+    const std::vector<double> found = distinct_numbers(labels);
+    if (model.outputs == 0)
+      model.outputs = classes.value_or(found.empty() ? 1 : static_cast<Index>(std::clamp(found.back(), 0.0, 1e6)) + 1);
+    const Shape positions = squeezed(target);
+    model.output = positions.rank() == 2 ? positions.batched(model.outputs) : Shape{positions.size(), model.outputs};
+  } else if (!classifies && squeezed(target).rank() > 1) {
+    model.output = looks_channels_last(target)                     ? as_planes(target)
+                   : target.rank() == 2 && model.input.rank() == 3 ? target.batched(1)
+                                                                   : target;
+    model.outputs = model.output.rank() == 3 ? model.output[0] : model.output.back();
+  } else if (model.outputs == 0 && classifies) {
+    if (!classes) refuse(labels.source, R"(its labels are values, not classes; set "loss": "mse" to predict a number)");
+    model.outputs = *classes;
+  } else if (model.outputs == 0) {
+    model.outputs =
+        model.task == TargetKind::multilabel && target.size() == 1 && classes > 2 ? *classes : target.size();
+  }
+  if (model.output.rank() == 2 && model.input[0] == any_steps) model.output[0] = any_steps;
 }
 
 }  // namespace yoke::detail::io

@@ -1,6 +1,5 @@
 #pragma once
 
-#include "yoke/data/preprocessing/model_spec.hpp"
 #include "yoke/data/preprocessing/samples.hpp"
 
 namespace yoke::detail::io {
@@ -9,17 +8,24 @@ namespace yoke::detail::io {
 struct LabelMap {
   std::vector<std::string> classes;  ///< names by output index
   bool by_name = false;              ///< whether the training labels were text
-  Index first = 0;                   ///< the whole-number label of output 0
+  std::vector<double> numbers;       ///< the label of each output, if they were numbers other than its index
 };
 
 /// The map that the model file alone gives.
 LabelMap stated_label_map(const ModelSpec& model);
 LabelMap fit_label_map(const Labels& labels, const ModelSpec& model, Notes& notes);
 
-/// i32 [N] for classification, and f64 [N, outputs] otherwise.
-Array targets_from(const Labels& labels, const LabelMap& map, const ModelSpec& model);
+/// The rows whose label is not missing. A mark such as NA is a label if it is one of the `classes`.
+std::vector<Index> labelled_rows(const Labels& labels, std::span<const std::string> classes);
+/// Leaves out the other rows.
+void drop_unlabelled(Samples& samples, std::span<const std::string> classes, Notes& notes);
+
+/// Class indices as i32 [N], or values as f64 [N, outputs]. A model with an `output` takes them for each pixel or step.
+Array targets_from(const Samples& samples, const LabelMap& map, const ModelSpec& model);
 
 /// The number of outputs that a classifier of these labels would have, or none if they are not classes.
 std::optional<Index> implied_classes(const Labels& labels);
+/// Gives a model that left out its input or its outputs those outputs that the labels call for.
+void fit_outputs(const Labels& labels, ModelSpec& model);
 
 }  // namespace yoke::detail::io

@@ -2,24 +2,27 @@
 
 #include <functional>
 
-#include "yoke/data/preprocessing/columns.hpp"
 #include "yoke/data/preprocessing/image.hpp"
 #include "yoke/data/preprocessing/label_map.hpp"
 #include "yoke/data/preprocessing/scale_plan.hpp"
+#include "yoke/data/preprocessing/table_features.hpp"
+#include "yoke/data/preprocessing/target_scale.hpp"
 
 namespace yoke::detail::io {
 
-/// The content of a Preprocessing.
+/// The content of a Preprocessing: the one schema that training learns, and to which all later data is converted.
 struct Recipe {
   ModelSpec model;
   bool fitted = false;  ///< false for bare weights, where the rest is only what the model file states
-  ColumnPlan columns;   ///< empty unless the model was trained on a table
-  Shape stored_sample;  ///< the shape that training samples had before they were flattened
-  std::optional<Layout> layout;
+  TableSchema table;
+  Shape stored_sample;           ///< the shape that training samples had before they were given the model's
+  std::optional<Layout> layout;  ///< of those, if the user stated it
+  bool has_lengths = false;      ///< whether they were padded sequences
+  bool had_image_files = false;
   Resize resize = Resize::stretch;
   LabelMap labels;
   ScalePlan scale;
-  Moments targets;  ///< empty unless regression targets are standardised
+  TargetScale targets;
 };
 
 /// What the model file and the option `scale` state.
@@ -30,16 +33,23 @@ Recipe recipe_from_json(std::string_view text);
 
 /// The shape to which pictures are converted. `first` gives that of the first one, in case nothing else says.
 Shape image_shape(const Recipe& recipe, const std::string& name, const std::function<Shape()>& first);
-Shape image_shape(const Recipe& recipe, const Samples& samples);
+
+/// The shape of one sample as it is stored, with a table's categories expanded and a picture's channels first.
+Shape stored_shape(const Recipe& recipe, const Samples& samples);
+
+// The steps that all data takes, in this order.
 
 /// Turns the table of `samples`, if it has one, into features and labels.
-void take_columns(const Recipe& recipe, const DataSource& source, bool labelled, Samples& samples, Notes& notes);
-
-/// Gives features the model's shape. Image files are left streamed. Targets and scaling are left empty.
-Shaped shape_samples(const Recipe& recipe, const Samples& samples, std::optional<Layout> layout);
-
-/// Adds the scaling, the class names and the standardisation of targets: the last step of every path.
+void take_columns(const Recipe& recipe, const Request& request, Samples& samples, Notes& notes);
+/// Fills gaps and gives features the model's shape. Image files and categories are left streamed.
+Shaped shape_samples(const Recipe& recipe, const Samples& samples, std::optional<Layout> layout, Notes& notes);
+/// Takes these parts of one source into memory, unless they are to be streamed.
+void settle_streaming(Streaming streaming, std::initializer_list<Shaped*> parts, Notes& notes);
+/// Adds the scaling and the class names, and scales the targets.
 Dataset finish(const Recipe& recipe, const Shaped& shaped, Notes& notes);
+
+/// Each of a model's named inputs in its own shape.
+std::vector<Shaped> shape_inputs(const Recipe& recipe, const Samples& samples, std::optional<Layout> layout);
 
 /// Refuses NaN and infinity, other than in the padding of sequences, where zeros replace them.
 void require_finite(const std::string& name, const Array& features, const Array& lengths);

@@ -16,6 +16,8 @@ using nlohmann::json;
 using spellings::Words;
 
 Words roles() { return {"feature", "label", "ignored"}; }
+Words decimals() { return {"point", "comma"}; }
+Words date_orders() { return {"dmy", "mdy"}; }
 Words resizes() { return {"stretch", "crop"}; }
 
 /// Reads the keys of one JSON object, naming the one that is wrong.
@@ -26,6 +28,9 @@ class Reader {
   }
 
   bool has(const char* key) const { return object_.contains(key) && !object_[key].is_null(); }
+
+  /// False if it is absent.
+  bool flag(const char* key) const { return has(key) && get<bool>(key); }
 
   const json& at(const char* key) const {
     if (!has(key)) fail(key, "is missing");
@@ -72,9 +77,9 @@ void read_stated(const Reader& reader, Recipe& recipe) {
   plan.std = reader.numbers("std");
 
   const Shape& input = recipe.model.input;
-  const Index features = input.rank() == 3 ? input[0] : input.back();
+  const Index features = input.rank() == 3 || input.rank() == 0 ? input[0] : input.back();
   for (const auto& [key, count] : {std::pair("mean", std::ssize(plan.mean)), {"std", std::ssize(plan.std)}}) {
-    if (count > 1 && count != features && (input[0] == any_steps || count != input.size())) {
+    if (count > 1 && input.rank() > 0 && count != features && (input[0] == any_steps || count != input.size())) {
       reader.fail(key, fmt::format("has {} values, but the input {} takes 1 or {}", count, to_string(input), features));
     }
   }
@@ -101,9 +106,11 @@ ColumnPlan read_columns(const std::string& place, const json& columns) {
     if (reader.has("role")) use.role = reader.choice<ColumnUse::Role>("role", roles());
     if (reader.has("categories")) use.categories = reader.get<std::vector<std::string>>("categories");
     if (!std::ranges::is_sorted(use.categories)) reader.fail("categories", "must be sorted");
-    if (use.role != ColumnUse::label) continue;
-    use.is_text = reader.get<bool>("text");
-    use.output = reader.get<Index>("output");
+    use.type = !use.categories.empty() ? ColumnType::category
+               : reader.flag("date")   ? ColumnType::date
+                                       : ColumnType::number;
+    if (reader.has("fill")) use.fill = reader.get<double>("fill");
+    if (use.role == ColumnUse::label) use.output = reader.get<Index>("output");
   }
   const Index labels = std::ranges::count(plan, ColumnUse::label, &ColumnUse::role);
   for (const ColumnUse& use : plan) {
@@ -111,6 +118,24 @@ ColumnPlan read_columns(const std::string& place, const json& columns) {
       refuse(place, "a label column's \"output\" is out of range");
   }
   return plan;
+}
+
+/// Where a checkpoint predates a key, gives it the meaning that its other keys imply.
+void complete_older(const Reader& reader, Recipe& recipe) {
+  if (reader.has("first_label") && reader.get<Index>("first_label") == 1) {
+    for (std::size_t k = 0; k < recipe.labels.classes.size(); ++k)
+      recipe.labels.numbers.push_back(static_cast<double>(k + 1));
+  }
+  if (!recipe.fitted || reader.has("has_lengths")) return;
+  if (!recipe.layout && recipe.stored_sample.rank() == 1) recipe.layout = Layout::chw;
+  const ScalePlan& plan = recipe.scale;
+  const bool has_means =
+      plan.scale == Scale::standard && !plan.invert && Shape{std::ssize(plan.mean)} == recipe.stored_sample;
+  for (std::size_t feature = 0; ColumnUse & use : recipe.table.columns) {
+    if (has_means && use.role == ColumnUse::feature && use.categories.empty() && feature < plan.mean.size())
+      use.fill = plan.mean[feature];
+    feature += use.width();
+  }
 }
 
 json extents(const Shape& shape) { return std::vector<Index>(shape.begin(), shape.end()); }
@@ -123,7 +148,7 @@ std::string name_in(const Words& names, Enum value) {
 }  // namespace
 
 Recipe stated_recipe(const ModelSpec& model, Scale scale) {
-  require_sound("model", model);
+  if (model.input.rank() > 0 && model.outputs != 0) require_sound("model", model);
   Recipe recipe{.model = model, .labels = stated_label_map(model)};
   if (!model.preprocess.empty()) {
     const std::string place = "the model file's \"preprocess\"";
@@ -141,10 +166,12 @@ Recipe stated_recipe(const ModelSpec& model, Scale scale) {
 
 std::string to_json(const Recipe& recipe) {
   json columns = json::array();
-  for (const ColumnUse& use : recipe.columns) {
+  for (const ColumnUse& use : recipe.table.columns) {
     json& entry = columns.emplace_back(json{{"name", use.name}});
     if (use.role != ColumnUse::feature) entry["role"] = name_in(roles(), use.role);
-    if (use.role == ColumnUse::label) entry.update({{"text", use.is_text}, {"output", use.output}});
+    if (use.role == ColumnUse::label) entry["output"] = use.output;
+    if (use.type == ColumnType::date) entry["date"] = true;
+    if (use.fill) entry["fill"] = *use.fill;
     if (!use.categories.empty()) entry["categories"] = use.categories;
   }
   const ScalePlan& plan = recipe.scale;
@@ -152,6 +179,15 @@ std::string to_json(const Recipe& recipe) {
   object["input"] = extents(recipe.model.input);
   object["outputs"] = recipe.model.outputs;
   object["task"] = name_in(spellings::tasks(), recipe.model.task);
+  if (recipe.model.output.rank() > 0) object["output"] = extents(recipe.model.output);
+  for (const auto& [name, shape] : recipe.model.inputs)
+    object["inputs"].push_back({{"name", name}, {"shape", extents(shape)}});
+  const auto& [separator, decimal, date_order] = recipe.table.conventions;
+  if (separator != 0) object["separator"] = static_cast<int>(separator);
+  if (decimal) object["decimal"] = name_in(decimals(), *decimal);
+  if (date_order) object["date_order"] = name_in(date_orders(), *date_order);
+  object["has_lengths"] = recipe.has_lengths;
+  object["had_image_files"] = recipe.had_image_files;
   object["fitted"] = recipe.fitted;
   object["columns"] = columns;
   object["stored_sample"] = extents(recipe.stored_sample);
@@ -160,16 +196,18 @@ std::string to_json(const Recipe& recipe) {
   object["classes"] = recipe.labels.classes;
   object["classes_stated"] = !recipe.model.classes.empty();
   object["classes_by_name"] = recipe.labels.by_name;
-  object["first_label"] = recipe.labels.first;
+  object["class_numbers"] = recipe.labels.numbers;
   object["scale"] = name_of(plan.scale);
   object["invert"] = plan.invert;
   object["white"] = plan.white;
   object["mean"] = plan.mean;
   object["std"] = plan.std;
+  if (plan.full_scale) object["full_scale"] = *plan.full_scale;
+  object["is_deep"] = plan.is_deep;
   object["expects_small"] = plan.expects_small;
   if (plan.brightness) object["brightness"] = *plan.brightness;
-  object["target_mean"] = recipe.targets.mean;
-  object["target_std"] = recipe.targets.std;
+  object["target_mean"] = recipe.targets.origin;
+  object["target_std"] = recipe.targets.unit;
   return dump(object);
 }
 
@@ -183,13 +221,24 @@ Recipe recipe_from_json(std::string_view text) {
   model.outputs = reader.get<Index>("outputs");
   model.task = reader.choice<TargetKind>("task", spellings::tasks());
   require_sound(place, model);
+  if (reader.has("output")) model.output = Shape(reader.get<std::vector<Index>>("output"));
+  for (const json& entry : reader.has("inputs") ? reader.at("inputs") : json::array()) {
+    const Reader input(place + ", an input", entry);
+    model.inputs.push_back({input.get<std::string>("name"), Shape(input.get<std::vector<Index>>("shape"))});
+  }
+  Conventions& conventions = recipe.table.conventions;
+  if (reader.has("separator")) conventions.separator = reader.get<char>("separator");
+  if (reader.has("decimal")) conventions.decimal = reader.choice<Decimal>("decimal", decimals());
+  if (reader.has("date_order")) conventions.date_order = reader.choice<DateOrder>("date_order", date_orders());
+  recipe.has_lengths = reader.flag("has_lengths");
+  recipe.had_image_files = reader.flag("had_image_files");
   recipe.fitted = reader.get<bool>("fitted");
-  recipe.columns = read_columns(place, reader.at("columns"));
+  recipe.table.columns = read_columns(place, reader.at("columns"));
   recipe.stored_sample = Shape(reader.get<std::vector<Index>>("stored_sample"));
   if (reader.has("layout")) recipe.layout = reader.choice<Layout>("layout", spellings::layouts());
 
   recipe.labels = {reader.get<std::vector<std::string>>("classes"), reader.get<bool>("classes_by_name"),
-                   reader.get<Index>("first_label")};
+                   reader.numbers("class_numbers")};
   if (reader.get<bool>("classes_stated")) model.classes = recipe.labels.classes;
   const Index classes = recipe.labels.classes.size();
   const bool is_binary = model.task == TargetKind::multilabel && model.outputs == 1 && classes == 2;
@@ -197,17 +246,23 @@ Recipe recipe_from_json(std::string_view text) {
     reader.fail("classes", "must have one name per output");
   }
 
+  if (std::ssize(recipe.labels.numbers) > classes)
+    reader.fail("class_numbers", "must have at most one value per class");
+
   read_stated(reader, recipe);
+  if (reader.has("full_scale")) recipe.scale.full_scale = reader.get<double>("full_scale");
+  recipe.scale.is_deep = reader.flag("is_deep");
   recipe.scale.white = reader.get<double>("white");
   if (recipe.scale.white <= 0) reader.fail("white", "must be above zero");
   recipe.scale.expects_small = reader.get<bool>("expects_small");
   if (reader.has("brightness")) recipe.scale.brightness = reader.get<double>("brightness");
 
   recipe.targets = {reader.numbers("target_mean"), reader.numbers("target_std")};
-  const Index targets = recipe.targets.mean.size();
-  if (std::ssize(recipe.targets.std) != targets || (targets != 0 && targets != model.outputs)) {
+  const Index targets = recipe.targets.origin.size();
+  if (std::ssize(recipe.targets.unit) != targets || (targets != 0 && targets != model.outputs)) {
     reader.fail("target_mean", "and \"target_std\" must have one value per output");
   }
+  complete_older(reader, recipe);
   return recipe;
 }
 

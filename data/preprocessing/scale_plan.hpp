@@ -1,7 +1,7 @@
 #pragma once
 
 #include "yoke/data/preprocessing.hpp"
-#include "yoke/data/preprocessing/samples.hpp"
+#include "yoke/data/source.hpp"
 
 namespace yoke::detail::io {
 
@@ -12,11 +12,9 @@ struct Shaped {
   std::string name;
   Dataset data;
   Source source = array;
-  double full_scale = 0;  ///< the value of white, for images and 8-bit arrays
+  double full_scale = 0;  ///< the largest value of their type, for images and 8-bit arrays
   bool is_flat = false;   ///< whether each sample was a plain list of features
-
-  /// What one step of 255 is stored as: 16-bit images are scaled as their 8-bit equivalents would be.
-  double unit() const;
+  bool is_deep = false;   ///< whether they are image files that all have 16 bits
 };
 
 /// x becomes white - x if `invert`, is divided by white under `pixels`, and then becomes (x - mean) / std.
@@ -26,6 +24,10 @@ struct ScalePlan {
   double white = 1;
   std::vector<double> mean;
   std::vector<double> std;
+  /// What x is for the brightest value that an image can hold: 1, 255 or 65535. It is 0 if the training samples were
+  /// nothing like images. Where it is not known, images count from 0 to 255.
+  std::optional<double> full_scale;
+  bool is_deep = false;              ///< whether the training samples had 16 bits
   bool expects_small = false;        ///< whether values were left alone only because they were floats
   std::optional<double> brightness;  ///< of the training pixels, from 0 to 1
 };
@@ -35,21 +37,13 @@ ScalePlan fit_scale(ScalePlan stated, const Shaped& train);
 /// Settles it for weights that were trained elsewhere, which allows no statistics and no guess.
 ScalePlan settle_scale(ScalePlan stated, const Shaped& shaped);
 
-/// The plan as the gathering codelet applies it.
-Scaling scaling_of(const ScalePlan& plan, const Shaped& shaped);
-
-/// Warns about samples that the plan does not suit.
+/// Refuses samples that are unlike those of the training, and warns about those that may be.
 void check_range(const ScalePlan& plan, const Shaped& shaped, Notes& notes);
+
+/// The samples with the plan as their `scaling`. The features may be changed in place.
+Dataset scaled(const ScalePlan& plan, const Shaped& shaped);
 
 std::string name_of(Scale scale);
 std::string describe(const ScalePlan& plan);
-
-struct Moments {
-  std::vector<double> mean;
-  std::vector<double> std;  ///< 1 for a constant feature
-};
-
-/// Over the valid steps of all samples, where the feature of a sample's value i is i / `run` % `features`.
-Moments moments(const Array& values, const Array& lengths, Index features = 1, Index run = 1);
 
 }  // namespace yoke::detail::io

@@ -2,21 +2,12 @@
 
 #include <cmath>
 
-#include <fmt/core.h>
-
-#include "yoke/data/streaming/stream.hpp"
-
 namespace yoke::detail::io {
-namespace {
 
-/// `input` with its open number of steps taken from `sample`.
-Shape with_steps(Shape input, const Shape& sample) {
-  if (input[0] != any_steps) return input;
-  input[0] = std::max<Index>(sample.size() / input.sample().size(), 1);
-  return input;
+Shape with_steps(Shape shape, const Shape& sample) {
+  if (shape[0] == any_steps) shape[0] = std::max<Index>(sample.size() / shape.sample().size(), 1);
+  return shape;
 }
-
-}  // namespace
 
 Array transposed(const Array& array, std::span<const int> axes) {
   const Shape& from = array.shape();
@@ -59,7 +50,7 @@ bool looks_channels_last(const Shape& sample) { return sample.rank() == 3 && sam
 
 Array channels_first(const Array& images) { return transposed(images, std::array{0, 3, 1, 2}); }
 
-Array fit_shape(const std::string& name, const Array& features, const Shape& input, std::optional<Layout> layout) {
+Array fit_shape(const Array& features, const Shape& input, std::optional<Layout> layout) {
   const Index count = features.shape()[0];
   const Shape sample = features.shape().sample();
   const Shape wanted = with_steps(input, sample);
@@ -78,11 +69,21 @@ Array fit_shape(const std::string& name, const Array& features, const Shape& inp
       return fitted(channels_first(features));
     }
   }
-  refuse(name, fmt::format("samples of shape {}{} do not fit the model's input {}", to_string(sample),
-                           !layout                 ? ""
-                           : layout == Layout::hwc ? ", channels last,"
-                                                   : ", channels first,",
-                           to_string(input)));
+  return {};
+}
+
+Shape positions_of(const Shape& output) {
+  return output.rank() == 3 ? output.sample() : output.rank() == 2 ? Shape{output[0]} : Shape{};
+}
+
+Index output_stride(const Shape& output) { return output.rank() == 3 ? output.sample().size() : 1; }
+
+Index best_output(std::span<const double> values, const ModelSpec& model, Index position) {
+  const Index stride = output_stride(model.output);
+  const double* scores = &values[stride > 1 ? position : position * model.outputs];
+  Index best = 0;
+  for (Index k = 1; k < model.outputs; ++k) best = scores[k * stride] > scores[best * stride] ? k : best;
+  return best;
 }
 
 std::optional<Shape> square_image(Index size) {

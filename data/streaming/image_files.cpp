@@ -5,14 +5,18 @@
 #include <atomic>
 #include <exception>
 #include <filesystem>
+#include <map>
 #include <numeric>
 #include <vector>
 
+#include <fmt/core.h>
 #include <omp.h>
 
 #include "yoke/data/preprocessing/shapes.hpp"
+#include "yoke/data/preprocessing/statistics.hpp"
 #include "yoke/data/streaming/stream.hpp"
 #include "yoke/runtime/support/hash.hpp"
+#include "yoke/runtime/support/text.hpp"
 
 namespace yoke::detail::io {
 
@@ -38,12 +42,53 @@ std::shared_ptr<const SampleStream> ImageFiles::selected(std::span<const Index> 
   return std::make_shared<ImageFiles>(paths_.selected(positions), form_);
 }
 
-DType depth_of(const FileList& files) {
-  std::atomic<bool> is_deep = false;
+Index count_deep(const FileList& files) {
+  std::atomic<Index> count = 0;
+  for_each_file(files.size(), all_cores, [&](Index n) { count += is_deep_picture(files[n]); });
+  return count;
+}
+
+PictureSurvey survey_pictures(const FileList& files) {
+  std::vector<Shape> shapes(files.size());
+  std::vector<double> means(files.size());
   for_each_file(files.size(), all_cores, [&](Index n) {
-    if (!is_deep && is_deep_picture(files[n])) is_deep = true;
+    const Array picture = read_picture(files[n]);
+    shapes[n] = {picture.shape()[2] >= 3 ? 3 : 1, picture.shape()[0], picture.shape()[1]};
+    const Array planes(picture.dtype(), shapes[n].batched(1));
+    fit_picture(picture, Resize::stretch, planes);
+    means[n] = statistics_of({planes}).mean / (planes.dtype() == DType::u16 ? deep_per_byte : 1);
   });
-  return is_deep ? DType::u16 : DType::u8;
+  std::map<std::pair<Index, Index>, Index> counts;
+  Index channels = 1;
+  for (const Shape& shape : shapes) {
+    ++counts[{shape[1], shape[2]}];
+    channels = std::max(channels, shape[0]);
+  }
+  const auto [height, width] =
+      std::ranges::max_element(counts, {}, [](const auto& entry) { return entry.second; })->first;
+  return {
+      {channels, height, width}, std::ssize(counts), std::accumulate(means.begin(), means.end(), 0.0) / means.size()};
+}
+
+void require_decodable(std::span<const FileList> lists) {
+  std::vector<std::string> faults;
+  for (const FileList& files : lists) {
+    for_each_file(files.size(), all_cores, [&](Index n) {
+      try {
+        read_picture(files[n], 1, 1);
+      } catch (const BrokenImage& error) {
+#pragma omp critical(yoke_broken_images)
+        faults.emplace_back(error.what());
+      }
+    });
+  }
+  std::ranges::sort(faults);
+  faults.erase(std::unique(faults.begin(), faults.end()), faults.end());
+  if (faults.size() == 1) throw InputError(faults[0]);
+  if (!faults.empty()) {
+    throw InputError(
+        fmt::format("{} images cannot be read; repair or remove them: {}", faults.size(), join(faults, " | ")));
+  }
 }
 
 std::uint64_t checksum_of(const FileList& files) {

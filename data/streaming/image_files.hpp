@@ -34,8 +34,18 @@ class ImageFiles final : public SampleStream {
   Form form_;
 };
 
-/// u16 if any file has 16 bits, and otherwise u8.
-DType depth_of(const FileList& files);
+/// How many of the files have 16 bits.
+Index count_deep(const FileList& files);
+
+struct PictureSurvey {
+  Shape shape;  ///< the commonest size, with three channels if any picture has colour
+  Index sizes;  ///< how many different ones there are
+  double mean;  ///< from 0 to 255
+};
+PictureSurvey survey_pictures(const FileList& files);
+
+/// Decodes every file, and names all those that are broken in one InputError.
+void require_decodable(std::span<const FileList> lists);
 
 /// A checksum of every file's size and of a few hundred files' bytes.
 std::uint64_t checksum_of(const FileList& files);

@@ -18,7 +18,8 @@ Dataset whole_batches(const Dataset& data, Index batch) {
 Dataset random_batches(const Architecture& architecture, Index batch) {
   if (batch < 1) throw InputError("the batch must hold at least one sample");
   const ModelSpec spec = spec_of(architecture);
-  return synthetic_dataset({4 * batch, spec.input, spec.outputs, spec.task});
+  return synthetic_dataset(
+      {.samples = 4 * batch, .shape = spec.input, .outputs = spec.outputs, .task = spec.task, .output = spec.output});
 }
 
 Rehearsal::Rehearsal(const Model& model, const Dataset& data, const TrainOptions& options)

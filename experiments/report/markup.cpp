@@ -75,15 +75,6 @@ std::string escape_latex(std::string_view text) {
   return replaced(text, commands);
 }
 
-std::string escape_csv(std::string_view text) {
-  std::string field = io::as_utf8(text);
-  const std::string_view visible = io::trimmed(field);
-  const auto number = parse_number<double>(visible);
-  if (visible.find_first_of("=+-@") == 0 && !(number && std::isfinite(*number))) field.insert(field.begin(), '\'');
-  if (field.find_first_of(",;\"\t\r\n") == std::string::npos) return field;
-  return '"' + join(split(field, '"'), "\"\"") + '"';
-}
-
 std::string format_number(double value) {
   if (!std::isfinite(value)) return "";
   const double size = std::abs(value);

@@ -4,6 +4,8 @@
 #include <string_view>
 #include <vector>
 
+#include "yoke/data/formats/csv_field.hpp"
+
 namespace yoke::detail {
 
 // Each of these keeps any text as text, and gives UTF-8.
@@ -12,8 +14,6 @@ namespace yoke::detail {
 std::string escape_xml(std::string_view text);
 /// For a LaTeX paragraph or table cell, with no package.
 std::string escape_latex(std::string_view text);
-/// One field of a CSV file. An apostrophe goes before what a spreadsheet would take for a formula.
-std::string escape_csv(std::string_view text);
 
 /// Three significant digits or all the whole ones, such as "0.0123" or "12346". Empty unless finite.
 std::string format_number(double value);

@@ -128,7 +128,7 @@ TEST_F(Resume, RefusesAnotherRunByName) {
   const std::pair<std::string, std::string> data[] = {{"edited", "other values"},
                                                       {"shorter", "18 samples, not 17"},
                                                       {"renamed", "other names"},
-                                                      {"retitled", "other names"}};
+                                                      {"retitled", "'length'"}};
   for (const auto& [name, cause] : data)
     EXPECT_TRUE(fails("yoke train model.json --out m --resume --data " + name + ".csv", cause));
   EXPECT_TRUE(fails("yoke train model.json --data fruit.csv --out fruit.csv --resume", "not a safetensors file"));

@@ -6,7 +6,7 @@ include(${root}/cmake/dependencies.cmake)
 
 file(GLOB_RECURSE parsers ${root}/data/*.cpp)
 foreach(name IN ITEMS runtime/array runtime/shape runtime/support/strict_json runtime/support/text layers/model_file
-                      training/checkpoint training/run_options training/safetensors experiments/sweep/sweep_file)
+                      training/checkpoint training/model_spec training/run_options training/safetensors experiments/sweep/sweep_file)
   list(APPEND parsers ${root}/${name}.cpp)
 endforeach()
 
@@ -18,4 +18,5 @@ target_compile_definitions(fuzz PRIVATE _GLIBCXX_ASSERTIONS)
 target_compile_options(fuzz PRIVATE ${sanitizers} -O1 -gline-tables-only -Wno-psabi -Wno-pass-failed)
 target_link_options(fuzz PRIVATE ${sanitizers})
 target_link_libraries(fuzz PRIVATE ${root}/build/lib/libyoke.so fmt::fmt nlohmann_json::nlohmann_json JPEG::JPEG
-  LibArchive::LibArchive LibLZMA::LibLZMA OpenMP::OpenMP_CXX PNG::PNG yoke_fast_float yoke_isal)
+  LibArchive::LibArchive LibLZMA::LibLZMA OpenMP::OpenMP_CXX PNG::PNG PkgConfig::leptonica PkgConfig::utf8proc
+  yoke_fast_float yoke_isal)

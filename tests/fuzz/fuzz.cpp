@@ -21,6 +21,10 @@ using Path = std::filesystem::path;
 /// Formats are told by their content, so the data parsers differ only in their seeds.
 void read_data(const Path& file) {
   const detail::DataSummary summary = detail::summarize({.path = file});
+  const TrainingData data = load_training({.path = file}, {});
+  const Preprocessing stored = Preprocessing::from_json(data.preprocessing.to_json());
+  load_inputs({.path = file}, stored);
+  load_labelled({.path = file}, stored);
   load_training({.path = file}, {.input = summary.shape, .outputs = 10}, {.validation = 0.3});
 }
 
@@ -36,8 +40,8 @@ void read_model(const Path& file) {
 void read_sweep(const Path& file) { detail::read_sweep_file(file); }
 
 const std::map<std::string, void (*)(const Path&)> parsers{
-    {"idx", read_data},    {"cifar", read_data}, {"csv", read_data}, {"npy", read_data}, {"safetensors", read_tensors},
-    {"model", read_model}, {"sweep", read_sweep}};
+    {"idx", read_data},   {"cifar", read_data},          {"csv", read_data},    {"npy", read_data},
+    {"image", read_data}, {"safetensors", read_tensors}, {"model", read_model}, {"sweep", read_sweep}};
 
 }  // namespace
 

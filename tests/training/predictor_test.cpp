@@ -51,7 +51,7 @@ TEST(Predictor, GivesTheProbabilitiesThatTheLossMeans) {
 
 TEST(Predictor, RefusesBadInputsAndGoesOn) {
   const Predictor predictor(fruit_model());
-  EXPECT_THAT([&] { predictor.row({150.0, 7.0, "spiky"}); }, throws("spiky"));
+  EXPECT_THAT([&] { predictor.row({150.0, "long", "smooth"}); }, throws("long"));
   EXPECT_THROW(predictor.row({150.0}), InputError);
   EXPECT_THROW(predictor.image(fruit_model()), InputError);
   EXPECT_THAT([&] { predictor.row({1e300, 7.0, "smooth"}); }, throws<Error>("finite"));

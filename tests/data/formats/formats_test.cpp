@@ -60,7 +60,7 @@ TEST(Formats, BothSplitsGoWhereTheyBelong) {
        {"t10k-images", idx({1, 2, 2}, counting(4))},
        {"t10k-labels", idx({1}, {2})}},
       {{"a.npz", npz({{"x_train", x}, {"y_train", y}, {"x_test", one}, {"y_test", npy("(1,)", {2})}})}},
-      {{"train.csv", "label,a,b,c,d\n0,1,2,3,4\n1,1,2,3,4\n2,1,2,3,4\n"}, {"test.csv", "a,b,c,d,label\n1,2,3,4,2\n"}},
+      {{"train.csv", "label,a,b,c,d\n0,1,2,3,4\n1,1,2,3,5\n2,1,2,3,6\n"}, {"test.csv", "a,b,c,d,label\n1,2,3,4,2\n"}},
       {{"train/a/1.png", dot},
        {"train/b/1.png", dot},
        {"train/c/1.png", dot},
@@ -153,6 +153,18 @@ TEST(Formats, PicturesOfEveryKind) {
   for (const auto& [bytes, expected] : pictures) EXPECT_THAT(pixels_of(bytes, {3, 1, 1}), near(expected));
   EXPECT_THAT(pixels_of(jpeg(8, 8, 3, flat({200, 100, 50})), {3, 1, 1}), near({200, 100, 50}, 1));
   EXPECT_EQ(pixels_of(png(1, 3, rgb, {255, 0, 0, 0, 255, 0, 0, 0, 255}), {1, 1, 3}), (Numbers{76, 150, 29}));
+}
+
+TEST(Formats, PicturesInRarerFormats) {
+  const auto pixels = [](const std::string& name, const Shape& input) {
+    return pixels_of(contents(source_path("tests/fixtures/images/" + name)), input);
+  };
+  for (const char* name : {"colour.gif", "colour.bmp", "colour.webp", "colour.tiff"})
+    EXPECT_EQ(pixels(name, {3, 1, 2}), (Numbers{200, 10, 100, 20, 50, 30})) << name;
+  EXPECT_EQ(pixels("clear.webp", {1, 1, 2}), (Numbers{255, 0}));
+  EXPECT_EQ(pixels("bilevel.bmp", {1, 1, 2}), (Numbers{255, 0}));
+  EXPECT_EQ(pixels("bilevel.tiff", {1, 1, 2}), (Numbers{255, 0}));
+  EXPECT_THAT(pixels("deep.tiff", {1, 1, 2}), near({300 / 257.0, 255}));
 }
 
 TEST(Formats, PicturesAreTurnedUpright) {

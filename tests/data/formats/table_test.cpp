@@ -90,27 +90,22 @@ TEST(Table, EveryEncodingGivesTheSameNames) {
 TEST(Table, FaultsAreNamedWithTheirPlace) {
   const std::string good = lengthened("a,b,label\n", "1.5,2,0\n2.5,3,1\n");
   const std::vector<std::array<std::string, 3>> faults{
-      {good + "1,,0\n", "line 122, column 1 ('b')", "blank"},
-      {good + "NaN,1,0\n", "line 122, column 0", "NaN"},
-      {good + "1,1e999,0\n", "line 122, column 1", "infinite"},
-      {good + "1,2,\n", "line 122, column 2", "blank"},
+      {good + "1,1e999,0\n", "line 122, column 1", "not finite"},
       {good + "1,oops,0\n", "line 122, column 1", "'oops' is not a number"},
       {good + "1,2,oops\n", "line 122, column 2", "'oops' is not a number"},
       {good + "1,2\n", "line 122", "line has 2"},
       {good + "1,2,0,4\n", "line 122", "line has 4"},
       {good + "1,\"2,0\n1,2,0\n", "line 122", "never closed"},
-      {good + "1,2,7\n", "line 122", "unknown class 7"},
-      {good + "1,2,0.5\n", "line 122", "0.5 is not a class"},
-      {good + "1,\"1,234\",0\n", "line 122, column 1", "one decimal mark"},
+      {good + "1,2,7\n", "3 classes ('0', '1', '7')", "2 outputs"},
+      {good + "1,2,0.5\n", "3 classes ('0', '0.5', '1')", "mse"},
+      {good + "1,\"2,5\",0\n1,2.5,0\n", "line 123, column 1", "one decimal mark"},
+      {good + "1,$5,0\n1,€5,0\n", "line 123, column 1", "one unit"},
+      {good + "1,5%,0\n", "column 1", "one unit"},
       {"a,b,label\n1,\"1,234\",0\n2,3,1\n", "line 2, column 1", "thousands"},
-      {"a,b,label\n1,$5,0\n2,$6.50,1\n", "line 2, column 1", "not a plain number"},
-      {"a,b,label\n1,?,0\n2,?,1\n3,4,1\n", "line 2, column 1", "'?' is not a number"},
       {"1.5,oops,0\n2.5,3,1\n3.5,4,1\n", "line 1, column 1", "'oops'"},
-      {"1.5,,0\n2.5,3,1\n3.5,4,1\n", "line 1, column 1", "blank"},
       {"cat,1.5\ndog,2.5,3.5\ndog,1.5,4.5\n", "line 1", "missing"},
       {"a,b,c\n", "input", "no rows"},
       {"a;b;label\n1;518;0\n2;2.518;1\n", "line 3, column 1", "thousands"},
-      {"a,b,label\n1,0.5-,0\n2,1.5-,1\n2,1.5,1\n", "line 2, column 1", "not a plain number"},
       {"a,b,label\n" + lengthened("1,\x1b[0m2,0\n", "1,2,1\n"), "line 2, column 1", "not a number"},
       {"1.5,0,checked\n2.5,1,checked\n", "cannot tell", "--label-column"},
       {"\n \n", "input", "empty"},
@@ -137,10 +132,10 @@ TEST(Table, WarnsOfMisspeltNames) {
 
 TEST(Table, ABlankNeverShiftsTheLabelIntoAFeature) {
   const Preprocessing stored = train_on("1.5,2.5,0\n3.5,4.5,1\n3.5,4.5,1\n").preprocessing;
-  for (const char* text : {"1,,0\n", "1,,0\n2,,1\n"}) {
-    EXPECT_THAT([&] { load_inputs(File(text).source(), stored); }, throws("line 1, column 1", "blank"));
-  }
-  EXPECT_THAT([&] { stored.row({1.0, "", 0.0}); }, throws("column 1", "blank"));
+  const Numbers filled{1, 11.5 / 3};
+  for (const char* text : {"1,,0\n", "1,,0\n2,,1\n"})
+    EXPECT_THAT(scaled(load_inputs(File(text).source(), stored).data.slice(0, 1)), near(filled));
+  EXPECT_THAT(scaled(stored.row({1.0, "", 0.0})), near(filled));
 }
 
 TEST(Table, OptionsChooseTheColumns) {
@@ -188,7 +183,6 @@ TEST_F(TrainedTable, MatchesLaterTablesByNameOrPosition) {
   }
   EXPECT_EQ(values_of(load_labelled(File("label,colour,size\nb,red,5\n").source(), stored).data.targets), Numbers{1});
   const std::vector<std::array<std::string, 2>> faults{{"size,label\n5,a\n", "'colour'"},
-                                                       {"size,colour,label\n5,green,a\n", "'green'"},
                                                        {"size,colour,label\n5,red,c\n", "unknown class 'c'"},
                                                        {"size,colour\n5,red\n", "no labels"},
                                                        {"9,5,red\n", "--label-column"},

@@ -83,7 +83,7 @@ TEST(Classes, WholeNumbersAreOutputsAndShiftOnlyToFit) {
   const Preprocessing stored = Preprocessing::from_json(three.preprocessing.to_json());
   EXPECT_EQ(stored.classes(), (Names{"1", "2", "3"}));
   EXPECT_EQ(values_of(load_labelled(arrays({1, 1}, {0}, {2}).source(), stored).data.targets), Numbers{1});
-  EXPECT_THAT([&] { load_labelled(arrays({1, 1}, {0}, {0}).source(), stored); }, throws("unknown class 0"));
+  EXPECT_THAT([&] { load_labelled(arrays({1, 1}, {0}, {0}).source(), stored); }, throws("unknown class '0'"));
 }
 
 TEST(Classes, FollowTheModelFileAndTheTask) {
@@ -111,7 +111,8 @@ TEST(Scaling, FollowsTheDataTheOptionAndTheModelFile) {
   const std::vector<Case> cases{
       {"|u1", automatic, "", {0, 0.2, 0.4, 0.2}},
       {"|i1", automatic, "", {0, 51.0 / 127, 102.0 / 127, 51.0 / 127}},
-      {"<f4", automatic, "", {0, 51, 102, 51}},
+      {"<f4", automatic, "", {-1, 0, 1, 0}},
+      {"<f4", none, "", {0, 51, 102, 51}},
       {"<i4", automatic, "", {-1, 0, 1, 0}},
       {"<f4", pixels, "", {0, 0.2, 0.4, 0.2}},
       {"|u1", standard, R"({"invert": true})", {1, 0, -1, 0}},
@@ -125,7 +126,7 @@ TEST(Scaling, FollowsTheDataTheOptionAndTheModelFile) {
     const TrainingData data =
         load_training(file.source(), {.input = {2}, .outputs = 2, .preprocess = preprocess}, {.scale = scale});
     EXPECT_THAT(scaled(data.train), near(expected));
-    EXPECT_EQ(data.notes.warnings.size(), type == "<f4" && scale == automatic);
+    EXPECT_EQ(data.notes.warnings, Names{});
     const Preprocessing stored = Preprocessing::from_json(data.preprocessing.to_json());
     EXPECT_EQ(scaled(load_inputs(file.source(), stored).data), scaled(data.train));
     EXPECT_EQ(scaled(stored.samples(data.train.features)), scaled(data.train));
@@ -242,7 +243,7 @@ TEST(Limits, AreEnforcedBeforeMemoryIsSpent) {
   std::string giant_jpeg = jpeg(1, 1, 1, {0});
   giant_jpeg.replace(giant_jpeg.find("\xff\xc0") + 5, 4, encoded(">u2", {60000, 60000}));
   std::string identifiers = "name,label\n";
-  for (int i = 0; i <= 10000; ++i) identifiers += "n" + std::to_string(i) + ",0\n";
+  for (int i = 0; i <= 20001; ++i) identifiers += "n" + std::to_string(i / 2) + ",0\n";
   const std::string terabytes = npy_header("(1000000, 1000000)", "<f8");
   const std::vector<std::array<std::string, 2>> inputs{
       {terabytes, "8 TB"},

@@ -1,0 +1,217 @@
+// Classes, targets, labels in a file of their own, and the splits that hold them.
+
+#include <cmath>
+
+#include "data/folder.hpp"
+
+namespace yoke::test {
+namespace {
+
+std::string dot(double value, int bits = 8) { return png(1, 1, grey, {value}, bits); }
+
+Preprocessing stored(const TrainingData& data) { return Preprocessing::from_json(data.preprocessing.to_json()); }
+
+File labelled(const Numbers& labels) {
+  std::string text = "x,label\n";
+  for (int n = 0; const double label : labels) text += std::to_string(n++) + "," + std::to_string(label) + "\n";
+  return File(text);
+}
+
+TEST(Classes, ThatAreNotIndicesKeepTheirNamesInNumericOrder) {
+  const TrainingData data = load_training(labelled({10, -1, 9}).source(), {.input = {1}, .outputs = 3});
+  EXPECT_EQ(data.train.classes, (Names{"-1", "9", "10"}));
+  EXPECT_EQ(values_of(data.train.targets), (Numbers{2, 0, 1}));
+  EXPECT_EQ(values_of(load_labelled(labelled({9}).source(), stored(data)).data.targets), Numbers{1});
+  EXPECT_THAT([&] { load_labelled(labelled({0}).source(), stored(data)); }, throws("line 2", "unknown class '0'"));
+
+  const auto targets = [](const Numbers& labels, const ModelSpec& model) {
+    return values_of(
+        load_labelled(labelled(labels).source(), stored(load_training(labelled(labels).source(), model))).data.targets);
+  };
+  EXPECT_EQ(targets({6, 4}, {.outputs = 2, .classes = {"6", "4"}}), (Numbers{0, 1}));
+  EXPECT_EQ(targets({6, 4}, {.outputs = 2, .classes = {"benign", "malign"}}), (Numbers{1, 0}));
+  EXPECT_EQ(targets({2, 1}, {.outputs = 1, .task = TargetKind::multilabel}), (Numbers{1, 0}));
+  EXPECT_EQ(targets({-1, 1}, {.outputs = 1, .task = TargetKind::multilabel}), (Numbers{0, 1}));
+  EXPECT_EQ(targets({4, 2}, {.outputs = 5}), (Numbers{4, 2}));
+}
+
+TEST(Shapes, ThatAreLeftOutComeFromTheData) {
+  const auto model_for = [](const DataSource& source, const ModelSpec& model) {
+    return load_training(source, model).preprocessing.model();
+  };
+  const File table("a,kind,label\n1,u,p\n2,v,q\n3,v,r\n");
+  EXPECT_EQ(model_for(table.source(), {}).input, Shape{3});
+  EXPECT_EQ(model_for(table.source(), {}).outputs, 3);
+  EXPECT_EQ(model_for(labelled({0, 1, 3}).source(), {}).outputs, 4);
+  EXPECT_EQ(model_for(labelled({3, 5, 8}).source(), {}).outputs, 3);
+  EXPECT_EQ(model_for(labelled({-1, 1}).source(), {.task = TargetKind::multilabel}).outputs, 1);
+  EXPECT_EQ(model_for(labelled({0.5, 7}).source(), {.task = TargetKind::regress}).outputs, 1);
+  EXPECT_THAT([&] { model_for(labelled({0.5, 7}).source(), {}); }, throws("values, not classes"));
+
+  const std::string y = npy("(2,)", {0, 1});
+  const File squares(npz({{"x", npy("(2, 2, 3)", counting(12))}, {"y", y}}));
+  EXPECT_EQ(model_for(squares.source(), {}).input, (Shape{2, 3}));
+  EXPECT_EQ(model_for(squares.source(), {.takes_images = true}).input, (Shape{1, 2, 3}));
+  EXPECT_EQ(model_for(File(npz({{"x", npy("(2, 5, 6, 3)", counting(180))}, {"y", y}})).source(), {}).input,
+            (Shape{3, 5, 6}));
+  const Folder photos(
+      {{"a/1.png", png(2, 3, rgb, counting(18))}, {"a/2.png", dot(0)}, {"b/1.png", png(2, 3, grey, counting(6))}});
+  EXPECT_EQ(model_for({photos.path()}, {}).input, (Shape{3, 2, 3}));
+}
+
+TEST(LabelFile, IsJoinedByFileName) {
+  const auto targets = [](const std::string& labels) {
+    const Folder folder({{"img/1.png", dot(1)}, {"img/10.png", dot(10)}, {"img/2.png", dot(2)}, {"labels", labels}});
+    return values_of(load_training({folder / "img", folder / "labels"}, {}).train.targets);
+  };
+  for (const char* labels :
+       {"id,label\n1,a\n2,b\n10,c\n", "kind,file\nb,2.png\na,1.png\nc,10.png\n", "1.png,0\n2.png,1\n10.png,2\n",
+        ",path,label,source\n0,old\\img\\2.png,b,x\n1,old\\img\\1.png,a,x\n2,old\\img\\10.png,c,x\n",
+        "2,1\n1,0\n10,2\n"})
+    EXPECT_EQ(targets(labels), (Numbers{0, 2, 1})) << labels;
+  EXPECT_THAT([&] { targets("id,label\n1,a\n2,b\n3,c\n"); }, throws("no label for", "10.png", "'3'"));
+  EXPECT_THAT([&] { targets("id,label\n1,a\n2,b\n2,a\n10,c\n"); }, throws("repeated", "'2'"));
+  EXPECT_THAT([&] { targets("a\nb\nc\n"); }, throws("10.png", "2.png", "column of file names"));
+}
+
+TEST(LabelFile, IsJoinedById) {
+  const auto load = [](const std::string& samples, const std::string& labels, const Names& column = {}) {
+    const Folder folder({{"x", samples}, {"y", labels}});
+    return load_training({.path = folder / "x", .labels = folder / "y", .label_columns = column}, {},
+                         {.scale = Scale::none})
+        .train;
+  };
+  for (const std::string key : {"id", "PatientID", "serial", "customer"}) {
+    const Dataset data = load(key + ",v\n7,1.5\n8,2.5\n9,3.5\n", key + ",sick\n9,2\n7,0\n8,1\n");
+    EXPECT_EQ(values_of(data.features), (Numbers{1.5, 2.5, 3.5})) << key;
+    EXPECT_EQ(values_of(data.targets), (Numbers{0, 1, 2})) << key;
+  }
+  EXPECT_EQ(values_of(load(",v\n4,1\n2,3\n", ",label\n2,a\n4,b\n").targets), (Numbers{1, 0}));
+  EXPECT_EQ(values_of(load("id,v\n1,1\n2,3\n", "id,p,q\n2,a,b\n1,b,a\n", {"q"}).targets), (Numbers{0, 1}));
+  EXPECT_THAT([&] { load("id,v\n1,1\n2,3\n", "id,label\n5,a\n6,b\n"); }, throws("'1', '2'", "'5', '6'"));
+}
+
+TEST(LabelFile, InTheFolderLeavesEveryColumnAFeature) {
+  const Folder folder({{"train.csv", "1,0,1\n0,3,1\n1,3,0\n"}, {"train_labels.csv", "1\n0\n1\n"}});
+  const Dataset data = load_training({folder.path()}, {.input = {3}, .outputs = 2}).train;
+  EXPECT_EQ(values_of(data.targets), (Numbers{1, 0, 1}));
+}
+
+TEST(Splits, ValidationIsUsedAndTrainingDataIsNotScoredUnasked) {
+  const std::string x = npy("(2, 1)", {0, 1}), y = npy("(2,)", {0, 1}), one = npy("(1, 1)", {1}),
+                    label = npy("(1,)", {1});
+  const std::vector<Files> folders{
+      {{"train/a/1.png", dot(0)}, {"train/b/1.png", dot(9)}, {"val/b/1.png", dot(9)}},
+      {{"train.csv", "v,label\n0,a\n1,b\n"}, {"valid.csv", "v,label\n1,b\n"}, {"test.csv", "id,v\n1,0\n2,0\n"}},
+      {{"a.npz", npz({{"x_train", x}, {"y_train", y}, {"x_val", one}, {"y_val", label}})}},
+      {{"a.npz", npz({{"x", x}, {"y", y}, {"x_validation", one}, {"y_validation", label}})}}};
+  for (const Files& files : folders) {
+    SCOPED_TRACE(files[0].first);
+    const Folder folder(files);
+    const TrainingData data = load_training({folder.path()}, {});
+    EXPECT_EQ(data.train.size(), 2);
+    EXPECT_EQ(values_of(data.validation.targets), Numbers{1});
+    EXPECT_EQ(values_of(load_labelled({folder.path()}, data.preprocessing).data.targets), Numbers{1});
+  }
+  const Folder lone({{"train/a/1.png", dot(0)}, {"train/b/1.png", dot(9)}});
+  const TrainingData data = load_training({lone.path()}, {}, {.validation_path = lone / "train"});
+  EXPECT_EQ(data.validation.size(), 2);
+  EXPECT_THAT([&] { load_labelled({lone.path()}, data.preprocessing); }, throws("--split train"));
+  EXPECT_EQ(load_labelled({.path = lone.path(), .split = Split::train}, data.preprocessing).data.size(), 2);
+}
+
+TEST(ImageFolders, AreFoundInsideWrappers) {
+  for (const auto& [train, test] : {std::pair<std::string, std::string>("all/pics/", ""),
+                                    {"v2/train/", "v2/test/"},
+                                    {"raw_train/raw_train/", "raw_test/raw_test/"}}) {
+    Files files{{train + "elm/1.png", dot(0)}, {train + "oak/1.png", dot(9)}, {"notes/readme.txt", "x"}};
+    if (!test.empty()) files.emplace_back(test + "oak/1.png", dot(9));
+    const TrainingData data = load_training({Folder(files).path()}, {});
+    EXPECT_EQ(data.train.classes, (Names{"elm", "oak"})) << train;
+    EXPECT_EQ(data.test.size(), test.empty() ? 0 : 1);
+  }
+}
+
+TEST(ImageFolders, NameEveryBrokenFileAtOnce) {
+  const std::string cut = png(4, 4, grey, counting(16)).substr(0, 50);
+  const Folder folder({{"train/a/1.png", cut},
+                       {"train/a/2.png", dot(0)},
+                       {"train/b/3.jpg", ""},
+                       {"train/b/4.gif", "GIF89a"},
+                       {"val/b/5.png", cut},
+                       {"test/b/6.png", "text"}});
+  for (const Streaming stream : {Streaming::no, Streaming::yes}) {
+    EXPECT_THAT([&] { load_training({.path = folder.path(), .stream = stream}, {.input = {1, 1, 1}, .outputs = 2}); },
+                throws("5 images", "1.png", "3.jpg", "4.gif", "5.png", "6.png"));
+  }
+}
+
+TEST(Targets, AreScaledWhateverTheFeaturesAre) {
+  const File file(npz({{"x", npy("(2, 2, 2)", counting(8), "|u1")}, {"y", npy("(2,)", {1000, 3000})}}));
+  const ModelSpec model{.task = TargetKind::regress};
+  EXPECT_EQ(values_of(load_training(file.source(), model).train.targets), (Numbers{-1, 1}));
+  EXPECT_EQ(values_of(load_training(file.source(), model, {.scale = Scale::none}).train.targets),
+            (Numbers{1000, 3000}));
+}
+
+TEST(Targets, StayWithinTheLastLayersReach) {
+  for (const ModelSpec::Range reach : {ModelSpec::Range{.least = 0}, {0, 1}, {-1, 1}}) {
+    for (const Numbers& values : {Numbers{2e5, 3e5, 4e5}, {-3, 0, 2}, {0.48, 0.5, 0.52}}) {
+      const TrainingData data = load_training(labelled(values).source(), {.task = TargetKind::regress, .reach = reach});
+      EXPECT_THAT(values_of(data.train.targets),
+                  testing::Each(testing::AllOf(testing::Gt(reach.least), testing::Lt(std::min(reach.most, 10.0)))));
+      EXPECT_THAT(values_of(stored(data).in_target_units(data.train.targets)), near(values, 1e-9));
+    }
+  }
+}
+
+TEST(Targets, MayBeImagesOrSequences) {
+  const std::string x = npy("(2, 2, 2)", counting(8));
+  const auto load = [&](const std::string& y, const ModelSpec& model) {
+    return load_training(File(npz({{"x", x}, {"y", y}})).source(), model);
+  };
+  const Numbers planes{100, 100, 300, 300, 1, 1, 3, 3, 300, 300, 100, 100, 3, 3, 1, 1};
+  const TrainingData pictures =
+      load(npy("(2, 2, 2, 2)", planes),
+           {.input = {1, 2, 2}, .outputs = 2, .task = TargetKind::regress, .output = {2, 2, 2}});
+  EXPECT_EQ(pictures.train.targets.shape(), (Shape{2, 2, 2, 2}));
+  EXPECT_EQ(values_of(pictures.train.targets.rows(0, 1)), (Numbers{-1, -1, 1, 1, -1, -1, 1, 1})) << "by channel";
+  EXPECT_EQ(values_of(stored(pictures).in_target_units(pictures.train.targets)), planes);
+
+  const ModelSpec segmenter{.input = {1, 2, 2}, .outputs = 3, .output = {3, 2, 2}};
+  const Array masks = load(npy("(2, 2, 2)", counting(8, 3), "|u1"), segmenter).train.targets;
+  EXPECT_EQ(masks.dtype(), DType::i32);
+  EXPECT_EQ(masks.shape(), (Shape{2, 2, 2}));
+  EXPECT_EQ(values_of(masks), counting(8, 3));
+  EXPECT_THAT([&] { load(npy("(2, 2, 2)", counting(8, 4)), segmenter); }, throws("sample 0", "class 3"));
+  EXPECT_THAT([&] { load(npy("(2,)", {0, 1}), segmenter); }, throws("[3,2,2]"));
+
+  const File padded(npz({{"x", x}, {"y", npy("(2, 2)", {2, -100, 0, 1})}, {"lengths", npy("(2,)", {1, 2})}}));
+  const TrainingData tags = load_training(padded.source(), {});
+  EXPECT_EQ(tags.preprocessing.model().output, (Shape{any_steps, 3}));
+  EXPECT_EQ(values_of(tags.train.targets), (Numbers{2, 0, 0, 1}));
+}
+
+TEST(NamedInputs, AreMatchedByNameScaledApartAndJoined) {
+  const ModelSpec model{.input = {6}, .outputs = 2, .inputs = {{"photo", {1, 2, 2}}, {"facts", {2}}}};
+  const std::string photo = npy("(2, 2, 2)", {0, 51, 102, 255, 255, 0, 0, 0}, "|u1"),
+                    facts = npy("(2, 2)", {100, 7, 300, 9}, "<i4"), y = npy("(2,)", {0, 1});
+  const File file(npz({{"facts_train", facts},
+                       {"photo_train", photo},
+                       {"y_train", y},
+                       {"test_photo", photo},
+                       {"test_facts", facts},
+                       {"y_test", y}}));
+  const TrainingData data = load_training(file.source(), model);
+  const Numbers expected{0, 0.2, 0.4, 1, -1, -1, 1, 0, 0, 0, 1, 1};
+  EXPECT_THAT(scaled(data.train), near(expected));
+  EXPECT_THAT(scaled(data.test), near(expected));
+  EXPECT_THAT(scaled(load_inputs(File(npz({{"facts", facts}, {"photo", photo}})).source(), stored(data)).data),
+              near(expected));
+  EXPECT_THAT([&] { load_inputs(File(npz({{"photo", photo}})).source(), stored(data)); }, throws("input 'facts'"));
+  EXPECT_THAT([&] { load_inputs(File(npz({{"facts", photo}, {"photo", photo}})).source(), stored(data)); },
+              throws("[facts]", "[2,2]"));
+}
+
+}  // namespace
+}  // namespace yoke::test

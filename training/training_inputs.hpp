@@ -1,0 +1,33 @@
+#pragma once
+
+#include "yoke/training/checkpoint.hpp"
+#include "yoke/training/run_options.hpp"
+
+namespace yoke::detail {
+
+/// The data, the model and the first weights of a training or a search, read and checked before StarPU starts.
+class TrainingInputs {
+ public:
+  /// `stated` may leave its input and its last units to the data. A run that goes on from `resumed` must have that
+  /// checkpoint's model and data.
+  TrainingInputs(const Architecture& stated, const RunOptions& options, const Checkpoint* resumed = nullptr);
+
+  const Architecture& architecture() const { return architecture_; }
+  const TrainingData& data() const { return *data_; }
+
+  Model first_model(const Runtime& runtime, const ModelOptions& options) const;
+
+ private:
+  void drop_unsuitable_head();
+
+  Architecture architecture_;
+  std::optional<TrainingData> data_;
+  std::optional<StateDict> weights_;
+  std::string weights_name_;             // for messages
+  std::optional<std::string> new_head_;  // the start of the names of the weights that are drawn afresh
+};
+
+/// `stated` with the input and the last units that it leaves to the data, which `prepared` has.
+Architecture completed_by(const Architecture& stated, const Preprocessing& prepared);
+
+}  // namespace yoke::detail
