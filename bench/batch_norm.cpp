@@ -5,10 +5,7 @@
 
 #include <fmt/core.h>
 
-#include "yoke/codelets/elementwise/sum.hpp"
-#include "yoke/layers/recorder.hpp"
-#include "yoke/runtime/execution.hpp"
-#include "yoke/schedulers/planner/cut.hpp"
+#include "yoke/training/backpropagation.hpp"
 #include "yoke/yoke.hpp"
 
 namespace {
@@ -17,18 +14,13 @@ using namespace yoke;
 
 void measure(const Runtime& runtime, const Shape& sample, Index batch) {
   const Model model(runtime, {sample, {BatchNorm{}, Relu{}}});
-  const Shape shape = detail::inner_shape(sample, batch);
   const auto random = [&](std::uint64_t seed) {
-    return Tensor(runtime, synthetic_dataset({.samples = batch, .shape = shape.sample(), .seed = seed}).features);
+    return synthetic_dataset({.samples = batch, .shape = sample, .seed = seed}).features;
   };
-  const Tensor x = random(1), dy = random(2);
-  detail::CallGraph graph(runtime, {batch}, true);
-  detail::Recorder recorder(graph, {Precision::f32, true});
-  recorder.record(model.nodes(), x, true).backward(dy);
-  graph.call<detail::Sum<float>>(x, Tensor(), Tensor(), Tensor(), graph.temporary(DType::f32, shape));
-
-  detail::Execution execution(runtime.engine(), runtime.devices());
-  const detail::Program program = execution.compile(detail::cut(graph, Grain::step).runs);
+  const Array x = random(1);
+  detail::Backpropagation passes(model, {{x}}, {random(2)}, Grain::step);
+  const detail::Program& program = passes.program();
+  detail::Execution& execution = passes.execution();
   std::vector<double> least = execution.time_calls(program);
   for (int round = 0; round < 10; ++round) {
     std::ranges::transform(least, execution.time_calls(program), least.begin(), std::ranges::min);
@@ -38,7 +30,7 @@ void measure(const Runtime& runtime, const Shape& sample, Index batch) {
     const detail::Call& call = program.tasks[0]->run.calls[i];
     double bytes = 0;
     for (const detail::Operand& operand : call.operands) bytes += static_cast<double>(operand.tensor.bytes());
-    if (bytes < static_cast<double>(x.bytes())) continue;
+    if (bytes < static_cast<double>(x.bytes().size()) || call.bodies->name == "transpose") continue;
     fmt::print("{:4} {:16} {:21} {:8.1f} us {:7.1f} GB/s\n", runtime.devices() == Devices::cuda ? "cuda" : "cpu",
                to_string(sample.batched(batch)), call.bodies->name == "sum" ? "copy" : call.bodies->name, least[i],
                bytes / least[i] / 1e3);

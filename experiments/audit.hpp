@@ -39,8 +39,9 @@ struct Audit {
   Index batch = 0, steps = 0;
   bool emulated = false;
 
-  std::vector<std::string> compared;    ///< two workers, or none if there is only one device
-  std::vector<Difference> differences;  ///< for the plain calls, and then for those of a fused step
+  std::vector<std::string> compared;  ///< two workers, or none if there is only one device
+  /// For each gradient that finite differences contradict, for the plain calls, and for those of a fused step.
+  std::vector<Difference> differences;
   double tolerance = 0;
 
   std::optional<Difference> largest(Difference::Pass pass) const;

@@ -6,8 +6,7 @@ namespace yoke {
 
 struct Relu {
   static constexpr auto type = "relu";
-  Shape set_up(Setup& setup) const { return setup.input(); }
-  Recorded record(Pass& pass, const Tensor& x) const;
+  Value operator()(Scope&, const Value& x) const { return ops::relu(x); }
 };
 
 struct LeakyRelu {
@@ -15,27 +14,41 @@ struct LeakyRelu {
 
   static constexpr auto type = "leaky_relu";
   std::vector<Key> keys() { return {{"slope", &slope}}; }
-  Shape set_up(Setup& setup) const { return setup.input(); }
-  Recorded record(Pass& pass, const Tensor& x) const;
+  Value operator()(Scope&, const Value& x) const { return ops::leaky_relu(x, slope); }
 };
 
+/// As a model's last layer it is folded into `bce`, and so never applied twice.
 struct Sigmoid {
   static constexpr auto type = "sigmoid";
-  Shape set_up(Setup& setup) const { return setup.input(); }
-  Recorded record(Pass& pass, const Tensor& x) const;
+  Value operator()(Scope&, const Value& x) const { return ops::sigmoid(x); }
 };
 
 struct Tanh {
   static constexpr auto type = "tanh";
-  Shape set_up(Setup& setup) const { return setup.input(); }
-  Recorded record(Pass& pass, const Tensor& x) const;
+  Value operator()(Scope&, const Value& x) const { return ops::tanh(x); }
 };
 
 /// The exact form, with erf.
 struct Gelu {
   static constexpr auto type = "gelu";
-  Shape set_up(Setup& setup) const { return setup.input(); }
-  Recorded record(Pass& pass, const Tensor& x) const;
+  Value operator()(Scope&, const Value& x) const { return ops::gelu(x); }
+};
+
+/// PyTorch's GELU(approximate="tanh").
+struct GeluTanh {
+  static constexpr auto type = "gelu_tanh";
+  Value operator()(Scope&, const Value& x) const { return ops::gelu_tanh(x); }
+};
+
+struct Silu {
+  static constexpr auto type = "silu";
+  Value operator()(Scope&, const Value& x) const { return ops::silu(x); }
+};
+
+/// Over the last axis. As a model's last layer it is folded into `cross_entropy`, and so never applied twice.
+struct Softmax {
+  static constexpr auto type = "softmax";
+  Value operator()(Scope&, const Value& x) const { return ops::softmax(x); }
 };
 
 }  // namespace yoke

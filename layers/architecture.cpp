@@ -3,14 +3,13 @@
 #include <algorithm>
 #include <functional>
 #include <numeric>
+#include <set>
 
 #include <fmt/core.h>
 
 #include "yoke/layers/dense.hpp"
-#include "yoke/layers/node.hpp"
+#include "yoke/layers/network.hpp"
 #include "yoke/runtime/error.hpp"
-#include "yoke/runtime/machine.hpp"
-#include "yoke/runtime/support/text.hpp"
 
 namespace yoke {
 namespace {
@@ -29,16 +28,8 @@ void check_input(const Shape& input) {
   }
 }
 
-/// Each layer has checked its own size, but they must also fit together.
-void check_total_size(const std::vector<detail::LayerNode>& nodes) {
-  std::size_t bytes = 0;
-  for_each_node(nodes, [&](const detail::LayerNode& node) {
-    for (const detail::Slot& slot : node.slots) bytes += slot.shape.size() * sizeof(float);
-    if (bytes <= detail::physical_memory()) return;
-    throw InputError(fmt::format(
-        "layer {} ({}): the weights up to here take {}, and this machine has {} of memory; use fewer or smaller layers",
-        node.path, node.layer.type(), detail::format_bytes(bytes), detail::format_bytes(detail::physical_memory())));
-  });
+std::string name_of(const std::vector<Layer>& layers, const Layer& layer) {
+  return layer.name.empty() ? std::to_string(&layer - layers.data()) : layer.name;
 }
 
 auto last_dense(auto& layers) {
@@ -47,8 +38,15 @@ auto last_dense(auto& layers) {
 
 }  // namespace
 
+std::string detail::last_layer_of(const Architecture& architecture) {
+  const std::vector<Layer>& layers = architecture.layers;
+  return layers.empty() ? "'forward'"
+                        : fmt::format("layer {} ({})", name_of(layers, layers.back()), layers.back().type());
+}
+
 TargetKind Architecture::target_kind() const {
   if (task) return *task;
+  if (loss_function) return TargetKind::regress;
   return loss == Loss::cross_entropy ? TargetKind::classify
          : loss == Loss::mse         ? TargetKind::regress
                                      : TargetKind::multilabel;
@@ -56,41 +54,65 @@ TargetKind Architecture::target_kind() const {
 
 Shape Architecture::output() const {
   if (!is_complete()) {
-    throw InputError(fmt::format("the model leaves out {}, which only a training takes from its data",
-                                 input.rank() == 0 ? "its 'input'" : "its last dense layer's 'units'"));
+    throw InputError(
+        fmt::format("the model leaves out {}, which only a training takes from its data",
+                    input.rank() == 0 && inputs.empty() ? "its 'input'" : "its last dense layer's 'units'"));
   }
-  check_input(input);
-  if (layers.empty()) throw InputError("the model has no layers");
-  const std::vector<detail::LayerNode> nodes = detail::set_up(layers, input);
-  check_total_size(nodes);
-  const Shape shape = nodes.back().output;
-  const TargetKind kind = target_kind();
-  if (loss == Loss::cross_entropy && kind != TargetKind::classify) {
+  if (input.rank() > 0 && !inputs.empty()) throw InputError("the model has both 'input' and 'inputs'; keep one");
+  std::set<std::string> names;
+  for (const auto& [name, shape] : named_inputs()) {
+    check_input(shape);
+    if (name.empty() || !names.insert(name).second) throw InputError("each of the 'inputs' needs a name of its own");
+  }
+  if (layers.empty() == !forward)
+    throw InputError(forward ? "the model has both 'layers' and 'forward'; keep one" : "the model has no layers");
+  const Shape shape = detail::Outline(*this).outputs[0];
+  if (loss_function) return shape;
+  if (shape.rank() == 0) throw InputError("the model's output needs an axis; reshape it to [1]");
+  if (loss == Loss::cross_entropy && target_kind() != TargetKind::classify) {
     throw InputError("cross_entropy only classifies; use mse to regress, or bce for several labels");
   }
-  if (!classes.empty() && std::ssize(classes) != shape.back()) {
-    throw InputError(fmt::format("the model names {} classes, but layer {} ({}) gives {}; make them agree",
-                                 classes.size(), layers.size() - 1, layers.back().type(), to_string(shape)));
+  if (!classes.empty() && std::ssize(classes) != shape[detail::class_axis(shape)]) {
+    throw InputError(fmt::format("the model names {} classes, but {} gives {}; make them agree", classes.size(),
+                                 detail::last_layer_of(*this), to_string(shape)));
   }
   return shape;
+}
+
+std::vector<NamedInput> Architecture::named_inputs() const {
+  return inputs.empty() ? std::vector<NamedInput>{{"input", input}} : inputs;
+}
+
+Shape Architecture::sample() const {
+  if (inputs.empty()) return input;
+  Index size = 0;
+  for (const auto& [name, shape] : inputs) {
+    if (shape[0] == any_steps)
+      throw InputError(
+          fmt::format("the input '{}' needs a fixed number of steps to be joined with others in a data set", name));
+    size += shape.size();
+  }
+  return {size};
 }
 
 std::optional<Architecture::Head> Architecture::head() const {
   const auto dense = last_dense(layers);
   if (dense == layers.rend()) return std::nullopt;
-  return Head{std::to_string(layers.rend() - dense - 1), dense->as<Dense>()->units};
+  return Head{name_of(layers, *dense), dense->as<Dense>()->units};
 }
 
-bool Architecture::is_complete() const { return input.rank() > 0 && (!head() || head()->units != 0); }
+bool Architecture::is_complete() const {
+  return (input.rank() > 0 || !inputs.empty()) && (!head() || head()->units != 0);
+}
 
 Architecture Architecture::completed(const Shape& sample, Index outputs) const {
   Architecture whole = *this;
-  if (input.rank() == 0) whole.input = sample;
+  if (input.rank() == 0 && inputs.empty()) whole.input = sample;
   if (head() && head()->units == 0) {
     Layer& layer = *last_dense(whole.layers);
     Dense dense = *layer.as<Dense>();
     dense.units = static_cast<int>(outputs);
-    layer = dense;
+    layer = {layer.name, dense, layer.from};
   }
   return whole;
 }

@@ -2,13 +2,16 @@
 
 #include <filesystem>
 
+#include "yoke/codelets/loss/loss_kind.hpp"
 #include "yoke/codelets/loss/target_kind.hpp"
 #include "yoke/layers/layer.hpp"
 
 namespace yoke {
 
-/// `cross_entropy` and `bce` take logits. Each is a mean over the batch.
-enum class Loss { cross_entropy, mse, bce };
+struct NamedInput {
+  std::string name;
+  Shape shape;
+};
 
 /// A network without its weights: what a model file holds. An empty `input`, and 0 `units` in the last dense layer, are
 /// left for the training data to decide.
@@ -19,9 +22,21 @@ struct Architecture {
   std::optional<TargetKind> task;    ///< by default classify, regress or multilabel, following the loss
   std::vector<std::string> classes;  ///< names by output, if known
   std::string preprocess;            ///< the model file's "preprocess" object as JSON, or empty
+  std::vector<NamedInput> inputs;    ///< in place of `input`
+  /// In place of `layers`: any function of the inputs. It runs when a step is planned, and sees no numbers.
+  std::function<std::vector<Value>(Scope& scope, const std::vector<Value>& inputs)> forward;
+  /// In place of `loss`: one sample's loss, of which training minimises the mean. `target` is i32 if the data's targets
+  /// are integers, and empty if it has none.
+  std::function<Value(const std::vector<Value>& outputs, const Value& target)> loss_function;
 
   TargetKind target_kind() const;
-  /// The shape of one sample's output. Throws InputError if the layers or the loss do not fit together.
+  /// Whether its loss counts the samples that are classified right.
+  bool has_accuracy() const { return !loss_function && target_kind() != TargetKind::regress; }
+  /// `inputs`, or else `input` under the name "input".
+  std::vector<NamedInput> named_inputs() const;
+  /// The shape of a sample in a Dataset: `input`, or else that of all `inputs`, flattened and joined.
+  Shape sample() const;
+  /// The shape of one sample's first output. Throws InputError if the layers or the loss do not fit together.
   Shape output() const;
 
   /// The last dense layer, which fine-tuning replaces when the classes are new.
@@ -40,7 +55,7 @@ struct Architecture {
 Architecture read_model_file(const std::filesystem::path& file);
 /// The same for the text of one.
 Architecture parse_model(std::string_view json);
-/// The text of a model file, with every option spelt out.
+/// The text of a model file, with every option spelt out. Throws InputError for `forward` and `loss_function`.
 std::string to_json(const Architecture& architecture);
 
 namespace detail {

@@ -10,10 +10,8 @@ struct Dense {
   bool bias = true;
 
   static constexpr auto type = "dense";
-  static constexpr bool on_last_axis = true;
   std::vector<Key> keys() { return {{"units", &units, Key::required}, {"bias", &bias}}; }
-  Shape set_up(Setup& setup) const;
-  Recorded record(Pass& pass, const Tensor& x) const;
+  Value operator()(Scope& scope, const Value& x) const;
 };
 
 }  // namespace yoke

@@ -10,8 +10,7 @@ struct Dropout {
 
   static constexpr auto type = "dropout";
   std::vector<Key> keys() { return {{"p", &p}}; }
-  Shape set_up(Setup& setup) const;
-  Recorded record(Pass& pass, const Tensor& x) const;
+  Value operator()(Scope& scope, const Value& x) const;
 };
 
 }  // namespace yoke

@@ -4,53 +4,44 @@
 #include <optional>
 #include <variant>
 
-#include "yoke/layers/pass.hpp"
-#include "yoke/layers/setup.hpp"
+#include "yoke/layers/codelet_layer.hpp"
 
 namespace yoke {
-
-/// A size along both axes of an image: `3`, or `{height, width}`.
-struct Size2 {
-  int height = 0, width = 0;
-
-  Size2() = default;
-  Size2(int both) : height(both), width(both) {}
-  Size2(int rows, int columns) : height(rows), width(columns) {}
-  bool operator==(const Size2&) const = default;
-};
 
 /// Ties a key of the model file to a member of a layer.
 struct Key {
   static constexpr bool required = true;
 
   const char* name;
-  std::variant<bool*, int*, double*, Size2*, std::optional<Size2>*, Shape*, std::vector<Layer>*> member;
+  std::variant<bool*, int*, double*, Size2*, std::optional<Size2>*, Shape*, std::vector<Layer>*, Upsampling*> member;
   bool is_required = false;
 };
 
-/// A layer is a struct of its options with:
-///  - `type`, its name in model files and messages;
-///  - `set_up`, which checks the input, declares the parameters and returns the shape of one output sample;
-///  - `record`, which records the forward pass and says how to record the backward pass;
-///  - optionally `keys()`, the options that a model file may set, and the only ones that a checkpoint keeps;
-///  - optionally `on_last_axis = true`, to be given images in PyTorch's order instead of channels-last.
+/// A layer is a struct of its options with a `type`, its name in model files and messages. It may have `keys()`, the
+/// options that a model file may set, and the only ones that a checkpoint keeps. It computes in one of three ways:
+///  - `Value operator()(Scope&, const Value& x)`, from operations;
+///  - the same for a `std::vector<Value>`, if it takes several inputs;
+///  - `set_up` and `record`, from codelets of its own.
 template <class L>
-concept LayerType = requires(const L& layer, Setup& setup, Pass& pass, const Tensor& x) {
-  std::string_view(L::type);
-  { layer.set_up(setup) } -> std::convertible_to<Shape>;
-  { layer.record(pass, x) } -> std::same_as<Recorded>;
-};
+concept LayerType = requires { std::string_view(L::type); } &&
+                    (std::is_invocable_r_v<Value, const L&, Scope&, const Value&> ||
+                     std::is_invocable_r_v<Value, const L&, Scope&, const std::vector<Value>&> || CodeletLayer<L>);
 
-/// Holds a layer of any type, by value.
+namespace detail {
+/// Throws InputError unless there is exactly one.
+const Value& only_input(const std::vector<Value>& inputs);
+}  // namespace detail
+
+/// Holds a layer of any type, by value, and its place in a list of layers.
 class Layer {
  public:
   template <LayerType L>
   Layer(L layer) : self_(std::make_shared<Holder<L>>(std::move(layer))) {}
+  Layer(std::string own_name, const Layer& layer, std::vector<std::string> inputs = {})
+      : name(std::move(own_name)), from(std::move(inputs)), self_(layer.self_) {}
 
   std::string_view type() const { return self_->type(); }
-  bool on_last_axis() const { return self_->on_last_axis(); }
-  Shape set_up(Setup& setup) const { return self_->set_up(setup); }
-  Recorded record(Pass& pass, const Tensor& x) const { return self_->record(pass, x); }
+  Value apply(Scope& scope, const std::vector<Value>& inputs) const { return self_->apply(scope, inputs); }
   /// Pointers to this layer's options, which stop being shared with its copies.
   std::vector<Key> keys() { return (self_ = self_->clone())->keys(); }
 
@@ -61,15 +52,16 @@ class Layer {
     return holder ? &holder->layer : nullptr;
   }
 
+  std::string name;               ///< of its output and its weights; by default its position
+  std::vector<std::string> from;  ///< the names of its inputs; by default the layer before
+
  private:
   struct Interface {
     virtual ~Interface() = default;
     virtual std::shared_ptr<Interface> clone() const = 0;
     virtual std::string_view type() const = 0;
-    virtual bool on_last_axis() const = 0;
     virtual std::vector<Key> keys() = 0;
-    virtual Shape set_up(Setup&) const = 0;
-    virtual Recorded record(Pass&, const Tensor&) const = 0;
+    virtual Value apply(Scope&, const std::vector<Value>&) const = 0;
   };
 
   template <class L>
@@ -77,15 +69,19 @@ class Layer {
     explicit Holder(L held) : layer(std::move(held)) {}
     std::shared_ptr<Interface> clone() const override { return std::make_shared<Holder>(layer); }
     std::string_view type() const override { return L::type; }
-    bool on_last_axis() const override {
-      return requires { requires L::on_last_axis; };
-    }
     std::vector<Key> keys() override {
       if constexpr (requires { layer.keys(); }) return layer.keys();
       return {};
     }
-    Shape set_up(Setup& setup) const override { return layer.set_up(setup); }
-    Recorded record(Pass& pass, const Tensor& x) const override { return layer.record(pass, x); }
+    Value apply(Scope& scope, const std::vector<Value>& inputs) const override {
+      if constexpr (CodeletLayer<L>) {
+        return detail::apply_codelet_layer(scope, detail::only_input(inputs), detail::erased(layer));
+      } else if constexpr (std::is_invocable_v<const L&, Scope&, const Value&>) {
+        return layer(scope, detail::only_input(inputs));
+      } else {
+        return layer(scope, inputs);
+      }
+    }
 
     L layer;
   };

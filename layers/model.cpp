@@ -1,78 +1,83 @@
 #include "yoke/layers/model.hpp"
 
+#include <algorithm>
 #include <set>
 
 #include <fmt/core.h>
 
 #include "yoke/codelets/support/random.hpp"
-#include "yoke/layers/node.hpp"
-#include "yoke/runtime/error.hpp"
+#include "yoke/layers/network.hpp"
 #include "yoke/runtime/support/text.hpp"
 
 namespace yoke {
 
-using detail::LayerNode;
-using detail::Slot;
+using namespace detail;
 
 struct Model::State {
   Runtime runtime;
   Architecture architecture;
   Precision precision;
   Shape output;
-  std::vector<LayerNode> nodes;
-
-  template <class Visit>
-  void for_each_slot(const Visit& visit) const {
-    for_each_node(nodes, [&](const LayerNode& node) {
-      for (const Slot& slot : node.slots) visit(node.path + "." + slot.name, slot);
-    });
-  }
+  std::vector<ModelParameter> parameters;
 };
 
 namespace {
 
-/// Gives a layer one handle for its parameters and one for its buffers.
-void allocate(const Runtime& runtime, DType dtype, LayerNode& node) {
-  Index parameters = 0, buffer_words = 0;  // a word holds any type, so every buffer is aligned
-  for (const Slot& slot : node.slots) (slot.is_trained() ? parameters : buffer_words) += slot.shape.size();
-  if (parameters > 0) node.parameters = Tensor(runtime, dtype, {parameters});
+/// Gives a layer one handle for its trained parameters and one for its buffers.
+void allocate(const Runtime& runtime, DType dtype, std::span<ModelParameter> of_layer) {
+  Index trained = 0, buffer_words = 0;  // a word holds any type, so every buffer is aligned
+  for (const ModelParameter& parameter : of_layer)
+    (parameter.is_trained ? trained : buffer_words) += parameter.type.shape.size();
+  const Tensor weights = trained > 0 ? Tensor(runtime, dtype, {trained}) : Tensor();
   const Tensor buffers = buffer_words > 0 ? Tensor(runtime, DType::i64, {buffer_words}) : Tensor();
 
-  parameters = buffer_words = 0;
-  for (Slot& slot : node.slots) {
-    if (slot.is_trained()) {
-      const bool is_filter = slot.role == Slot::Role::filter_parameter;
-      slot.tensor = node.parameters.part(
-          parameters, is_filter ? detail::inner_shape(slot.shape.sample(), slot.shape[0]) : slot.shape);
-    } else {
-      slot.tensor = {buffers.storage(), slot.role == Slot::Role::counter ? DType::i64 : dtype, slot.shape,
-                     buffer_words * sizeof(Index)};
-    }
-    (slot.is_trained() ? parameters : buffer_words) += slot.shape.size();
+  trained = buffer_words = 0;
+  for (ModelParameter& parameter : of_layer) {
+    const ValueType& type = parameter.type;
+    parameter.tensor = parameter.is_trained
+                           ? weights.part(trained, type.stored())
+                           : Tensor(buffers.storage(), type.dtype, type.stored(), buffer_words * sizeof(Index));
+    (parameter.is_trained ? trained : buffer_words) += type.shape.size();
   }
 }
 
-void initialize(const std::string& name, const Slot& slot, Init init, std::uint64_t seed) {
-  const detail::Random random = detail::Random(seed).at(detail::for_weights).at(detail::hash_of(name));
-  const Array values(slot.tensor.dtype(), slot.shape);
-  visit_dtype(values.dtype(), [&]<class T>(T) {
-    std::uint64_t position = 0;
-    for (T& value : values.as<T>())
-      value = static_cast<T>(init.centre + init.spread * (2 * random.at(position++).uniform() - 1));
-  });
-  slot.write(slot.tensor, values);
+/// Makes the parameters of each layer neighbours, with the layers in the order of their first.
+void group_by_layer(std::vector<ModelParameter>& parameters) {
+  std::map<std::string, std::size_t> order;
+  for (const ModelParameter& parameter : parameters) order.try_emplace(parameter.layer, order.size());
+  std::ranges::stable_sort(parameters, {}, [&](const ModelParameter& parameter) { return order[parameter.layer]; });
+}
+
+void initialize(const ModelParameter& parameter, Init init, std::uint64_t seed) {
+  const Random random = Random(seed).at(for_weights).at(hash_of(parameter.name));
+  const ValueType& type = parameter.type;
+  const auto draw = [&](Index first, Index count) {
+    const Array values(type.dtype, type.shape.rank() == 0 ? type.shape : type.shape.sample().batched(count));
+    visit_dtype(type.dtype, [&]<class T>(T) {
+      std::uint64_t position = first * (values.size() / count);
+      for (T& value : values.as<T>())
+        value = static_cast<T>(init.centre + init.spread * (2 * random.at(position++).uniform() - 1));
+    });
+    return values;
+  };
+  write(parameter.tensor, type, {type.dtype, type.shape, draw});
 }
 
 }  // namespace
 
 Model::Model(const Runtime& runtime, Architecture architecture, const ModelOptions& options) {
   const Shape output = architecture.output();
-  std::vector<LayerNode> nodes = detail::set_up(architecture.layers, architecture.input);
-  for_each_node(nodes, [&](LayerNode& node) { allocate(runtime, detail::stored_type(options.precision), node); });
-  state_ =
-      std::make_shared<State>(State{runtime, std::move(architecture), options.precision, output, std::move(nodes)});
-  state_->for_each_slot(
-      [&](const std::string& name, const Slot& slot) { initialize(name, slot, slot.init, options.seed); });
+  std::vector<ModelParameter> parameters = Outline(architecture, options.precision).parameters;
+  group_by_layer(parameters);
+  for (auto first = parameters.begin(); first != parameters.end();) {
+    const auto last =
+        std::find_if(first, parameters.end(), [&](const ModelParameter& p) { return p.layer != first->layer; });
+    allocate(runtime, stored_type(options.precision), {first, last});
+    first = last;
+  }
+  for (const ModelParameter& parameter : parameters) initialize(parameter, parameter.init, options.seed);
+  state_ = std::make_shared<State>(
+      State{runtime, std::move(architecture), options.precision, output, std::move(parameters)});
 }
 
 const Runtime& Model::runtime() const { return state_->runtime; }
@@ -83,44 +88,54 @@ Precision Model::precision() const { return state_->precision; }
 
 const Shape& Model::output() const { return state_->output; }
 
-const std::vector<LayerNode>& Model::nodes() const { return state_->nodes; }
+const std::vector<ModelParameter>& Model::parameters() const { return state_->parameters; }
 
 Index Model::parameter_count() const {
   Index count = 0;
-  for_each_node(state_->nodes, [&](const LayerNode& node) { count += node.parameters.size(); });
+  for (const ModelParameter& parameter : parameters()) count += parameter.is_trained ? parameter.tensor.size() : 0;
   return count;
 }
 
 void Model::initialize_uniform(double bound, std::uint64_t seed) {
-  state_->for_each_slot([&](const std::string& name, const Slot& slot) {
-    if (slot.is_trained()) initialize(name, slot, {.spread = bound}, seed);
-  });
+  for (const ModelParameter& parameter : parameters()) {
+    if (parameter.is_trained) initialize(parameter, {.spread = bound}, seed);
+  }
 }
 
-StateDict Model::state_dict() const {
-  StateDict tensors;
-  state_->for_each_slot([&](const std::string& name, const Slot& slot) { tensors[name] = slot.read(slot.tensor); });
+StateDict Model::state_dict() const { return read_whole(sources()); }
+
+void Model::load_state_dict(const StateDict& tensors) {
+  StateDict given = tensors;
+  std::erase_if(given, [](const auto& named) { return !named.second; });
+  load(sources_of(given));
+}
+
+TensorSources Model::sources() const {
+  TensorSources tensors;
+  for (const ModelParameter& parameter : parameters())
+    tensors[parameter.name] = source_of(parameter.tensor, parameter.type);
   return tensors;
 }
 
-void Model::load_state_dict(const StateDict& tensors) {
+void Model::load(const TensorSources& tensors) {
   std::vector<std::string> faults;
   std::set<std::string> expected;
-  state_->for_each_slot([&](const std::string& name, const Slot& slot) {
+  for (const auto& [name, layer, type, init, is_trained, tensor] : parameters()) {
     expected.insert(name);
     const auto given = tensors.find(name);
     if (given == tensors.end()) {
       faults.push_back(name + " is missing");
-    } else if (!given->second || given->second.shape() != slot.shape) {
+    } else if (given->second.shape != type.shape) {
       faults.push_back(
-          fmt::format("{} has shape {}, not {}", name, to_string(given->second.shape()), to_string(slot.shape)));
+          fmt::format("{} has shape {}, not {}", name, to_string(given->second.shape), to_string(type.shape)));
     }
-  });
+  }
   for (const auto& [name, values] : tensors) {
     if (!expected.contains(name)) faults.push_back(name + " is unexpected");
   }
-  if (!faults.empty()) throw InputError("the weights do not match the model: " + detail::join(faults, "; "));
-  state_->for_each_slot([&](const std::string& name, const Slot& slot) { slot.write(slot.tensor, tensors.at(name)); });
+  if (!faults.empty()) throw InputError("the weights do not match the model: " + join(faults, "; "));
+  for (const ModelParameter& parameter : parameters())
+    write(parameter.tensor, parameter.type, tensors.at(parameter.name));
 }
 
 }  // namespace yoke

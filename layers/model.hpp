@@ -3,10 +3,11 @@
 #include <map>
 
 #include "yoke/layers/architecture.hpp"
+#include "yoke/layers/parameter.hpp"
 
 namespace yoke {
 
-/// Tensors under the names, and in the shapes and axis order, of the matching torch.nn.Sequential's state dict.
+/// Tensors under the names, and in the shapes and axis order, of the matching PyTorch module's state dict.
 using StateDict = std::map<std::string, Array>;
 
 struct ModelOptions {
@@ -23,7 +24,7 @@ class Model {
   const Runtime& runtime() const;
   const Architecture& architecture() const;
   Precision precision() const;
-  /// The shape of one sample's output.
+  /// The shape of one sample's output; of the first, if there are several.
   const Shape& output() const;
   Index parameter_count() const;
 
@@ -33,7 +34,11 @@ class Model {
   /// Changes nothing, and throws InputError listing them, if tensors are missing, unexpected or of the wrong shape.
   void load_state_dict(const StateDict& tensors);
 
-  const std::vector<detail::LayerNode>& nodes() const;
+  /// The same two, without a copy of all the weights.
+  detail::TensorSources sources() const;
+  void load(const detail::TensorSources& tensors);
+  /// Those of a layer are neighbours.
+  const std::vector<detail::ModelParameter>& parameters() const;
 
  private:
   struct State;

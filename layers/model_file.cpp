@@ -21,7 +21,7 @@ using Json = nlohmann::ordered_json;
 
 constexpr std::size_t largest_file = 16 << 20;
 constexpr int deepest_nesting = 64;
-const std::vector<std::string> loss_names{"cross_entropy", "mse", "bce"};
+const std::vector<std::string> loss_names{"cross_entropy", "mse", "bce"}, upsampling_names{"nearest", "bilinear"};
 
 /// Reads one JSON object. `place` starts each of its errors.
 class Object {
@@ -83,6 +83,19 @@ class Object {
     value = Shape(extents);
   }
 
+  void read(const char* key, Upsampling& value) const { value = choice<Upsampling>(key, upsampling_names); }
+
+  void read(const char* key, std::string& value) const {
+    require(is_name(at(key)), key, "a name in quotes");
+    value = at(key);
+  }
+
+  void read(const char* key, std::vector<std::string>& value) const {
+    const Json names = at(key).is_array() ? at(key) : Json::array({at(key)});
+    require(!names.empty() && std::ranges::all_of(names, is_name), key, "a name in quotes, or a list of them");
+    value = names;
+  }
+
   template <class Enum>
   Enum choice(const char* key, const std::vector<std::string>& names) const {
     require(at(key).is_string(), key, "a name in quotes");
@@ -93,6 +106,8 @@ class Object {
   }
 
  private:
+  static bool is_name(const Json& json) { return json.is_string() && json != ""; }
+
   static bool is_int(const Json& json) {
     return json.is_number() && std::abs(json.get<double>()) < 0x1p31 &&
            json.get<double>() == std::floor(json.get<double>());
@@ -121,9 +136,11 @@ Layer read_layer(const Json& json, const std::string& path) {
 
   const Object object(json, fmt::format("layer {} ({}): ", path, layer->type()));
   const std::vector<Key> keys = layer->keys();
-  std::vector<std::string> names{"type"};
+  std::vector<std::string> names{"type", "name", "from"};
   for (const Key& key : keys) names.emplace_back(key.name);
   object.allow_only(names);
+  if (object.has("name")) object.read("name", layer->name);
+  if (object.has("from")) object.read("from", layer->from);
   for (const Key& key : keys) {
     if (!key.is_required && !object.has(key.name)) continue;
     std::visit(
@@ -158,6 +175,14 @@ Json parse(std::string_view text) { return detail::parse_typed("it", text, deepe
 
 Json json_of(const Shape& shape) { return std::vector(shape.begin(), shape.end()); }
 
+Json json_of_input(const Shape& shape) {
+  Json extents = json_of(shape);
+  if (shape[0] == any_steps) extents[0] = nullptr;
+  return extents;
+}
+
+Json json_of(Upsampling mode) { return upsampling_names[static_cast<int>(mode)]; }
+
 Json json_of(const Size2& size) {
   return size.height == size.width ? Json(size.height) : Json{size.height, size.width};
 }
@@ -166,6 +191,8 @@ Json json_of(const std::vector<Layer>& layers) {
   Json list = Json::array();
   for (Layer layer : layers) {
     Json& object = list.emplace_back(Json{{"type", layer.type()}});
+    if (!layer.name.empty()) object["name"] = layer.name;
+    if (!layer.from.empty()) object["from"] = layer.from;
     for (const Key& key : layer.keys()) {
       std::visit(
           [&]<class T>(const T* member) {
@@ -188,11 +215,18 @@ Json json_of(const std::vector<Layer>& layers) {
 Architecture parse_model(std::string_view json) {
   Json root = parse(json);
   const Object object(root, "");
-  object.allow_only({"input", "layers", "loss", "task", "classes", "preprocess"});
+  object.allow_only({"input", "inputs", "layers", "loss", "task", "classes", "preprocess"});
   Architecture architecture;
   if (object.has("input")) {
     object.read("input", architecture.input);
-    object.require(architecture.input.rank() > 0, "input", "[features], [steps,features] or [channels,height,width]");
+    if (architecture.input.rank() == 0)
+      object.fail("the input [] must be [features], [steps,features] or [channels,height,width]");
+  }
+  if (object.has("inputs")) {
+    const Object inputs(root["inputs"], "inputs: ");
+    object.require(!root["inputs"].empty(), "inputs", "an object of names and shapes");
+    for (const auto& [name, shape] : root["inputs"].items())
+      inputs.read(name.c_str(), architecture.inputs.emplace_back(NamedInput{name}).shape);
   }
   if (object.at("layers").is_array()) allow_open_head(root["layers"]);
   architecture.layers = read_layers(object, "layers", "");
@@ -228,11 +262,16 @@ Architecture read_model_file(const std::filesystem::path& file) {
 }
 
 std::string to_json(const Architecture& architecture) {
-  Json root{{"input", json_of(architecture.input)},
+  if (architecture.forward || architecture.loss_function) {
+    throw InputError(
+        "a file cannot hold a model's 'forward' or 'loss_function'; save its weights with write_weights, or make the "
+        "function a registered layer and store a built-in loss");
+  }
+  Json root{{"input", json_of_input(architecture.input)},
             {"layers", json_of(architecture.layers)},
             {"loss", loss_names[static_cast<int>(architecture.loss)]},
             {"task", detail::spellings::tasks()[static_cast<int>(architecture.target_kind())]}};
-  if (architecture.input[0] == any_steps) root["input"][0] = nullptr;
+  for (const auto& [name, shape] : architecture.inputs) root["inputs"][name] = json_of_input(shape);
   if (architecture.input.rank() == 0) root.erase("input");
   for (Json& layer : root["layers"]) {
     if (layer["type"] == "dense" && layer["units"] == 0) layer.erase("units");

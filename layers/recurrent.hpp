@@ -13,8 +13,7 @@ struct Lstm {
 
   static constexpr auto type = "lstm";
   std::vector<Key> keys() { return {{"units", &units, Key::required}, {"return_sequences", &return_sequences}}; }
-  Shape set_up(Setup& setup) const;
-  Recorded record(Pass& pass, const Tensor& x) const;
+  Value operator()(Scope& scope, const Value& x) const;
 };
 
 /// PyTorch's GRU with one layer.
@@ -24,8 +23,7 @@ struct Gru {
 
   static constexpr auto type = "gru";
   std::vector<Key> keys() { return {{"units", &units, Key::required}, {"return_sequences", &return_sequences}}; }
-  Shape set_up(Setup& setup) const;
-  Recorded record(Pass& pass, const Tensor& x) const;
+  Value operator()(Scope& scope, const Value& x) const;
 };
 
 /// A recurrence without parameters that is parallel in time. Its input is [steps, 3 * units] and holds a, f and o.
@@ -36,8 +34,7 @@ struct GatedScan {
 
   static constexpr auto type = "gated_scan";
   std::vector<Key> keys() { return {{"units", &units, Key::required}, {"return_sequences", &return_sequences}}; }
-  Shape set_up(Setup& setup) const;
-  Recorded record(Pass& pass, const Tensor& x) const;
+  Value operator()(Scope& scope, const Value& x) const;
 };
 
 }  // namespace yoke

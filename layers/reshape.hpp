@@ -9,17 +9,19 @@ struct Reshape {
   Shape shape;  ///< one extent may be -1, for whatever is left
 
   static constexpr auto type = "reshape";
-  static constexpr bool on_last_axis = true;
   std::vector<Key> keys() { return {{"shape", &shape, Key::required}}; }
-  Shape set_up(Setup& setup) const;
-  Recorded record(Pass& pass, const Tensor& x) const;
+  Value operator()(Scope& scope, const Value& x) const;
 };
 
 struct Flatten {
   static constexpr auto type = "flatten";
-  static constexpr bool on_last_axis = true;
-  Shape set_up(Setup& setup) const { return Reshape{{-1}}.set_up(setup); }
-  Recorded record(Pass& pass, const Tensor& x) const { return Reshape{}.record(pass, x); }
+  Value operator()(Scope&, const Value& x) const { return ops::reshape(x, {-1}); }
+};
+
+/// Swaps the last two axes, as between a sequence [steps, features] and the [channels, length] of `Conv1d`.
+struct SwapAxes {
+  static constexpr auto type = "swap_axes";
+  Value operator()(Scope&, const Value& x) const { return ops::transpose(x); }
 };
 
 }  // namespace yoke

@@ -52,6 +52,7 @@ class CallGraph {
   /// The sum of `partial` over all shards, in a fixed order. Every shard must ask for its sums in the same order.
   Tensor sum_over_batch(const Tensor& partial);
 
+  void add(Call call);
   template <Codelet K, class... Arguments>
   void call(const Arguments&... arguments) {
     add(make_call<K>(arguments...));
@@ -71,8 +72,6 @@ class CallGraph {
   const std::vector<Sum>& sums() const { return sums_; }
 
  private:
-  void add(Call call);
-
   Runtime runtime_;
   std::vector<Index> shard_sizes_;
   bool fused_;

@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <utility>
 
-#include "yoke/layers/loss.hpp"
+#include "yoke/graph/lowering.hpp"
+#include "yoke/graph/operations/batch.hpp"
+#include "yoke/graph/operations/views.hpp"
 #include "yoke/schedulers/planner/plan_settings.hpp"
 #include "yoke/schedulers/planner/planner.hpp"
 #include "yoke/training/epoch_runner.hpp"
@@ -16,12 +18,12 @@ using namespace detail;
 class Evaluator::State {
  public:
   State(const Model& model, const Dataset& data, const EvaluateOptions& options)
-      : step_(model, Feed(model, data, {.batch = options.batch, .needs_targets = false, .may_stream = true})),
-        runner_({model.runtime(), [this](CallGraph& graph) { record_step(graph); }}, step_.feed,
-                {options.plan.grain, options.plan.shards.value_or("auto"), options.plan.place},
-                evaluation_trial_budget) {
+      : step_(
+            model, Feed(model, data, {.batch = options.batch, .needs_targets = false, .may_stream = true}),
+            [this](const std::vector<Value>& outputs) { keep(outputs); }, plan_of(options)),
+        runner_(step_.workload(), step_.feed, plan_of(options), evaluation_trial_budget) {
     // The planner recorded other shards too.
-    std::map<Place, Tensor> used;
+    std::map<Place, std::vector<Tensor>> used;
     for (const Index batch : {step_.feed.batch(), step_.feed.remainder()}) {
       Index offset = 0;
       for (const Plan::Shard& shard : scaled_shards(runner_.plan().shards, batch)) {
@@ -33,14 +35,17 @@ class Evaluator::State {
 
   Evaluation run() {
     const Engine::Awake awake(*step_.model.runtime().engine());
+    step_.feed.refresh();
     step_.totals.write(Array(DType::f64, {2}));
     step_.step_counter.write(Array(DType::i64, {1}));
     runner_.run(0, 0, step_.feed.steps_per_epoch());
 
     const std::vector<double> totals = step_.totals.values<double>();
     const double samples = step_.feed.has_targets() ? static_cast<double>(step_.feed.samples()) : NAN;
-    const bool regresses = step_.model.architecture().target_kind() == TargetKind::regress;
-    return {step_.feed.samples(), totals[0] / samples, regresses ? NAN : totals[1] / samples, collect_outputs()};
+    const double accuracy = step_.model.architecture().has_accuracy() ? totals[1] / samples : NAN;
+    Evaluation evaluation{step_.feed.samples(), totals[0] / samples, accuracy, collect(0)};
+    for (std::size_t i = 1; i < shapes_.size(); ++i) evaluation.further_outputs.push_back(collect(i));
+    return evaluation;
   }
 
   Placement placement() const { return runner_.placement(); }
@@ -48,32 +53,39 @@ class Evaluator::State {
  private:
   using Place = std::array<Index, 3>;  // a shard's offset, count and batch
 
-  void record_step(CallGraph& graph) {
-    const std::span<const LayerNode> all = step_.model.nodes();
-    const auto folded_into_loss = all.subspan(layers_before_loss(all, step_.model.architecture().loss).size());
-    step_.record(graph, [&](Recorder& recorder, const Tensor& logits) {
-      const Tensor y = recorder.record(folded_into_loss, logits, false).y;
-      graph.label("outputs");
-      keep(graph, to_pytorch_order(graph, y));
-    });
+  static PlanOptions plan_of(const EvaluateOptions& options) {
+    return {options.plan.grain, options.plan.shards.value_or("auto"), options.plan.place};
   }
 
-  /// Each shard has its own table, since one shared handle would make the shards wait for each other.
-  void keep(CallGraph& graph, const Tensor& y) {
-    const auto [offset, count, batch] = graph.samples();
-    output_ = y.shape().sample();
-    Tensor& table = kept_[{offset, count, batch}];
-    if (!table)
-      table = Tensor(step_.model.runtime(), y.dtype(),
-                     {batch == step_.feed.batch() ? step_.feed.samples() / batch : 1, y.size()});
-    graph.call<KeepBatch>(y.dtype(), y, step_.step_counter, table);
+  void keep(const std::vector<Value>& outputs) {
+    Graph& graph = outputs[0].graph();
+    graph.origin = {"outputs"};
+    std::vector inputs{graph.step};
+    shapes_.clear();
+    for (const Value& output : outputs) {
+      inputs.push_back(convert_sample(output, {}));
+      shapes_.push_back(output.shape());
+    }
+    graph.add(op::Effect([this](Emitter& emitter) { keep(emitter); }), inputs);
   }
 
-  Array collect_outputs() const {
-    Array outputs(stored_type(step_.model.precision()), output_.batched(step_.feed.samples()));
-    for (const auto& [place, table] : kept_) {
+  /// Each shard has its own tables, since one shared handle would make the shards wait for each other.
+  void keep(Emitter& emitter) {
+    const auto [offset, count, batch] = emitter.samples();
+    const Index rows = batch == step_.feed.batch() ? step_.feed.samples() / batch : 1;
+    std::vector<Tensor>& tables = kept_[{offset, count, batch}];
+    for (int i = 0; i < std::ssize(shapes_); ++i) {
+      const Tensor y = emitter.input(i + 1);
+      if (i == std::ssize(tables)) tables.emplace_back(step_.model.runtime(), y.dtype(), Shape{rows, y.size()});
+      emitter.call<KeepBatch>(y, emitter.input(0), tables[i]);
+    }
+  }
+
+  Array collect(std::size_t output) const {
+    Array outputs(stored_type(step_.model.precision()), shapes_[output].batched(step_.feed.samples()));
+    for (const auto& [place, tables] : kept_) {
       const auto [offset, count, batch] = place;
-      const Array rows = table.read();
+      const Array rows = tables[output].read();
       const Index first = batch == step_.feed.batch() ? 0 : step_.feed.samples() - batch;
       for (Index row = 0; row < rows.shape()[0]; ++row) {
         std::ranges::copy(rows.rows(row, 1).bytes(), outputs.rows(first + row * batch + offset, count).bytes().begin());
@@ -82,9 +94,9 @@ class Evaluator::State {
     return outputs;
   }
 
+  std::map<Place, std::vector<Tensor>> kept_;
+  std::vector<Shape> shapes_;
   ScoringStep step_;
-  std::map<Place, Tensor> kept_;
-  Shape output_;
   EpochRunner runner_;
 };
 

@@ -15,9 +15,10 @@ struct EvaluateOptions {
 /// What one pass over a data set gave.
 struct Evaluation {
   Index samples;
-  double loss;      ///< NaN without targets
-  double accuracy;  ///< NaN without targets, and for regression
-  Array outputs;    ///< the last layer's, as [samples, ...] in the model's type
+  double loss;                         ///< NaN without targets
+  double accuracy;                     ///< NaN without targets, and for regression
+  Array outputs;                       ///< the last layer's, as [samples, ...] in the model's type
+  std::vector<Array> further_outputs;  ///< of a model that has several
 };
 
 /// Runs a model over a data set without training it: dropout is off, and batch norm uses its running statistics.

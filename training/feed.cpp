@@ -3,21 +3,18 @@
 #include <algorithm>
 
 #include <fmt/core.h>
+#include <isa-l/crc64.h>
 
-#include "yoke/codelets/batch/augment.hpp"
 #include "yoke/data/preprocessing/shapes.hpp"
+#include "yoke/graph/operations/batch.hpp"
 #include "yoke/runtime/error.hpp"
 #include "yoke/runtime/starpu/engine.hpp"
 #include "yoke/runtime/starpu/storage.hpp"
 #include "yoke/training/batch_stream.hpp"
+#include "yoke/training/targets.hpp"
 
 namespace yoke::detail {
 namespace {
-
-/// Uses the array where it is, without a copy on the host.
-Tensor resident(const Runtime& runtime, const Array& array) {
-  return array ? Tensor(std::make_shared<Storage>(runtime.engine(), array), array.dtype(), array.shape()) : Tensor();
-}
 
 /// Whether the features would take over half of a GPU that may be used.
 bool crowds_a_gpu(const Runtime& runtime, const Array& features) {
@@ -50,64 +47,38 @@ Array spread(const std::vector<double>& factors, double otherwise, const Shape& 
   return {{values}, all};
 }
 
-void require_entries(std::string_view what, const Array& array, Index samples) {
-  if (array.shape().rank() > 0 && array.shape()[0] == samples) return;
-  throw InputError(
-      fmt::format("the data has {} samples, but its {} have shape {}", samples, what, to_string(array.shape())));
+/// Whether some worker reads copies of the host's arrays.
+bool has_other_memory(const Runtime& runtime) {
+  return std::ranges::any_of(runtime.workers(), [](const Worker& worker) { return worker.memory_node != 0; });
 }
 
-Array integers_within(std::string_view what, const Array& array, Index least, Index most, const std::string& reason) {
-  const Array exact = array.converted(DType::f64);
-  const std::span<double> values = exact.as<double>();
-  if (array.size() != array.shape()[0]) {
-    throw InputError(
-        fmt::format("each sample needs one {}, but the data gives shape {}", what, to_string(array.shape())));
-  }
-  const auto bad =
-      std::ranges::find_if(values, [&](double v) { return !(v >= least && v <= most && v == std::floor(v)); });
-  if (bad != values.end()) {
-    throw InputError(fmt::format("sample {} has {} {}, but {}", bad - values.begin(), what, *bad, reason));
-  }
-  return exact.converted(DType::i32).reshaped({array.size()});
-}
-
-Array checked_lengths(const Array& lengths, Index steps) {
-  return integers_within("length", lengths, 1, steps, fmt::format("a sequence has 1 to {} steps", steps));
-}
-
-Array checked_targets(const Model& model, const Array& targets) {
-  const Architecture& architecture = model.architecture();
-  const Shape& output = model.output();
-  if (output[0] == any_steps || io::squeezed(output).rank() > 1 ||
-      (output.rank() > 1 && output.back() != output.size())) {
-    throw InputError(
-        fmt::format("layer {} ({}) ends the model with shape {}, but the loss needs one axis of outputs; end with "
-                    "flatten, global_avg_pool2d or a recurrent layer's last step, and then dense",
-                    architecture.layers.size() - 1, architecture.layers.back().type(), to_string(output)));
-  }
-  const Index outputs = output.size(), samples = targets.shape()[0];
-  if (architecture.target_kind() == TargetKind::classify) {
-    return integers_within("class", targets, 0, outputs - 1,
-                           fmt::format("the model has {} outputs, for classes 0 to {}", outputs, outputs - 1));
-  }
-  if (targets.size() != samples * outputs) {
-    throw InputError(fmt::format("the model has {} outputs, but the data's targets have shape {}", outputs,
-                                 to_string(targets.shape())));
-  }
-  return targets.converted(stored_type(model.precision())).reshaped({samples, outputs});
+std::uint64_t checksum_of(const Array& array, std::uint64_t so_far = 0) {
+  return crc64_ecma_refl(so_far, reinterpret_cast<const unsigned char*>(array.bytes().data()), array.bytes().size());
 }
 
 }  // namespace
 
+Feed::Resident::Resident(const Runtime& runtime, Array values) : array(std::move(values)) {
+  if (array) tensor = Tensor(std::make_shared<Storage>(runtime.engine(), array), array.dtype(), array.shape());
+}
+
+void Feed::Resident::replace(const Array& values) const {
+  if (!array) return;
+  // A write of no bytes still drops the copies on other devices.
+  const bool is_in_place = values.bytes().data() == array.bytes().data();
+  tensor.storage()->write(0, values.bytes().first(is_in_place ? 0 : values.bytes().size()));
+}
+
 Feed::Feed(const Model& model, const Dataset& data, const Options& options)
-    : dtype_(stored_type(model.precision())),
+    : model_(model),
+      data_(data),
       order_{data.size(), std::min(options.batch, data.size()), 0, options.seed, options.shuffle},
       augment_(options.augment) {
   if (options.batch < 1) throw InputError(fmt::format("the batch must be at least 1, not {}", options.batch));
   if (data.size() == 0) throw InputError("the data has no samples");
   const Runtime& runtime = model.runtime();
   const Shape given = data.features.shape().sample();
-  sample_ = fitted_sample(given, model.architecture().input);
+  sample_ = fitted_sample(given, model.architecture().sample());
   if ((augment_.flip || augment_.crop) && sample_.rank() != 3) {
     throw InputError(fmt::format("augmentation needs images, but the model's input is {}, not [channels,height,width]",
                                  to_string(sample_)));
@@ -115,61 +86,68 @@ Feed::Feed(const Model& model, const Dataset& data, const Options& options)
   if (options.may_stream && (data.stream || crowds_a_gpu(runtime, data.features))) {
     window_ = std::make_shared<Window>(runtime, SampleSource{data, sample_, order_, jitter_of(augment_)});
   }
-  features_ = window_ ? window_->values : resident(runtime, data.resident().features);
+  if (!window_) features_ = {runtime, data.resident().features};
 
   if (data.scaling.scale.size() != data.scaling.shift.size())
     throw InputError("the data's scale and shift differ in length");
-  scale_ = resident(runtime, spread(data.scaling.scale, 1, given, sample_).converted(dtype_));
-  shift_ = resident(runtime, spread(data.scaling.shift, 0, given, sample_).converted(dtype_));
+  const DType dtype = stored_type(model.precision());
+  scale_ = {runtime, spread(data.scaling.scale, 1, given, sample_).converted(dtype)};
+  shift_ = {runtime, spread(data.scaling.shift, 0, given, sample_).converted(dtype)};
 
-  if (data.targets) {
-    require_entries("targets", data.targets, samples());
-    targets_ = resident(runtime, checked_targets(model, data.targets));
-  } else if (options.needs_targets) {
+  if (!data.targets && options.needs_targets && !model.architecture().loss_function)
     throw InputError("the data has no labels or targets");
-  }
-  if (data.lengths) {
-    require_entries("lengths", data.lengths, samples());
-    if (sample_.rank() != 2)
-      throw InputError("the data has sequence lengths, but the model's input is not [steps,features]");
-    lengths_ = resident(runtime, checked_lengths(data.lengths, sample_[0]));
-  }
+  lengths_ = {runtime, checked_lengths()};
+  targets_ = {runtime, checked_targets()};
+  checksums_ = checksums();
 }
 
-void Feed::refill(const Dataset& data) const {
-  features_.write(data.features);
-  if (lengths_) lengths_.write(checked_lengths(data.lengths, sample_[0]));
+Array Feed::checked_lengths() const { return detail::checked_lengths(data_.lengths, sample_.batched(samples())); }
+
+Array Feed::checked_targets() const {
+  return detail::checked_targets(model_, data_.targets, sample_.batched(samples()), lengths_.array);
 }
 
-Feed::Batch Feed::record(CallGraph& graph, const Tensor& step) const {
-  const auto [offset, count, batch] = graph.samples();
-  Untimed<BatchOrder> order{order_};
-  order.value.shard_offset = offset;
-  graph.label("batch");
+std::array<std::uint64_t, 2> Feed::checksums() const {
+  if (data_.constant) return {};
+  return {has_other_memory(model_.runtime()) ? checksum_of(features_.array) : 0,
+          checksum_of(data_.targets, checksum_of(data_.lengths))};
+}
 
-  const auto gather_rows = [&](const Tensor& table) {
-    if (!table) return Tensor();
-    const Tensor rows = graph.temporary(table.dtype(), {count, table.size() / samples()});
-    if (table.dtype() == DType::i32) {
-      graph.call<GatherRows<std::int32_t>>(table, step, rows, order);
-    } else {
-      graph.call<GatherRows>(dtype_, table, step, rows, order);
-    }
-    return rows.reshaped(table.shape().sample().batched(count));
+void Feed::refresh() {
+  const auto now = checksums();
+  if (now[0] != checksums_[0]) features_.replace(features_.array);
+  if (now[1] != checksums_[1]) {
+    lengths_.replace(checked_lengths());
+    targets_.replace(checked_targets());
+  }
+  checksums_ = now;
+}
+
+BatchValues Feed::add_to(Graph& graph) const {
+  graph.origin = {"batch"};
+  op::GatherSamples gather;
+  gather.features = window_ ? window_->values : features_.tensor;
+  gather.scale = scale_.tensor, gather.shift = shift_.tensor;
+  // A window's samples are already shuffled and augmented.
+  gather.order = window_ ? BatchOrder{window_->values.shape()[0], order_.batch} : order_;
+  if (!window_ && (augment_.flip || augment_.crop)) gather.jitter = jitter_of(augment_);
+  Value x =
+      graph.add(gather, {graph.step}, {sample_, graph.real(), Batching::per_sample, Layout::usual(sample_.rank())});
+
+  const auto rows_of = [&](const Tensor& table) {
+    return table ? graph.add(op::GatherTargets(table, order_), {graph.step}, {table.shape().sample(), table.dtype()})
+                 : Value();
   };
-  const Tensor x = graph.temporary(dtype_, inner_shape(sample_, count));
-  if (!window_ && (augment_.flip || augment_.crop)) {
-    graph.call<GatherAugmented>(dtype_, features_, scale_, shift_, step, x, jitter_of(augment_), order);
-  } else {
-    // A window's samples are already shuffled and augmented.
-    const Untimed<BatchOrder> stored{window_ ? BatchOrder{features_.shape()[0], order_.batch, offset} : order.value};
-    const auto channels = static_cast<int>(sample_.rank() == 3 ? sample_[0] : 1);
-    graph.call<GatherFeatures>(dtype_, features_, scale_, shift_, step, x.reshaped({count, sample_.size()}), channels,
-                               stored);
+  BatchValues batch{.targets = rows_of(targets_.tensor)};
+  if (lengths_.tensor) x = set_lengths(x, rows_of(lengths_.tensor));
+
+  Index first = 0;
+  for (const auto& [name, shape] : model_.architecture().inputs) {
+    batch.inputs.push_back(ops::reshape(ops::slice(x, 0, first, first + shape.size()), shape));
+    first += shape.size();
   }
-  const Tensor targets = gather_rows(targets_), lengths = gather_rows(lengths_);
-  if (lengths) graph.call<ClearPadding>(dtype_, x, lengths);
-  return {x, targets, lengths};
+  if (batch.inputs.empty()) batch.inputs = {x};
+  return batch;
 }
 
 }  // namespace yoke::detail

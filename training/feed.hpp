@@ -4,8 +4,7 @@
 
 #include "yoke/codelets/batch/gather.hpp"
 #include "yoke/data/dataset.hpp"
-#include "yoke/layers/model.hpp"
-#include "yoke/layers/recorder.hpp"
+#include "yoke/training/step_graph.hpp"
 #include "yoke/training/train_options.hpp"
 
 namespace yoke::detail {
@@ -24,11 +23,6 @@ class Feed {
     bool may_stream = false;  ///< whether the caller keeps `window()` filled; if not, the features are resident
   };
 
-  /// One shard of a batch, as the model's codelets take it.
-  struct Batch {
-    Tensor x, targets, lengths;
-  };
-
   /// Throws InputError if the data does not suit the model.
   Feed(const Model& model, const Dataset& data, const Options& options);
 
@@ -40,7 +34,7 @@ class Feed {
   Index remainder() const { return samples() % batch(); }
   /// The shape of one sample, in the model's terms.
   const Shape& sample() const { return sample_; }
-  bool has_targets() const { return static_cast<bool>(targets_); }
+  bool has_targets() const { return static_cast<bool>(targets_.tensor); }
 
   /// What the features are gathered from if they are streamed, and otherwise null.
   const Window* window() const { return window_.get(); }
@@ -52,19 +46,36 @@ class Feed {
     return other;
   }
 
-  /// Overwrites the arrays that this feed was made from with others of the same types and shapes.
-  void refill(const Dataset& data) const;
+  /// Makes every device see what the program has written to the data set's arrays. Nothing may be in flight.
+  void refresh();
 
-  /// Records the gathering of the graph's selected shard.
-  Batch record(CallGraph& graph, const Tensor& step) const;
+  /// Adds the gathering of the samples of the graph's step.
+  BatchValues add_to(Graph& graph) const;
 
  private:
-  DType dtype_;
+  /// An array that steps read where it is, without a copy on the host.
+  struct Resident {
+    Resident() = default;
+    Resident(const Runtime& runtime, Array values);
+    /// Takes new values, which may already be in place.
+    void replace(const Array& values) const;
+
+    Array array;
+    Tensor tensor;
+  };
+
+  Array checked_lengths() const;
+  Array checked_targets() const;
+  std::array<std::uint64_t, 2> checksums() const;
+
+  Model model_;
+  Dataset data_;
   Shape sample_;
   BatchOrder order_;
   Augmentation augment_;
   std::shared_ptr<const Window> window_;
-  Tensor features_, scale_, shift_, targets_, lengths_;
+  Resident features_, scale_, shift_, targets_, lengths_;
+  std::array<std::uint64_t, 2> checksums_{};  // of the features, and of the rest
 };
 
 }  // namespace yoke::detail

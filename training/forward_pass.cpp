@@ -1,5 +1,7 @@
 #include "yoke/training/forward_pass.hpp"
 
+#include "yoke/graph/operations/batch.hpp"
+#include "yoke/graph/operations/views.hpp"
 #include "yoke/runtime/starpu/engine.hpp"
 #include "yoke/schedulers/planner/cut.hpp"
 
@@ -16,31 +18,34 @@ Array copy_of(const Array& array) {
 }  // namespace
 
 ForwardPass::ForwardPass(const Model& model, const Dataset& example)
-    : inputs_{.features = copy_of(example.features), .lengths = example.lengths, .scaling = example.scaling},
+    : inputs_{.features = copy_of(example.features), .lengths = copy_of(example.lengths), .scaling = example.scaling},
       feed_(model, inputs_, {.batch = example.size(), .needs_targets = false}),
       execution_(model.runtime().engine(), model.runtime().devices()) {
-  CallGraph graph(model.runtime(), {example.size()}, true);
-  const Tensor first_step(model.runtime(), Array(DType::i64, {1}));
-  const Feed::Batch batch = feed_.record(graph, first_step);
-  Recorder recorder(graph, {model.precision(), false, feed_.sample()[0], 0, first_step, batch.lengths});
-  const Tensor inner = recorder.record(model.nodes(), batch.x, false).y;
-
-  graph.label("outputs");
-  const Tensor y = to_pytorch_order(graph, inner);
-  outputs_ = Tensor(model.runtime(), y.dtype(), y.shape());
-  graph.call<KeepBatch>(y.dtype(), y, first_step, outputs_.reshaped({1, y.size()}));
-  program_ = execution_.compile(cut(graph, Grain::step).runs);
+  const StepGraph step({model.precision()}, [&](Graph& graph, const Cutting& cutting) {
+    set_step(graph, Tensor(model.runtime(), Array(DType::i64, {1})));
+    const Value last = apply_model(graph, model, feed_.add_to(graph).inputs).outputs[0];
+    graph.origin = {"outputs"};
+    const Value y = convert_sample(last, {});
+    outputs_ = Tensor(model.runtime(), y.dtype(), y.shape().batched(example.size()));
+    store(y, outputs_);
+    optimize_forward(graph, cutting, {});
+  });
+  CallGraph calls(model.runtime(), {example.size()}, true);
+  step.record(calls);
+  program_ = execution_.compile(cut(calls, Grain::step).runs);
 }
 
 bool ForwardPass::suits(const Dataset& batch) const {
   return batch.features.dtype() == inputs_.features.dtype() && batch.features.shape() == inputs_.features.shape() &&
-         batch.lengths.shape() == inputs_.lengths.shape() && batch.scaling.scale == inputs_.scaling.scale &&
-         batch.scaling.shift == inputs_.scaling.shift;
+         batch.lengths.dtype() == inputs_.lengths.dtype() && batch.lengths.shape() == inputs_.lengths.shape() &&
+         batch.scaling.scale == inputs_.scaling.scale && batch.scaling.shift == inputs_.scaling.shift;
 }
 
 Array ForwardPass::run(const Dataset& batch) {
   const Engine::Awake awake(execution_.engine());
-  feed_.refill(batch);
+  std::ranges::copy(batch.features.bytes(), inputs_.features.bytes().begin());
+  std::ranges::copy(batch.lengths.bytes(), inputs_.lengths.bytes().begin());
+  feed_.refresh();
   execution_.submit(program_);
   execution_.wait();
   return outputs_.read();

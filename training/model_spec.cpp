@@ -33,7 +33,7 @@ ModelSpec::Range reach_of(const std::vector<Layer>& layers) {
 
 ModelSpec spec_of(const Architecture& architecture) {
   const std::vector<Layer>& layers = architecture.layers;
-  ModelSpec spec{.input = architecture.input,
+  ModelSpec spec{.input = architecture.sample(),
                  .task = architecture.target_kind(),
                  .classes = architecture.classes,
                  .preprocess = architecture.preprocess,

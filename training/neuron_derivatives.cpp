@@ -1,18 +1,19 @@
 #include "yoke/training/neuron_derivatives.hpp"
 
 #include <algorithm>
-#include <ranges>
 
 #include <fmt/core.h>
 
-#include "yoke/codelets/elementwise/activation.hpp"
 #include "yoke/codelets/elementwise/sum.hpp"
-#include "yoke/layers/activation.hpp"
-#include "yoke/layers/recorder.hpp"
+#include "yoke/graph/operations/batch.hpp"
+#include "yoke/graph/operations/elementwise.hpp"
+#include "yoke/graph/operations/views.hpp"
+#include "yoke/graph/passes/differentiate.hpp"
 #include "yoke/runtime/error.hpp"
 #include "yoke/runtime/execution.hpp"
 #include "yoke/runtime/starpu/engine.hpp"
 #include "yoke/schedulers/planner/cut.hpp"
+#include "yoke/training/step_graph.hpp"
 
 namespace yoke {
 
@@ -24,26 +25,17 @@ void copy(CallGraph& graph, const Tensor& from, const Tensor& to) {
   graph.call<Sum>(to.dtype(), from, Tensor(), Tensor(), Tensor(), to);
 }
 
-/// A copy that outlives the step, in PyTorch's order.
-Tensor keep(CallGraph& graph, const Tensor& value) {
-  const Tensor ordered = to_pytorch_order(graph, value);
-  Tensor kept(graph.runtime(), ordered.dtype(), ordered.shape());
-  copy(graph, ordered, kept);
-  return kept;
-}
-
-Tensor record_derivative(CallGraph& graph, const Layer& layer, const Tensor& x, const Tensor& y) {
-  const auto record = [&]<class F>(F, double slope = 0) {
-    Tensor derivative(graph.runtime(), y.dtype(), y.shape());
-    graph.call<ActivationBackward, F>(y.dtype(), F::derives_from_output ? y : x, Tensor(), derivative, slope);
-    return derivative;
+/// Whether each of a layer's outputs is a function of the matching input alone.
+bool is_activation(const Graph& graph, const Network::Applied& layer) {
+  const auto nodes = std::span(graph.nodes).subspan(layer.first_node, layer.end_node - layer.first_node);
+  const auto is_own = [&](const Value& value) {
+    return value.is(layer.input) ||
+           std::ranges::any_of(nodes, [&](const Node& node) { return node.outputs[0].is(value); });
   };
-  if (layer.as<Relu>()) return record(ReluFunction{});
-  if (const auto* leaky = layer.as<LeakyRelu>()) return record(LeakyReluFunction{}, leaky->slope);
-  if (layer.as<Sigmoid>()) return record(SigmoidFunction{});
-  if (layer.as<Tanh>()) return record(TanhFunction{});
-  if (layer.as<Gelu>()) return record(GeluFunction{});
-  return {};
+  return !nodes.empty() && layer.output.shape() == layer.input.shape() &&
+         std::ranges::all_of(nodes, [&](const Node& node) {
+           return node.as<op::Elementwise>() && std::ranges::all_of(node.inputs, is_own);
+         });
 }
 
 /// Always the same worker, since each has its own scratch memory and library objects.
@@ -66,7 +58,7 @@ void require_fit(std::string_view name, const Tensor& given, DType dtype, const 
 
 /// The shape that the model takes, with as many samples and steps as `given` has.
 Shape batch_like(const Shape& given, const Model& model) {
-  Shape batch = model.architecture().input.batched(1);
+  Shape batch = model.architecture().named_inputs()[0].shape.batched(1);
   if (given.rank() != batch.rank()) return batch;
   batch[0] = std::max<Index>(given[0], 1);
   if (batch[1] == any_steps) batch[1] = std::max<Index>(given[1], 1);
@@ -83,7 +75,9 @@ class NeuronDerivatives::State {
         x_(runtime_, stored_type(model.precision()), shape),
         execution_(runtime_.engine(), runtime_.devices()) {
     CallGraph graph(runtime_, {shape[0]});
-    record(graph, model);
+    StepGraph({model.precision()}, [&](Graph& built, const Cutting& cutting) {
+      build(built, cutting, model);
+    }).record(graph);
     ones_ = Tensor(runtime_, Array(dy_.shape(), std::vector<double>(dy_.size(), 1)).converted(dy_.dtype()));
     worker_ = worker_for(graph);
     program_ = compile(graph, "neuron derivatives");
@@ -109,20 +103,33 @@ class NeuronDerivatives::State {
   const Shape& shape() const { return x_.shape(); }
 
  private:
-  void record(CallGraph& graph, const Model& model) {
-    Recorder recorder(graph, {model.precision(), false, shape()[1], 0, Tensor(runtime_, DType::i64, {1})});
-    std::vector<Recording> layers;
-    Tensor value = to_inner_order(graph, x_), input = x_;
-    for (const LayerNode& node : model.nodes()) {
-      value = layers.emplace_back(recorder.record({&node, 1}, value, true)).y;
-      const Tensor output = result_.outputs.emplace_back(keep(graph, value));
-      result_.derivatives.push_back(record_derivative(graph, node.layer, input, output));
-      input = output;
+  void build(Graph& graph, const Cutting& cutting, const Model& model) {
+    set_step(graph, Tensor(runtime_, DType::i64, {1}));
+    const Value x = graph.leaf({shape().sample(), x_.dtype()}, x_);
+    const Network network = apply_model(graph, model, {x});
+    for (const Network::Applied& layer : network.layers) {
+      if (layer.is_inner) continue;
+      Value derivative;
+      if (is_activation(graph, layer)) {
+        const Value ones = full(graph, layer.output.type(), 1);
+        derivative = differentiate(graph, {{layer.output, ones}}, {layer.input}, layer.first_node)[0];
+      }
+      result_.outputs.push_back(keep(layer.output));
+      result_.derivatives.push_back(derivative ? keep(derivative) : Tensor());
     }
-    dy_ = Tensor(runtime_, input.dtype(), input.shape());
-    value = to_inner_order(graph, dy_);
-    for (const Recording& layer : layers | std::views::reverse) value = layer.backward(value);
-    result_.input_gradient = keep(graph, value);
+    const Value y = convert_sample(network.outputs[0], {});
+    dy_ = Tensor(runtime_, y.dtype(), y.shape().batched(shape()[0]));
+    optimize_forward(graph, cutting, {y});
+    const Value dx = differentiate(graph, {{y, graph.leaf(y.type(), dy_)}}, {x})[0];
+    result_.input_gradient = keep(dx ? dx : full(graph, x.type(), 0));
+  }
+
+  /// A copy that outlives the step, in PyTorch's order.
+  Tensor keep(const Value& value) const {
+    const Value ordered = convert_sample(value, {});
+    Tensor kept(runtime_, ordered.dtype(), value.shape().batched(shape()[0]));
+    store(ordered, kept);
+    return kept;
   }
 
   Program compile(const CallGraph& graph, const char* name) {
@@ -140,7 +147,9 @@ class NeuronDerivatives::State {
   Program program_;
 };
 
-NeuronDerivatives::NeuronDerivatives(const Model& model) : model_(model) {}
+NeuronDerivatives::NeuronDerivatives(const Model& model) : model_(model) {
+  if (model.architecture().inputs.size() > 1) throw InputError("neuron derivatives: the model must have one input");
+}
 
 NeuronDerivatives::NeuronDerivatives(NeuronDerivatives&&) noexcept = default;
 NeuronDerivatives& NeuronDerivatives::operator=(NeuronDerivatives&&) noexcept = default;

@@ -7,7 +7,6 @@
 
 #include "yoke/data/preprocessing/shapes.hpp"
 #include "yoke/layers/activation.hpp"
-#include "yoke/layers/softmax.hpp"
 #include "yoke/runtime/error.hpp"
 #include "yoke/training/forward_pass.hpp"
 

@@ -18,12 +18,20 @@ namespace {
 
 std::string checksum(std::string_view bytes) { return fmt::format("with checksum {:016x}", hash_of(bytes)); }
 
+std::string describe(const Model& model) {
+  const Architecture& architecture = model.architecture();
+  if (!architecture.forward && !architecture.loss_function) return to_json(architecture);
+  std::string shapes;
+  for (const ModelParameter& parameter : model.parameters()) shapes += parameter.name + to_string(parameter.type.shape);
+  return shapes;
+}
+
 Flags facts_of(const TrainingStep& step, const Dataset& data) {
   Flags facts;
   for (const auto& [flag, value] : recorded_flags({.precision = step.model.precision(), .train = step.options}))
     facts["--" + flag] = value;
   const auto targets = data.targets.bytes();
-  facts["a model"] = checksum(to_json(step.model.architecture()));
+  facts["a model"] = checksum(describe(step.model));
   facts["a sample count of"] = std::to_string(data.size());
   facts["targets"] = checksum({reinterpret_cast<const char*>(targets.data()), targets.size()});
   return facts;

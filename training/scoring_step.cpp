@@ -2,31 +2,30 @@
 
 #include <utility>
 
-#include "yoke/codelets/loss/tally.hpp"
-#include "yoke/layers/loss.hpp"
+#include "yoke/graph/operations/batch.hpp"
+#include "yoke/graph/operations/update.hpp"
 
 namespace yoke::detail {
 
-ScoringStep::ScoringStep(Model scored, Feed samples)
+ScoringStep::ScoringStep(Model scored, Feed samples, UseOutputs use_outputs, const PlanOptions& plan)
     : model(std::move(scored)),
       feed(std::move(samples)),
       step_counter(model.runtime(), DType::i64, {1}),
-      totals(model.runtime(), DType::f64, {2}) {}
+      totals(model.runtime(), DType::f64, {2}),
+      use_outputs_(std::move(use_outputs)),
+      graph_({model.precision()}, std::bind_front(&ScoringStep::build, this)) {
+  require_room(model, feed.sample().batched(feed.batch()), false, plan);
+}
 
-void ScoringStep::record(CallGraph& graph, const std::function<void(Recorder&, const Tensor&)>& after_shard) const {
-  const Loss loss = model.architecture().loss;
-  Tensor score;
-  for (int shard = 0; shard < graph.shards(); ++shard) {
-    graph.select(shard);
-    const Feed::Batch batch = feed.record(graph, step_counter);
-    Recorder recorder(graph, {model.precision(), false, feed.sample()[0], 0, step_counter, batch.lengths});
-    const Tensor logits = recorder.record(layers_before_loss(model.nodes(), loss), batch.x, false).y;
-    if (batch.targets) score = record_loss(graph, loss, logits, batch.targets, false).score;
-    if (after_shard) after_shard(recorder, logits);
-  }
-  graph.select(CallGraph::whole_batch);
-  graph.label("tally");
-  graph.call<Tally>(score, totals, step_counter, Tensor(), Untimed<RateSchedule>{});
+void ScoringStep::build(Graph& graph, const Cutting& cutting) const {
+  set_step(graph, step_counter);
+  const auto [inputs, targets] = feed.add_to(graph);
+  const Network network = apply_model(graph, model, inputs);
+  const Value score = targets ? sum_over_batch(network.objective(model.architecture(), targets).score) : Value();
+  if (use_outputs_) use_outputs_(network.outputs);
+  graph.origin = {.layer = "tally", .whole_batch = true};
+  graph.add(op::EndOfStep(step_counter, totals), {score});
+  optimize_forward(graph, cutting, {});
 }
 
 }  // namespace yoke::detail

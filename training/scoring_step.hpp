@@ -2,7 +2,6 @@
 
 #include <functional>
 
-#include "yoke/layers/recorder.hpp"
 #include "yoke/schedulers/planner/workload.hpp"
 #include "yoke/training/feed.hpp"
 
@@ -10,21 +9,28 @@ namespace yoke::detail {
 
 /// One step of running a model without training it, which scores the samples if they have targets.
 struct ScoringStep {
-  ScoringStep(Model scored, Feed samples);
+  using UseOutputs = std::function<void(const std::vector<Value>& outputs)>;
+
+  /// `use_outputs` may add more operations.
+  ScoringStep(Model scored, Feed samples, UseOutputs use_outputs = nullptr,
+              const PlanOptions& plan = {.shards = "auto"});
   ScoringStep(const ScoringStep&) = delete;
   ScoringStep& operator=(const ScoringStep&) = delete;
 
-  /// `after_shard` may record more for each shard, from the outputs of the layers before the loss.
-  void record(CallGraph& graph,
-              const std::function<void(Recorder&, const Tensor& logits)>& after_shard = nullptr) const;
   /// Valid while this step is.
   Workload workload() const {
-    return {model.runtime(), [this](CallGraph& graph) { record(graph); }};
+    return {model.runtime(), [this](CallGraph& calls) { graph_.record(calls); }};
   }
 
   Model model;
   Feed feed;
   Tensor step_counter, totals;
+
+ private:
+  void build(Graph& graph, const Cutting& cutting) const;
+
+  UseOutputs use_outputs_;
+  StepGraph graph_;
 };
 
 }  // namespace yoke::detail

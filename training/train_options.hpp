@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+
 #include "yoke/codelets/update/optimizer_kinds.hpp"
 #include "yoke/schedulers/plan.hpp"
 
@@ -9,6 +11,14 @@ namespace yoke {
 struct Augmentation {
   bool flip = false;  ///< mirror it left to right, half the time
   bool crop = false;  ///< pad each side with four zeros, and cut out a piece of the original size
+};
+
+/// Parameters that are trained in their own way.
+struct ParameterGroup {
+  std::string parameters;  ///< a shell pattern over their names, such as "0.*" or "*.bias"
+  std::optional<double> lr;
+  std::optional<double> weight_decay;
+  bool frozen = false;  ///< they stay as they are, and cost no gradient and no optimiser state
 };
 
 /// Setting an option that the optimiser does not have is an error.
@@ -26,6 +36,8 @@ struct TrainOptions {
   Augmentation augment;
   std::uint64_t seed = 0;  ///< for shuffling, augmentation and dropout
   PlanOptions plan;
+  std::optional<std::array<double, 2>> betas;  ///< adam and adamw only; by default 0.9 and 0.999
+  std::vector<ParameterGroup> groups;          ///< a parameter belongs to the first that matches it
 };
 
 }  // namespace yoke

@@ -43,6 +43,7 @@ EpochResult Trainer::run_epoch(const std::function<bool(Index)>& go_on) {
     throw InputError(
         fmt::format("the learning-rate schedule ends after {} epochs; raise the option 'epochs'", t.options.epochs));
   }
+  t.feed.refresh();
   Index reached = 0;
   t.replicas.run(plan(), t.steps, go_on, [&](const Replicas::GoOn& all_go_on) {
     reached = t.runner.run(epoch, t.steps % steps_per_epoch(), steps_per_epoch(), all_go_on);
@@ -59,8 +60,8 @@ EpochResult Trainer::run_epoch(const std::function<bool(Index)>& go_on) {
         std::isnan(totals[0]) ? "NaN" : "infinite", epoch + 1, std::max(epoch + 1, t.options.epochs), t.options.lr));
   }
   const auto samples = static_cast<double>(std::min(reached * t.feed.batch(), t.feed.samples()));
-  const bool regresses = t.model.architecture().target_kind() == TargetKind::regress;
-  return {epoch, totals[0] / samples, regresses ? NAN : totals[1] / samples, watch.seconds(), finished};
+  const double accuracy = t.model.architecture().has_accuracy() ? totals[1] / samples : NAN;
+  return {epoch, totals[0] / samples, accuracy, watch.seconds(), finished};
 }
 
 std::vector<EpochResult> Trainer::run(const std::function<void(const EpochResult&)>& after_epoch) {
@@ -83,16 +84,26 @@ const std::vector<Plan>& Trainer::candidate_plans() const { return training_->ru
 Placement Trainer::placement() const { return training_->runner.placement(); }
 
 TrainingState Trainer::state() const {
-  const std::vector<double> totals = training_->totals.values<double>();
-  return {steps(), totals[0], totals[1], training_->updater.state_dict()};
+  TrainingState whole = position();
+  whole.optimizer = read_whole(optimizer_sources());
+  return whole;
 }
 
-void Trainer::restore(const TrainingState& state) {
-  if (state.step < 0) throw InputError(fmt::format("a training cannot be at step {}", state.step));
-  training_->updater.load_state_dict(state.optimizer);
-  training_->step_counter.write(Array({1}, std::vector{state.step}));
-  training_->totals.write(Array({2}, std::vector{state.loss_sum, state.correct}));
-  training_->steps = state.step;
+void Trainer::restore(const TrainingState& state) { restore(state, sources_of(state.optimizer)); }
+
+TrainingState Trainer::position() const {
+  const std::vector<double> totals = training_->totals.values<double>();
+  return {steps(), totals[0], totals[1]};
+}
+
+TensorSources Trainer::optimizer_sources() const { return training_->updater.sources(); }
+
+void Trainer::restore(const TrainingState& position, const TensorSources& optimizer) {
+  if (position.step < 0) throw InputError(fmt::format("a training cannot be at step {}", position.step));
+  training_->updater.load(optimizer);
+  training_->step_counter.write(Array({1}, std::vector{position.step}));
+  training_->totals.write(Array({2}, std::vector{position.loss_sum, position.correct}));
+  training_->steps = position.step;
 }
 
 }  // namespace yoke

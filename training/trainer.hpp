@@ -22,7 +22,7 @@ struct TrainingState {
   StateDict optimizer;
 };
 
-/// Trains a model, in place, on resident or streamed data, which must not change meanwhile.
+/// Trains a model, in place, on resident or streamed data. Writes to its arrays count from the next epoch on.
 class Trainer {
  public:
   /// Checks everything, calibrates if this model is new to this machine, and chooses a plan.
@@ -49,6 +49,11 @@ class Trainer {
   TrainingState state() const;
   /// Goes on from the `state` of a training with the same options. The weights are the model's to load.
   void restore(const TrainingState& state);
+
+  /// The same two, without a copy of the optimiser's state: `position` leaves that out, and the sources give it.
+  TrainingState position() const;
+  detail::TensorSources optimizer_sources() const;
+  void restore(const TrainingState& position, const detail::TensorSources& optimizer);
 
  private:
   class Training;

@@ -14,10 +14,10 @@ struct TrainingStep {
   TrainingStep(const TrainingStep&) = delete;
   TrainingStep& operator=(const TrainingStep&) = delete;
 
-  void record(CallGraph& graph) const;
+  void record(CallGraph& calls) const { graph_.record(calls); }
   /// Valid while this step is.
   Workload workload() const {
-    return {model.runtime(), [this](CallGraph& graph) { record(graph); }};
+    return {model.runtime(), [this](CallGraph& calls) { record(calls); }};
   }
 
   Model model;
@@ -25,6 +25,11 @@ struct TrainingStep {
   Updater updater;
   Feed feed;
   Tensor step_counter, totals;
+
+ private:
+  void build(Graph& graph, const Cutting& cutting) const;
+
+  StepGraph graph_;
 };
 
 }  // namespace yoke::detail

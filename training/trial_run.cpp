@@ -132,9 +132,8 @@ void TrialRun::submit_leg(Pass& pass) {
   if (&pass != &passes_[0] || pass.step < pass.last_step) return;
 
   // No loss scores the last update, so only the weights can show that it went wrong.
-  for_each_node(model().nodes(), [&](const LayerNode& node) {
-    for (const Slot& slot : node.slots) final_weights_[node.path + "." + slot.name] = read_later(slot.tensor);
-  });
+  for (const ModelParameter& parameter : model().parameters())
+    final_weights_[parameter.name] = read_later(parameter.tensor);
 }
 
 void TrialRun::note_epochs() {
@@ -176,8 +175,8 @@ void TrialRun::conclude() {
 
 Scores TrialRun::mean_of(const Array& totals, const Pass& pass) const {
   const auto samples = static_cast<double>(pass.samples);
-  const bool regresses = model().architecture().target_kind() == TargetKind::regress;
-  return {pass.samples, totals.as<double>()[0] / samples, regresses ? NAN : totals.as<double>()[1] / samples};
+  const bool has_accuracy = model().architecture().has_accuracy();
+  return {pass.samples, totals.as<double>()[0] / samples, has_accuracy ? totals.as<double>()[1] / samples : NAN};
 }
 
 void TrialRun::end_as(Trial::Status status, std::string reason) {
@@ -192,7 +191,7 @@ void TrialRun::abandon() {
 }
 
 TrainingState TrialRun::state() const {
-  return {.step = steps_submitted(), .optimizer = training_.updater.state_dict()};
+  return {.step = steps_submitted(), .optimizer = read_whole(training_.updater.sources())};
 }
 
 double TrialRun::samples_submitted() const {

@@ -1,40 +1,54 @@
 #pragma once
 
-#include "yoke/codelets/update/update.hpp"
-#include "yoke/layers/model.hpp"
-#include "yoke/layers/recorder.hpp"
+#include <set>
+
+#include "yoke/graph/operations/update.hpp"
+#include "yoke/training/step_graph.hpp"
 #include "yoke/training/train_options.hpp"
 
 namespace yoke::detail {
 
-/// An optimiser: its state, and the calls that update a model's parameters.
+/// An optimiser: its state, and the operations that train a model's parameters.
 class Updater {
  public:
-  /// Throws InputError for an option that is out of range or does not apply.
-  Updater(const Model& model, const TrainOptions& options);
+  /// Parameters that are neighbours on one handle and have the same settings. One call updates them.
+  struct Bucket {
+    std::vector<const ModelParameter*> members;
+    op::Updating update;
 
-  RateSchedule schedule(Index steps_per_epoch) const;
-  /// Records the updates from the gradients that `recorder` has recorded.
-  void record(CallGraph& graph, const Recorder& recorder, const Tensor& rates) const;
-
-  /// The state under PyTorch's names, such as "0.weight.exp_avg".
-  StateDict state_dict() const;
-  /// Throws InputError if a tensor is missing or has the wrong shape.
-  void load_state_dict(const StateDict& tensors);
-
- private:
-  struct Trained {
-    const LayerNode* node;
-    Tensor state;  ///< a row for each of `state_names_`, laid out like the parameters
+    /// A member's part of a flat tensor that is laid out like the bucket.
+    Tensor part_of(const Tensor& flat, const ModelParameter& member) const;
   };
 
+  /// What a backward pass gives, for the whole batch.
+  struct Gradients {
+    Value score;
+    std::vector<Value> of_buckets;  ///< none where the loss does not depend on a bucket
+  };
+
+  /// Throws InputError for an option that is out of range or does not apply.
+  Updater(Model model, TrainOptions options);
+
+  const std::vector<Bucket>& buckets() const { return buckets_; }
+  RateSchedule schedule(Index steps_per_epoch) const;
+
+  /// Adds the forward pass, the loss and the backward pass. The nodes that follow run once for the whole batch.
+  Gradients add_gradients(Graph& graph, const Cutting& cutting, const BatchValues& batch) const;
+  void add_updates(const std::vector<Value>& gradients, const Value& rates) const;
+
+  /// The state under PyTorch's names, such as "0.weight.exp_avg".
+  TensorSources sources() const;
+  /// Throws InputError if a tensor is missing or has the wrong shape.
+  void load(const TensorSources& tensors);
+
+ private:
   template <class Visit>
   void for_each_state(const Visit& visit) const;
 
+  Model model_;
   TrainOptions options_;
-  UpdateSettings settings_;
-  std::vector<std::string> state_names_;
-  std::vector<Trained> layers_;
+  std::set<std::string> frozen_;
+  std::vector<Bucket> buckets_;
 };
 
 }  // namespace yoke::detail

@@ -53,12 +53,6 @@ void GatherRows<T>::cpu(CpuContext&, Untimed<In<T>> table, In<Index> step, Out<T
 }
 
 template <class T>
-void ClearPadding<T>::cpu(CpuContext&, InOut<T, 3> x, In<std::int32_t> lengths) {
-  for (Index n = 0; n < x.extent(0); ++n)
-    std::fill_n(&x(n, 0, 0) + lengths[n] * x.extent(2), (x.extent(1) - lengths[n]) * x.extent(2), T{});
-}
-
-template <class T>
 void KeepBatch<T>::cpu(CpuContext&, In<T> y, In<Index> step, Untimed<InOut<T, 2>> table) {
   std::copy_n(y.data, y.size(), &table.value(step[0] % table.value.extent(0), 0));
 }
@@ -66,7 +60,6 @@ void KeepBatch<T>::cpu(CpuContext&, In<T> y, In<Index> step, Untimed<InOut<T, 2>
 YOKE_INSTANTIATE(GatherFeatures);
 YOKE_INSTANTIATE(GatherRows);
 template struct GatherRows<std::int32_t>;
-YOKE_INSTANTIATE(ClearPadding);
 YOKE_INSTANTIATE(KeepBatch);
 
 }  // namespace yoke::detail

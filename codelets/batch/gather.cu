@@ -1,9 +1,9 @@
 #include <cstdint>
 
 #include "yoke/codelets/batch/gather.hpp"
+#include "yoke/codelets/fused_kernels.hpp"
 #include "yoke/codelets/support/instantiate.hpp"
 #include "yoke/codelets/support/launch.cuh"
-#include "yoke/runtime/call_fusion.hpp"
 
 namespace yoke::detail {
 namespace {
@@ -85,35 +85,32 @@ void gather(CudaContext& context, const Gather<T>& p) {
               [&]<class Stored>(Stored) { launch(context, gather_kernel<Stored, T>, {dim3(samples, parts)}, p); });
 }
 
-/// Takes the next call if it gathers rows of the samples that `p` gathers.
-template <class Element, class T>
-bool take_rows(PendingCalls& calls, const Gather<T>& p, Rows& rows) {
-  PendingCalls rest = calls;
-  const auto call = rest.take<GatherRows<Element>>();
+template <class Element>
+bool take_rows(Parts& parts, Rows& rows) {
+  const auto call = parts.take<GatherRows<Element>>();
   if (!call) return false;
   const auto& [table, step, y, order] = *call;
-  if (step.data != p.step.data || order.value != p.order || y.extent(0) != p.x.extent(0)) return false;
   rows = {reinterpret_cast<const std::uint32_t*>(table.value.data), reinterpret_cast<std::uint32_t*>(y.data),
           y.extent(1) * Index{sizeof(Element) / sizeof(std::uint32_t)}};
-  calls = rest;
   return true;
 }
 
-/// A batch's features, targets and lengths in one kernel.
 template <class T>
-bool gather_together(CudaContext& context, PendingCalls& calls) {
-  const auto call = calls.take<GatherFeatures<T>>();
+bool gather_all(CudaContext& context, Parts parts) {
+  const auto call = parts.take<GatherFeatures<T>>();
   if (!call) return false;
   const auto& [features, scale, shift, step, x, channels, order] = *call;
   Gather<T> p{features.value, scale, shift, step, x, channels, order.value};
-  for (Rows& rows : p.rows) take_rows<std::int32_t>(calls, p, rows) || take_rows<T>(calls, p, rows);
-  gather(context, p);
-  return true;
+  for (Rows& rows : p.rows) take_rows<std::int32_t>(parts, rows) || take_rows<T>(parts, rows);
+  if (parts.empty()) gather(context, p);
+  return parts.empty();
 }
 
-const CudaFusion fusions[] = {CudaFusion(gather_together<float>), CudaFusion(gather_together<double>)};
-
 }  // namespace
+
+bool run_gathers(CudaContext& context, Parts parts, int) {
+  return gather_all<float>(context, parts) || gather_all<double>(context, parts);
+}
 
 template <class T>
 void GatherFeatures<T>::cuda(CudaContext& context, Untimed<In<void>> features, In<T> scale, In<T> shift, In<Index> step,
@@ -131,14 +128,6 @@ void GatherRows<T>::cuda(CudaContext& context, Untimed<In<T>> table, In<Index> s
 }
 
 template <class T>
-void ClearPadding<T>::cuda(CudaContext& context, InOut<T, 3> x, In<std::int32_t> lengths) {
-  for_each_row(context, x.extent(0) * x.extent(1), [=] __device__(Index row) {
-    if (row % x.extent(1) < lengths[row / x.extent(1)]) return;
-    for (Index i = Warp::lane(); i < x.extent(2); i += Warp::count) x[row * x.extent(2) + i] = 0;
-  });
-}
-
-template <class T>
 void KeepBatch<T>::cuda(CudaContext& context, In<T> y, In<Index> step, Untimed<InOut<T, 2>> table) {
   for_each(context, y.size(), [=] __device__(Index i) { table.value(step[0] % table.value.extent(0), i) = y[i]; });
 }
@@ -146,7 +135,6 @@ void KeepBatch<T>::cuda(CudaContext& context, In<T> y, In<Index> step, Untimed<I
 YOKE_INSTANTIATE(GatherFeatures);
 YOKE_INSTANTIATE(GatherRows);
 template struct GatherRows<std::int32_t>;
-YOKE_INSTANTIATE(ClearPadding);
 YOKE_INSTANTIATE(KeepBatch);
 
 }  // namespace yoke::detail

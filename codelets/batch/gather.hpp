@@ -45,15 +45,6 @@ struct GatherRows {
   static void cuda(CudaContext&, Untimed<In<T>> table, In<Index> step, Out<T, 2> y, Untimed<BatchOrder> order);
 };
 
-/// Zeroes the steps of x [samples, steps, features] past each sample's length. A gradient of zero would not cancel a
-/// NaN there.
-template <class T>
-struct ClearPadding {
-  static constexpr auto name = "clear_padding";
-  static void cpu(CpuContext&, InOut<T, 3> x, In<std::int32_t> lengths);
-  static void cuda(CudaContext&, InOut<T, 3> x, In<std::int32_t> lengths);
-};
-
 /// table[step % rows] = y, which keeps every batch's outputs on the device until the last.
 template <class T>
 struct KeepBatch {

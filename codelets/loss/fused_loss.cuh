@@ -1,9 +1,9 @@
 #pragma once
 
 #include "yoke/codelets/elementwise/activation.hpp"
+#include "yoke/codelets/fused_kernels.hpp"
 #include "yoke/codelets/loss/loss.hpp"
 #include "yoke/codelets/support/launch.cuh"
-#include "yoke/runtime/call_fusion.hpp"
 
 namespace yoke::detail {
 
@@ -12,7 +12,7 @@ template <class T>
 class FusedLoss {
  public:
   /// Becomes the loss of the next call, if that is a LossPass, and takes the call.
-  auto take(PendingCalls& calls) {
+  auto take(Parts& calls) {
     auto call = calls.take<LossPass<T, CrossEntropyLoss>>();
     if (!call && (call = calls.take<LossPass<T, MseLoss>>())) kind_ = Kind::mse;
     if (!call && (call = calls.take<LossPass<T, BceLoss>>())) kind_ = Kind::bce;

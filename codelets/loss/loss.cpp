@@ -5,11 +5,11 @@
 namespace yoke::detail {
 
 template <class T, class F>
-void LossPass<T, F>::cpu(CpuContext&, In<T, 2> y, In<std::int32_t> labels, In<T, 2> targets, Out<double> score,
-                         Out<T, 2> dy, double batch) {
+void LossPass<T, F>::cpu(CpuContext&, In<T, 2> y, In<std::int32_t> labels, In<T, 2> targets, In<std::int32_t> lengths,
+                         Out<double> score, Out<T, 2> dy, Index positions, double batch) {
+  const LossRows<T, F> rows{y, labels, targets, lengths, dy, positions, 1 / batch};
   Score total{};
-  for (Index n = 0; n < y.extent(0); ++n)
-    total += F::template score<Serial>(row(n, y, labels, targets, dy), T(1 / batch));
+  for (Index n = 0; n < y.extent(0); ++n) total += rows.template score<Serial>(n);
   if (score) score[0] = total.loss, score[1] = total.correct;
 }
 

@@ -91,18 +91,41 @@ struct BceLoss {
 };
 
 /// A loss's two passes, together or apart: `score` and `dy` are each optional. Either `labels` or `targets` is given.
+/// A sample has `positions` rows, and its loss is their mean, or that of as many as the optional `lengths` say.
 /// dy is divided by the whole `batch`, however it is sharded.
 template <class T, class F>
 struct LossPass {
   static constexpr auto name = F::name;
-  static void cpu(CpuContext&, In<T, 2> y, In<std::int32_t> labels, In<T, 2> targets, Out<double> score, Out<T, 2> dy,
-                  double batch);
-  static void cuda(CudaContext&, In<T, 2> y, In<std::int32_t> labels, In<T, 2> targets, Out<double> score, Out<T, 2> dy,
-                   double batch);
+  static void cpu(CpuContext&, In<T, 2> y, In<std::int32_t> labels, In<T, 2> targets, In<std::int32_t> lengths,
+                  Out<double> score, Out<T, 2> dy, Index positions, double batch);
+  static void cuda(CudaContext&, In<T, 2> y, In<std::int32_t> labels, In<T, 2> targets, In<std::int32_t> lengths,
+                   Out<double> score, Out<T, 2> dy, Index positions, double batch);
+};
 
-  YOKE_HOST_DEVICE static LossRow<T> row(Index n, In<T, 2> y, In<std::int32_t> labels, In<T, 2> targets, Out<T, 2> dy) {
-    return {&y(n, 0), y.extent(1), labels ? labels[n] : 0, targets ? &targets(n, 0) : nullptr,
-            dy ? &dy(n, 0) : nullptr};
+/// The arguments of a LossPass.
+template <class T, class F>
+struct LossRows {
+  In<T, 2> y;
+  In<std::int32_t> labels;
+  In<T, 2> targets;
+  In<std::int32_t> lengths;
+  Out<T, 2> dy;
+  Index positions;
+  double per_sample;  ///< 1 / batch
+
+  /// Row n's share of its sample's score.
+  template <class Lanes>
+  YOKE_HOST_DEVICE Score score(Index n) const {
+    const LossRow<T> row{&y(n, 0), y.extent(1), labels ? labels[n] : 0, targets ? &targets(n, 0) : nullptr,
+                         dy ? &dy(n, 0) : nullptr};
+    const Index counted = lengths ? lengths[n / positions] : positions;
+    if (lengths && n % positions >= counted) {
+      if (row.dy) for_each_along<Lanes>(row.outputs, [=](Index i) { row.dy[i] = 0; });
+      return {};
+    }
+    const double share = counted == 1 ? 1 : 1 / static_cast<double>(counted);
+    const Score whole = F::template score<Lanes>(row, T(share * per_sample));
+    return {whole.loss * share, whole.correct * share};
   }
 };
 

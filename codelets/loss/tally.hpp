@@ -8,30 +8,28 @@
 
 namespace yoke::detail {
 
-inline constexpr double adam_beta1 = 0.9, adam_beta2 = 0.999;
-
 /// The entries of the f64 tensor that a step's updates read.
-enum Rate { learning_rate, first_moment_correction, second_moment_correction, rate_count };
+enum Rate { rate_factor, first_moment_correction, second_moment_correction, rate_count };
 
 struct RateSchedule {
   Schedule schedule;
-  double peak;
   Index total_steps;
-  bool corrects_moments;
+  double beta1, beta2;  ///< Adam's, and zero for the other optimisers
 
+  /// The fraction of its learning rate that each parameter has at a step.
   YOKE_HOST_DEVICE double at(Index step) const {
-    if (schedule == Schedule::constant) return peak;
+    if (schedule == Schedule::constant) return 1;
     const auto t = static_cast<double>(step), steps = static_cast<double>(total_steps);
-    if (schedule == Schedule::cosine) return glide(peak, 0, t / steps);
-    const double start = peak / 25, top = 0.3 * steps - 1;
-    return t <= top && top > 0 ? glide(start, peak, t / top) : glide(peak, start / 1e4, (t - top) / (steps - 1 - top));
+    if (schedule == Schedule::cosine) return glide(1, 0, t / steps);
+    const double start = 1.0 / 25, top = 0.3 * steps - 1;
+    return t <= top && top > 0 ? glide(start, 1, t / top) : glide(1, start / 1e4, (t - top) / (steps - 1 - top));
   }
 
   YOKE_HOST_DEVICE void write_rates(Index step, double* rates) const {
     const auto count = static_cast<double>(step + 1);
-    rates[learning_rate] = at(step);
-    rates[first_moment_correction] = corrects_moments ? 1 / (1 - std::pow(adam_beta1, count)) : 1;
-    rates[second_moment_correction] = corrects_moments ? 1 / std::sqrt(1 - std::pow(adam_beta2, count)) : 1;
+    rates[rate_factor] = at(step);
+    rates[first_moment_correction] = beta1 > 0 ? 1 / (1 - std::pow(beta1, count)) : 1;
+    rates[second_moment_correction] = beta2 > 0 ? 1 / std::sqrt(1 - std::pow(beta2, count)) : 1;
   }
 
   YOKE_HOST_DEVICE static double glide(double from, double to, double progress) {

@@ -2,16 +2,18 @@
 
 #include "yoke/codelets/matmul/dense_products.hpp"
 #include "yoke/codelets/support/instantiate.hpp"
+#include "yoke/codelets/support/vectorized.hpp"
 
 namespace yoke::detail {
 namespace {
 
-/// Calls `visit` with the activation's function, if there is one.
+/// Calls `visit` with the activation as a constant, so that loops over it are vectorised, unless there is none.
 template <class Visit>
-void visit_function(FusedActivation activation, const Visit& visit) {
-  if (activation == FusedActivation::relu) visit(ReluFunction{});
-  if (activation == FusedActivation::sigmoid) visit(SigmoidFunction{});
-  if (activation == FusedActivation::tanh) visit(TanhFunction{});
+void visit_activation(FusedActivation activation, const Visit& visit) {
+  using enum FusedActivation;
+  if (activation == relu) visit.template operator()<relu>();
+  if (activation == sigmoid) visit.template operator()<sigmoid>();
+  if (activation == tanh) visit.template operator()<tanh>();
 }
 
 }  // namespace
@@ -20,18 +22,17 @@ template <class T>
 void DenseForward<T>::cpu(CpuContext& context, In<T, 2> x, In<T, 2> w, In<T> b, Out<T, 2> y, FusedActivation activation,
                           Precision precision) {
   multiply<T>(context, {matrix(x), matrix(w).transposed(), matrix(y), precision, b.data});
-  visit_function(activation, [&]<class F>(F) {
-    ActivationForward<T, F>::cpu(context, {y.data, {y.size()}}, {y.data, {y.size()}}, 0);
-  });
+  visit_activation(activation,
+                   [&]<FusedActivation F> { for_each(context, y.size(), [=](Index i) { y[i] = value_of(F, y[i]); }); });
 }
 
 template <class T>
 void DenseBackward<T>::cpu(CpuContext& context, In<T, 2> x, In<T, 2> w, In<T> y, In<T, 2> dy, Out<T, 2> dx,
                            Out<T, 2> dw, Out<T> db, FusedActivation activation, Precision precision) {
   In<T, 2> dz = dy;
-  visit_function(activation, [&]<class F>(F) {
+  visit_activation(activation, [&]<FusedActivation F> {
     T* scaled = context.workspace<T>(dy.size());
-    ActivationBackward<T, F>::cpu(context, y, {dy.data, {dy.size()}}, {scaled, {dy.size()}}, 0);
+    for_each(context, dy.size(), [=](Index i) { scaled[i] = dy[i] * derivative_of(F, y[i]); });
     dz.data = scaled;
   });
   dense_gradients(context, x, w, dz, dx, dw, db, precision);

@@ -121,24 +121,17 @@ __global__ void __launch_bounds__(threads, 1) head_kernel(const Head<T> p) {
 }
 
 template <class T>
-bool run_head(CudaContext& context, PendingCalls& calls) {
-  const auto forward = calls.take<DenseForward<T>>();
-  if (!forward || calls.empty()) return false;
-  const std::vector<Operand>& loss_operands = calls.front().operands;
+bool run_head(CudaContext& context, Parts parts) {
   FusedLoss<T> loss;
-  const auto scoring = loss.take(calls);
-  const auto backward = scoring ? calls.take<DenseBackward<T>>() : std::nullopt;
-  if (!backward) return false;
+  const auto forward = parts.take<DenseForward<T>>();
+  const auto scoring = loss.take(parts);
+  const auto backward = parts.take<DenseBackward<T>>();
+  if (!forward || !scoring || !backward) return false;
   const auto& [x, w, b, y, activation, precision] = *forward;
-  const auto& [scored_y, labels, targets, score, scored_dy, batch] = *scoring;
-  const auto& [same_x, same_w, same_y, dy, dx, dw, db, same_activation, same_precision] = *backward;
-  const bool is_chain = scored_y.data == y.data && scored_y.extent(0) == y.extent(0) && dy.data == scored_dy.data &&
-                        same_x.data == x.data && same_w.data == w.data && score && dw;
-  // Neither is stored.
-  if (!calls.is_spent(loss_operands.front().tensor, y.data) || !calls.is_spent(loss_operands.back().tensor, dy.data))
-    return false;
+  const auto& [same_y, labels, targets, lengths, score, scored_dy, positions, batch] = *scoring;
+  const auto& [same_x, same_w, saved_y, dy, dx, dw, db, same_activation, same_precision] = *backward;
   const Index samples = x.extent(0), inputs = x.extent(1), units = y.extent(1), work = samples * inputs * units;
-  if (!is_chain || units > Warp::count || samples > 4 * warps) return false;
+  if (units > Warp::count || samples > 4 * warps) return false;
 
   const ClusterLimits& limits = cluster_limits(context, head_kernel<T>, threads);
   const int blocks = std::bit_floor(std::min<std::uint64_t>(limits.blocks, divide_up(work, block_work)));
@@ -165,7 +158,10 @@ bool run_head(CudaContext& context, PendingCalls& calls) {
   return true;
 }
 
-const CudaFusion fusions[] = {CudaFusion(run_head<float>), CudaFusion(run_head<double>)};
-
 }  // namespace
+
+bool run_dense_head(CudaContext& context, Parts parts, int) {
+  return run_head<float>(context, parts) || run_head<double>(context, parts);
+}
+
 }  // namespace yoke::detail

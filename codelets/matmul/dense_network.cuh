@@ -18,7 +18,7 @@ namespace yoke::detail {
 /// Members that end in `_at` are positions in shared memory, counted in T.
 template <class T>
 struct DenseNetwork {
-  static constexpr int most_layers = 4, warps = 16, most_samples = warps, most_steps = 256;
+  static constexpr int most_layers = dense_network_layers, warps = 16, most_samples = warps, most_steps = 256;
 
   /// A unit's row holds its weights, its bias and then zeros; an input row ends in a one, if there is a bias.
   struct Layer {

@@ -5,15 +5,13 @@
 #include <array>
 #include <numeric>
 
+#include "yoke/codelets/fused_kernels.hpp"
 #include "yoke/codelets/matmul/dense.hpp"
 #include "yoke/codelets/support/vectorized.hpp"
 #include "yoke/codelets/update/update.hpp"
-#include "yoke/runtime/call_fusion.hpp"
 
 namespace yoke::detail {
 namespace {
-
-constexpr int most_samples = 4;
 
 /// `parameters` holds the weights, and then the biases if there are any. x and dz have `Samples` rows.
 template <class Rule, int Samples, class T>
@@ -36,41 +34,37 @@ void update_dense(CpuContext& context, const T* x, const T* dz, Index inputs, In
 }
 
 template <class T, class Rule>
-bool fuse(CpuContext& context, PendingCalls& calls) {
-  PendingCalls rest = calls;
-  const auto backward = rest.take<DenseBackward<T>>();
-  const auto tally = backward ? rest.take<Tally>() : std::nullopt;
-  if (!tally || rest.empty()) return false;
-  const std::vector<Operand>& update_operands = rest.front().operands;
-  const auto update = rest.take<Update<T, Rule>>();
-  if (!update) return false;
+bool run(CpuContext& context, Parts parts) {
+  const auto backward = parts.take<DenseBackward<T>>();
+  const auto tally = parts.take<Tally>();
+  const auto update = parts.take<Update<T, Rule>>();
+  if (!backward || !update) return false;
   const auto& [x, w, y, dy, dx, dw, db, activation, precision] = *backward;
   const auto& [parameters, gradient, state, rates, squared_norm, settings] = *update;
   const Index samples = x.extent(0), inputs = x.extent(1), units = dy.extent(1);
-  if (dx || squared_norm || samples > most_samples || parameters.data != w.data || gradient.data != dw.data ||
-      !rest.is_spent(update_operands[1].tensor, dw.data)) {
-    return false;
-  }
+  if (samples > dense_update_samples) return false;
   // Copies, padded with zeros, since the tally may write where the backward pass's inputs are.
-  const Index padded = samples == 1 ? 1 : most_samples;
+  const Index padded = samples == 1 ? 1 : dense_update_samples;
   T *kept_x = context.workspace<T>(padded * inputs), *dz = context.workspace<T>(padded * units);
   std::fill(std::copy_n(x.data, x.size(), kept_x), kept_x + padded * inputs, T{});
   for (Index i = 0; i < padded * units; ++i)
     dz[i] = i < dy.size() ? dy[i] * derivative_of(activation, y ? y[i] : T{}) : 0;
-  std::apply([&](const auto&... arguments) { Tally::cpu(context, arguments...); }, *tally);
+  if (tally) std::apply([&](const auto&... arguments) { Tally::cpu(context, arguments...); }, *tally);
   (samples == 1 ? update_dense<Rule, 1, T>
-                : update_dense<Rule, most_samples, T>)(context, kept_x, dz, inputs, units, parameters, state,
-                                                       {settings.value, rates, squared_norm});
-  calls = rest;
+                : update_dense<Rule, dense_update_samples, T>)(context, kept_x, dz, inputs, units, parameters, state,
+                                                               {settings.value, rates, squared_norm});
   return true;
 }
 
 template <class... Rules>
-bool fuse_any(CpuContext& context, PendingCalls& calls) {
-  return (... || (fuse<float, Rules>(context, calls) || fuse<double, Rules>(context, calls)));
+bool run_any(CpuContext& context, const Parts& parts) {
+  return (... || (run<float, Rules>(context, parts) || run<double, Rules>(context, parts)));
 }
 
-const CpuFusion fusion(fuse_any<SgdRule, MomentumRule, AdagradRule, AdamRule>);
-
 }  // namespace
+
+bool run_dense_update(CpuContext& context, Parts parts, int) {
+  return run_any<SgdRule, MomentumRule, AdagradRule, AdamRule>(context, parts);
+}
+
 }  // namespace yoke::detail

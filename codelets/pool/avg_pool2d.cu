@@ -31,18 +31,6 @@ struct Average {
   }
 };
 
-template <class T>
-struct Spread {
-  In<T, 2> dy;
-  Out<T, 3> dx;
-
-  template <class Position>
-  __device__ void operator()(Position position) const {
-    const auto pixels = static_cast<Position>(dx.extent(1)), channels = static_cast<Position>(dx.extent(2));
-    dx[position] = dy(position / (pixels * channels), position % channels) / pixels;
-  }
-};
-
 }  // namespace
 
 template <class T>
@@ -55,22 +43,7 @@ void AvgPool2dBackward<T>::cuda(CudaContext& context, In<T, 4> dy, Out<T, 4> dx,
   for_each_position(context, dx.size(), Average<T, false>{dy, dx, window});
 }
 
-template <class T>
-void GlobalAvgPool2dForward<T>::cuda(CudaContext& context, In<T, 3> x, Out<T, 2> y) {
-  const Index pixels = x.extent(1), channels = x.extent(2);
-  sum_rows<T>(
-      context, pixels, y.size(), [=] __device__(Index pixel, Index i) { return x(i / channels, pixel, i % channels); },
-      [=] __device__(Index i, T sum) { y[i] = sum / pixels; });
-}
-
-template <class T>
-void GlobalAvgPool2dBackward<T>::cuda(CudaContext& context, In<T, 2> dy, Out<T, 3> dx) {
-  for_each_position(context, dx.size(), Spread<T>{dy, dx});
-}
-
 YOKE_INSTANTIATE(AvgPool2dForward);
 YOKE_INSTANTIATE(AvgPool2dBackward);
-YOKE_INSTANTIATE(GlobalAvgPool2dForward);
-YOKE_INSTANTIATE(GlobalAvgPool2dBackward);
 
 }  // namespace yoke::detail

@@ -21,22 +21,6 @@ struct AvgPool2dBackward {
   static void cuda(CudaContext&, In<T, 4> dy, Out<T, 4> dx, Window window);
 };
 
-/// y[n,c] = the mean over pixels p of x[n,p,c]
-template <class T>
-struct GlobalAvgPool2dForward {
-  static constexpr auto name = "global_avg_pool2d_forward";
-  static void cpu(CpuContext&, In<T, 3> x, Out<T, 2> y);
-  static void cuda(CudaContext&, In<T, 3> x, Out<T, 2> y);
-};
-
-/// dx[n,p,c] = dy[n,c] / pixels
-template <class T>
-struct GlobalAvgPool2dBackward {
-  static constexpr auto name = "global_avg_pool2d_backward";
-  static void cpu(CpuContext&, In<T, 2> dy, Out<T, 3> dx);
-  static void cuda(CudaContext&, In<T, 2> dy, Out<T, 3> dx);
-};
-
 /// The positions from `first` up to but not including `last` along one axis.
 struct Stretch {
   int first, last;

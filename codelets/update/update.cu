@@ -1,7 +1,7 @@
+#include "yoke/codelets/fused_kernels.hpp"
 #include "yoke/codelets/support/instantiate.hpp"
 #include "yoke/codelets/support/launch.cuh"
 #include "yoke/codelets/update/update.hpp"
-#include "yoke/runtime/call_fusion.hpp"
 
 namespace yoke::detail {
 namespace {
@@ -40,33 +40,29 @@ __global__ void update_kernel(const __grid_constant__ Updates<T> updates) {
     w[i] = factors.template updated<Rule>(w[i], dw[i], state, i);
 }
 
-/// Neighbouring layers' updates in one kernel.
 template <class T, class Rule>
-bool update_together(CudaContext& context, PendingCalls& calls) {
+bool run_alike(CudaContext& context, Parts parts) {
   Updates<T> updates{};
-  for (PendingCalls rest = calls; updates.count < updates.capacity; calls = rest) {
-    const auto call = rest.take<Update<T, Rule>>();
-    if (!call) break;
+  while (const auto call = parts.take<Update<T, Rule>>()) {
     const auto& [w, dw, state, rates, squared_norm, settings] = *call;
-    if (updates.count == 0) updates = {rates, squared_norm, settings.value};
-    if (rates.data != updates.rates.data || squared_norm.data != updates.squared_norm.data ||
-        settings.value != updates.settings) {
-      break;
-    }
+    if (updates.count == 0 || updates.count == updates.capacity) updates = {rates, squared_norm, settings.value};
     updates.add(context, w, dw, state);
+    if (updates.count == updates.capacity || parts.empty())
+      launch(context, update_kernel<T, Rule>, {updates.blocks}, updates);
   }
-  if (updates.count > 0) launch(context, update_kernel<T, Rule>, {updates.blocks}, updates);
-  return updates.count > 0;
+  return parts.empty();
 }
 
 template <class... Rules>
-bool update_together_by_any(CudaContext& context, PendingCalls& calls) {
-  return (... || (update_together<float, Rules>(context, calls) || update_together<double, Rules>(context, calls)));
+bool run_any(CudaContext& context, const Parts& parts) {
+  return (... || (run_alike<float, Rules>(context, parts) || run_alike<double, Rules>(context, parts)));
 }
 
-const CudaFusion fusion(update_together_by_any<SgdRule, MomentumRule, AdagradRule, AdamRule>);
-
 }  // namespace
+
+bool run_updates(CudaContext& context, Parts parts, int) {
+  return run_any<SgdRule, MomentumRule, AdagradRule, AdamRule>(context, parts);
+}
 
 template <class T, class Rule>
 void Update<T, Rule>::cuda(CudaContext& context, InOut<T> w, In<T> dw, InOut<T, 2> state, In<double> rates,

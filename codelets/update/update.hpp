@@ -5,7 +5,7 @@
 namespace yoke::detail {
 
 struct UpdateSettings {
-  double momentum, eps, weight_decay, clip_norm;
+  double lr, momentum, beta1, beta2, eps, weight_decay, clip_norm;
   bool decouples_decay;  ///< AdamW shrinks the weights; the others add to the gradient
 
   bool operator==(const UpdateSettings&) const = default;
@@ -14,14 +14,18 @@ struct UpdateSettings {
 /// The numbers that are the same for every weight of one update.
 template <class T>
 struct UpdateFactors {
-  T rate, momentum, eps, decay, shrink, clip, first_correction, second_correction;
+  T rate, momentum, beta1, beta2, rest1, rest2, eps, decay, shrink, clip, first_correction, second_correction;
 
   YOKE_HOST_DEVICE UpdateFactors(const UpdateSettings& settings, In<double> rates, In<double> squared_norm)
-      : rate(rates[learning_rate]),
+      : rate(settings.lr * rates[rate_factor]),
         momentum(settings.momentum),
+        beta1(settings.beta1),
+        beta2(settings.beta2),
+        rest1(1 - settings.beta1),
+        rest2(1 - settings.beta2),
         eps(settings.eps),
         decay(settings.decouples_decay ? 0 : settings.weight_decay),
-        shrink(settings.decouples_decay ? 1 - rates[learning_rate] * settings.weight_decay : 1),
+        shrink(settings.decouples_decay ? 1 - settings.lr * rates[rate_factor] * settings.weight_decay : 1),
         clip(squared_norm ? std::fmin(1.0, settings.clip_norm / (std::sqrt(squared_norm[0]) + 1e-6)) : 1),
         first_correction(rates[first_moment_correction]),
         second_correction(rates[second_moment_correction]) {}
@@ -69,8 +73,8 @@ struct AdamRule {
   template <class T>
   YOKE_HOST_DEVICE static T direction(const UpdateFactors<T>& f, T gradient, InOut<T, 2> state, Index i) {
     T &first = state[i], &second = state[state.extent(1) + i];
-    first = T(adam_beta1) * first + T(1 - adam_beta1) * gradient;
-    second = T(adam_beta2) * second + T(1 - adam_beta2) * gradient * gradient;
+    first = f.beta1 * first + f.rest1 * gradient;
+    second = f.beta2 * second + f.rest2 * gradient * gradient;
     return first * f.first_correction / (std::sqrt(second) * f.second_correction + f.eps);
   }
 };

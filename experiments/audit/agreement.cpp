@@ -18,9 +18,9 @@ Call with_storages(Call call, const Replacements& replacements) {
 
 bool is_result(const Operand& operand) { return operand.tensor && operand.access != Access::read; }
 
-Difference::Pass pass_of(std::string_view label) {
+Difference::Pass pass_of(Phase phase) {
   using enum Difference::Pass;
-  return label.ends_with(".backward") ? gradient : label.ends_with(".update") ? update : output;
+  return phase == Phase::backward ? gradient : phase == Phase::update ? update : output;
 }
 
 class Comparison {
@@ -49,7 +49,7 @@ class Comparison {
     run(call, reference_);
     run(twin, other_);
 
-    differences_.push_back({call.label, std::string(call.bodies->name), pass_of(call.label), 0});
+    differences_.push_back({call.label, std::string(call.bodies->name), pass_of(call.phase), 0});
     for (std::size_t i = 0; i < call.operands.size(); ++i) {
       if (is_result(call.operands[i])) compare(call.operands[i].tensor, twin.operands[i].tensor);
     }

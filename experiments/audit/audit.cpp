@@ -4,6 +4,7 @@
 #include "yoke/experiments/audit/rehearsal.hpp"
 #include "yoke/experiments/sweep/statistics.hpp"
 #include "yoke/runtime/error.hpp"
+#include "yoke/training/gradient_check.hpp"
 
 namespace yoke {
 namespace {
@@ -71,6 +72,16 @@ std::optional<std::pair<int, int>> two_devices(const Runtime& runtime) {
   return std::pair(first(Device::cpu), first(Device::cuda));
 }
 
+/// Two devices may agree on a wrong gradient. Only a layer with codelets of its own has a backward pass to get wrong.
+std::vector<WrongGradient> wrong_gradients(const Runtime& runtime, const Architecture& architecture) {
+  if (!Outline(architecture).has_own_codelets) return {};
+  try {
+    return check_gradients(runtime, architecture);
+  } catch (const InputError&) {  // its codelets may exist only for float
+    return check_gradients(runtime, architecture, {.precision = Precision::f32});
+  }
+}
+
 double usual_tolerance(Precision precision) {
   return precision == Precision::f64 ? 1e-9 : precision == Precision::f32 ? 1e-3 : 3e-2;
 }
@@ -112,6 +123,8 @@ Audit audit(const Runtime& runtime, const Architecture& architecture, const Audi
       data.size() > 0 ? data.slice(0, few).resident() : random_batches(architecture, options.train.batch);
   const auto new_model = [&] { return Model(runtime, architecture, {options.precision, options.train.seed}); };
   watch_operators(new_model(), samples, options.train, result);
+  for (const WrongGradient& wrong : wrong_gradients(runtime, architecture))
+    result.differences.push_back({wrong.name, "finite differences", Difference::Pass::gradient, wrong.error});
 
   const auto devices = two_devices(runtime);
   if (!devices) return result;

@@ -8,7 +8,7 @@
 #include <fmt/core.h>
 
 #include "yoke/experiments/report/svg.hpp"
-#include "yoke/layers/node.hpp"
+#include "yoke/layers/network.hpp"
 #include "yoke/runtime/support/text.hpp"
 
 namespace yoke::detail {
@@ -110,10 +110,9 @@ class Diagram {
 
 std::string network_svg(const Architecture& architecture, const Placement& placement, std::string_view title) {
   Diagram diagram(placement, title);
-  diagram.add_layer("batch", "batch", to_string(architecture.input));
-  const std::vector<LayerNode> nodes = set_up(architecture.layers, architecture.input);
-  for_each_node(
-      nodes, [&](const LayerNode& node) { diagram.add_layer(node.path, node.layer.type(), to_string(node.output)); });
+  diagram.add_layer("batch", "batch", to_string(architecture.sample()));
+  for (const auto& [path, type, output] : Outline(architecture).layers)
+    diagram.add_layer(path, type, to_string(output));
   diagram.add_layer("loss", "loss", "");
   return diagram.str();
 }

@@ -5,9 +5,9 @@
 
 #include <starpu.h>
 
-#include "yoke/runtime/call_fusion.hpp"
 #include "yoke/runtime/cuda/cuda_libraries.cuh"
 #include "yoke/runtime/cuda/cuda_worker.hpp"
+#include "yoke/runtime/fused_kernel.hpp"
 #include "yoke/runtime/starpu/engine.hpp"
 #include "yoke/runtime/support/stopwatch.hpp"
 
@@ -83,7 +83,7 @@ class CudaRunner final : public RunnerFor<CudaContext> {
   void execute(const Job& job) override {
     cudaGetLastError();  // StarPU leaves that of an allocation which it retried
     if (job.call_times) return launch_timed(job);
-    if (CudaFusion::run_whole_job(*this, job)) return;
+    if (Parts(job).run_in_one_kernel<CudaContext>(*this, job.repeats)) return;
     Replay& replay = replay_of(job);
     for (int left = job.repeats; left > 0;) left -= launch_repeats(job, replay, left);
   }
@@ -119,9 +119,9 @@ class CudaRunner final : public RunnerFor<CudaContext> {
   }
 
   void launch(const Job& job) {
-    for (PendingCalls calls(job); !calls.empty();) {
+    for (Parts calls(job); !calls.empty();) {
       const std::string_view name = calls.front().bodies->name;
-      CudaFusion::run_next(*this, calls);
+      calls.run_next<CudaContext>(*this);
       check(cudaGetLastError(), name);
     }
   }

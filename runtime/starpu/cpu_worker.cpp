@@ -6,7 +6,7 @@
 
 #include <omp.h>
 
-#include "yoke/runtime/call_fusion.hpp"
+#include "yoke/runtime/fused_kernel.hpp"
 #include "yoke/runtime/support/stopwatch.hpp"
 
 namespace yoke::detail {
@@ -22,9 +22,9 @@ class CpuRunner final : public RunnerFor<CpuContext> {
     const Stopwatch whole;
     if (job.call_times) {
       run_timed(job);
-    } else if (!CpuFusion::run_whole_job(*this, job)) {
+    } else if (!Parts(job).run_in_one_kernel<CpuContext>(*this, job.repeats)) {
       for (int repeat = 0; repeat < job.repeats; ++repeat) {
-        for (PendingCalls calls(job); !calls.empty();) CpuFusion::run_next(*this, calls);
+        for (Parts calls(job); !calls.empty();) calls.run_next<CpuContext>(*this);
       }
     }
     // One-off work, such as compiling a kernel, is not what is being emulated.

@@ -1,11 +1,10 @@
-// The codelets around the layers: gathering a batch, activations, the loss, and the update.
+// The codelets around the layers: gathering a batch, the loss, and the update.
 
 #include <numeric>
 
 #include "support/runtimes.hpp"
 #include "support/vector_widths.hpp"
 #include "yoke/codelets/batch/gather.hpp"
-#include "yoke/codelets/elementwise/activation.hpp"
 #include "yoke/codelets/elementwise/sum.hpp"
 #include "yoke/codelets/loss/loss.hpp"
 #include "yoke/codelets/update/update.hpp"
@@ -66,34 +65,6 @@ TEST_P(StepCodelets, GatherConvertsScalesAndMovesChannelsLast) {
   }
 }
 
-TEST_P(StepCodelets, ActivationsMatchTheirFormulas) {
-  Values x = mapped(random_values(1003, 1), [](double v) { return 8 * v; });
-  x.insert(x.end(), {0, 800, -800});
-  const auto check = [&]<class F>(F, const auto& value, const auto& derivative) {
-    SCOPED_TRACE(F::forward_name);
-    for_each_type_and_width(GetParam(), [&]<class T>(T) {
-      const Runtime on = runtime();
-      const Shape shape{std::ssize(x)};
-      const Tensor in = tensor_of(on, dtype_of<T>, shape, x), y = nan_tensor(on, dtype_of<T>, shape),
-                   dx = nan_tensor(on, dtype_of<T>, shape);
-      on.submit<ActivationForward<T, F>>(in, y, 0.25);
-      on.submit<ActivationBackward<T, F>>(F::derives_from_output ? y : in, in, dx, 0.25);
-      EXPECT_TRUE(near(y, mapped(x, value), rounding<T>));
-      EXPECT_TRUE(near(dx, mapped(x, [&](double v) { return v * derivative(v); }), rounding<T>));
-    });
-  };
-  const auto normal = [](double v) { return std::erfc(-v / std::sqrt(2)) / 2; };
-  check(ReluFunction{}, [](double v) { return std::max(v, 0.0); }, [](double v) { return v > 0; });
-  check(LeakyReluFunction{}, [](double v) { return std::max(v, v / 4); }, [](double v) { return v > 0 ? 1 : 0.25; });
-  check(
-      SigmoidFunction{}, [](double v) { return (1 + std::tanh(v / 2)) / 2; },
-      [](double v) { return 0.25 / std::pow(std::cosh(v / 2), 2); });
-  check(TanhFunction{}, [](double v) { return std::tanh(v); }, [](double v) { return std::pow(std::cosh(v), -2); });
-  check(
-      GeluFunction{}, [&](double v) { return v * normal(v); },
-      [&](double v) { return normal(v) + v * std::exp(-v * v / 2) / std::sqrt(2 * std::numbers::pi); });
-}
-
 TEST_P(StepCodelets, LossesMatchTheirFormulas) {
   for (const auto& shape : {Shape{1, 1}, {7, 10}, {531, 45}}) {
     const Index samples = shape[0], outputs = shape[1];
@@ -123,7 +94,7 @@ TEST_P(StepCodelets, LossesMatchTheirFormulas) {
         const Runtime on = runtime();
         const Tensor score = nan_tensor(on, DType::f64, {2}), dy = nan_tensor(on, dtype_of<T>, shape);
         on.submit<LossPass<T, F>>(tensor_of(on, dtype_of<T>, shape, y), tensor_of(on, DType::i32, {samples}, labels),
-                                  Tensor(), score, dy, 2);
+                                  Tensor(), Tensor(), score, dy, 1, 2);
         EXPECT_TRUE(near(score, scores[which], rounding<T>)) << F::name;
         EXPECT_TRUE(near(dy, gradients[which], rounding<T>)) << F::name;
       };
@@ -150,8 +121,9 @@ TEST_P(StepCodelets, ASumClippedAndAppliedMatchesTheFormula) {
     const Tensor norm = nan_tensor(on, DType::f64, {1}), rates = nan_tensor(on, DType::f64, {rate_count});
     on.submit<Sum<T>>(term, in(b), term, Tensor(), dw);
     on.submit<SquaredNorm<T>>(dw, tensor_of(on, DType::f64, {1}, {5}), norm);
-    on.submit<Tally>(Tensor(), Tensor(), step, rates, Untimed<RateSchedule>{{Schedule::constant, 0.5}});
-    on.submit<Update<T, SgdRule>>(weights, dw, Tensor(), rates, norm, Untimed<UpdateSettings>{{.clip_norm = 100}});
+    on.submit<Tally>(Tensor(), Tensor(), step, rates, Untimed<RateSchedule>{});
+    on.submit<Update<T, SgdRule>>(weights, dw, Tensor(), rates, norm,
+                                  Untimed<UpdateSettings>{{.lr = 0.5, .clip_norm = 100}});
     EXPECT_TRUE(near(weights, updated, rounding<T>));
     EXPECT_TRUE(near(step, {1}, 0));
   });

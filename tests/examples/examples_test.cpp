@@ -69,6 +69,19 @@ TEST(Examples, NeuronDerivativesAllocateAndMoveNothing) {
   EXPECT_NEAR(tanh[1], 1 - tanh[0] * tanh[0], 1e-5);
 }
 
+TEST(Examples, UnetRemovesMostOfTheNoise) {
+  EXPECT_THAT(numbers_in(output_of({"unet"}), "before, (\\S+) after"), testing::ElementsAre(testing::Lt(0.025)));
+}
+
+TEST(Examples, TwoInputsIgnoresTheOutliers) {
+  EXPECT_THAT(numbers_in(output_of({"two_inputs"}), "pairs: (\\S+)"), testing::ElementsAre(testing::Lt(0.1)));
+}
+
+TEST(Examples, OwnLoopLearnsFromTheBatchesItMakes) {
+  EXPECT_THAT(numbers_in(output_of({"own_loop"}), "update 600: .* accuracy (\\S+)"),
+              testing::ElementsAre(testing::Gt(0.85)));
+}
+
 TEST(Examples, MlpLearnsFashionMnist) {
   EXPECT_THAT(numbers_in(output_of({"mlp"}), "test accuracy: ([\\d.]+)"), testing::ElementsAre(testing::Gt(0.78)));
 }

@@ -2,11 +2,8 @@
 
 #include "support/runtimes.hpp"
 #include "support/vector_widths.hpp"
-#include "yoke/codelets/elementwise/sum.hpp"
 #include "yoke/layers/all.hpp"
-#include "yoke/layers/recorder.hpp"
-#include "yoke/runtime/execution.hpp"
-#include "yoke/schedulers/planner/cut.hpp"
+#include "yoke/training/backpropagation.hpp"
 
 namespace yoke::test {
 namespace {
@@ -62,38 +59,18 @@ Result by_yoke(const Runtime& runtime, const Problem& p, Precision precision, Gr
   Values moved = p.x;
   for (double& value : moved) value += p.mean;
   const Shape shape{p.rows, p.channels};
-  const Tensor x = tensor_of(runtime, dtype, shape, moved), dy = tensor_of(runtime, dtype, shape, p.dy);
-  const Tensor y = nan_tensor(runtime, dtype, shape), dx = nan_tensor(runtime, dtype, shape);
-  const Tensor gradient = nan_tensor(runtime, dtype, {2 * p.channels});
-
-  detail::CallGraph graph(runtime, shards, grain == Grain::step);
-  const auto copy = [&](const Tensor& from, const Tensor& to) {
-    graph.call<detail::Sum>(dtype, from, Tensor(), Tensor(), Tensor(), to);
-  };
-  detail::Recorder recorder(graph, {precision, true});
-  for (int shard = 0; shard < graph.shards(); ++shard) {
-    graph.select(shard);
-    const auto part = [&](const Tensor& all) {
-      return all.part(graph.samples().offset * p.channels, {shards[shard], p.channels});
-    };
-    const detail::Recording recording = recorder.record(model.nodes(), part(x), true);
-    copy(recording.y, part(y));
-    copy(recording.backward(part(dy)), part(dx));
-  }
-  graph.select(detail::CallGraph::whole_batch);
-  copy(recorder.gradient_of(model.nodes()[0]), gradient);
-  detail::Execution execution(runtime.engine(), runtime.devices());
-  execution.submit(execution.compile(detail::cut(graph, grain).runs));
-  execution.wait();
+  const Batch batch{{Array(shape, moved).converted(dtype)}};
+  detail::Backpropagation passes(model, batch, {Array(shape, p.dy)}, grain, shards);
+  const StateDict gradients = passes.gradients(batch);
+  Values dw_and_db = values_of(gradients.at("0.weight"));
+  std::ranges::copy(values_of(gradients.at("0.bias")), std::back_inserter(dw_and_db));
+  std::size_t calls = 0;
+  for (const auto& task : passes.program().tasks) calls += task->run.calls.size();
 
   weights = model.state_dict();
   EXPECT_EQ(values_of(weights["0.num_batches_tracked"]), Values{1});
-  return {y.values<double>(),
-          dx.values<double>(),
-          gradient.values<double>(),
-          values_of(weights["0.running_mean"]),
-          values_of(weights["0.running_var"]),
-          graph.nodes().size()};
+  return {values_of(passes.outputs()[0]),       values_of(gradients.at("input")),    dw_and_db,
+          values_of(weights["0.running_mean"]), values_of(weights["0.running_var"]), calls};
 }
 
 void expect_near(const Result& actual, const Result& expected, double tolerance) {

@@ -38,16 +38,5 @@ TEST_P(Gradients, FlattenAndReshape) {
   EXPECT_TRUE(gradients_match(runtime(), {{3, 4, 5}, {Reshape{{2, -1, 3}}}}));
 }
 
-/// A layer whose backward pass is wrong, to show that the check can fail.
-struct Backwards {
-  static constexpr auto type = "backwards";
-  Shape set_up(Setup& setup) const { return setup.input(); }
-  Recorded record(Pass& pass, const Tensor& x) const {
-    return {Tanh{}.record(pass, x).y, Sigmoid{}.record(pass, x).backward};
-  }
-};
-
-TEST_P(Gradients, AWrongOneIsCaught) { EXPECT_FALSE(gradients_match(runtime(), {{5}, {Backwards{}}})); }
-
 }  // namespace
 }  // namespace yoke::test

@@ -174,6 +174,50 @@ TEST(ModelFile, WritesBackEveryOptionOfEveryLayer) {
   EXPECT_EQ(to_json(parse_model(sequences)), sequences);
 }
 
+TEST(ModelFile, DescribesAnyGraph) {
+  const std::string text =
+      R"({"layers":[{"type":"upsample","name":"big","from":["image"],"scale":[2,3],"mode":"bilinear"},)"
+      R"({"type":"flatten"},{"type":"dense","name":"seen","units":4,"bias":true},)"
+      R"({"type":"mul","name":"gated","from":["seen","facts"]},{"type":"concat","from":["gated","facts","1"],"axis":0}],)"
+      R"("loss":"mse","task":"regress","inputs":{"image":[1,2,2],"facts":[4]}})";
+  const Architecture architecture = parse_model(text);
+  EXPECT_EQ(to_json(architecture), text);
+  EXPECT_EQ(architecture.output(), Shape{32});
+  EXPECT_EQ(architecture.sample(), Shape{8});
+  EXPECT_EQ(Model(runtime(), architecture).state_dict().at("seen.weight").shape(), (Shape{4, 24}));
+}
+
+TEST(ModelFile, RefusesAGraphThatIsNotOne) {
+  const std::string named = R"({"type": "dense", "units": 3, "name": "first"}, )";
+  EXPECT_THAT(reading("[9]", named + R"({"type": "relu", "from": "frist"})"),
+              throws("layer 1 (relu)", "did you mean 'first'"));
+  EXPECT_THAT(reading("[9]", R"({"type": "relu", "from": "later"}, {"type": "relu", "name": "later"})"),
+              throws("no input or earlier layer"));
+  EXPECT_THAT(reading("[9]", named + R"({"type": "relu", "name": "first"})"),
+              throws("layer first (relu)", "has that name"));
+  EXPECT_THAT(reading("[9]", named + R"({"type": "relu", "from": "input"})"), throws("no layer reads 'first'"));
+  EXPECT_THAT(reading("[9]", named + R"({"type": "relu", "from": ["first", "input"]})"), throws("one input", "concat"));
+  EXPECT_THAT(reading("[9]", named + R"({"type": "add"})"), throws("layer 1 (add)", "'from'"));
+  EXPECT_THAT(reading("[9]", named + R"({"type": "add", "from": ["first", "input"]})"), throws("[3] and [9]"));
+  EXPECT_THAT(reading("[9]", named + R"({"type": "concat", "from": ["first", "input"], "axis": 1})"),
+              throws("no axis 1"));
+  EXPECT_THAT(reading("[9]", R"({"type": "dense", "units": 3, "name": "optimizer"})"), throws("choose another"));
+  EXPECT_THAT(reading("[9]", R"({"type": "relu", "name": "a b"})"), throws("spaces"));
+  EXPECT_THAT(reading("[9]", R"({"type": "relu", "from": []})"), throws("'from' must be a name"));
+  EXPECT_THAT(reading("[9]", dense, R"(, "inputs": {"a": [9]})"), throws("both 'input' and 'inputs'"));
+}
+
+TEST(Training, RefusesALayerTooLargeForMemoryBeforeTimingIt) {
+  const Model model(runtime(),
+                    {{1, 28, 28}, {Conv2d{.filters = 1, .kernel = 3, .padding = 20000}, GlobalAvgPool2d{}, Dense{10}}});
+  const Dataset data = synthetic_dataset({.samples = 4096, .shape = {1, 28, 28}});
+  const Index allocations = model.runtime().counters().allocations;
+  EXPECT_THAT([&] { Trainer(model, data, {.batch = 4096}); },
+              throws<Error>("out of memory", "layer 0 (conv2d)", "[1,40026,40026]"));
+  EXPECT_THAT([&] { evaluate(model, data, {.batch = 4096}); }, throws<Error>("out of memory", "layer 0 (conv2d)"));
+  EXPECT_EQ(model.runtime().counters().allocations, allocations);
+}
+
 TEST(ModelFile, ReadsAndWritesBackEveryExample) {
   int files = 0;
   for (const auto& file : std::filesystem::directory_iterator(source_path("examples/models"))) {

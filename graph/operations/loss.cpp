@@ -1,0 +1,112 @@
+#include "yoke/graph/operations/loss.hpp"
+
+#include <fmt/core.h>
+
+#include "yoke/codelets/loss/loss.hpp"
+#include "yoke/graph/lowering.hpp"
+#include "yoke/graph/operations/recurrent.hpp"
+#include "yoke/graph/operations/reduce.hpp"
+#include "yoke/graph/operations/views.hpp"
+#include "yoke/runtime/error.hpp"
+
+namespace yoke {
+namespace detail {
+namespace {
+
+/// 1 / the size of the batch, for each sample.
+struct ShareOfBatch final : Operation {
+  EmitBackward emit(Emitter& emitter) const override {
+    const Expression share{{Primitive::constant, {}, 1 / static_cast<double>(emitter.samples().batch)}};
+    emitter.calls().add(elementwise_call("mean_backward", share, {}, emitter.output()));
+    return {};
+  }
+};
+
+/// Broadcasting would silently compare every output with every target.
+void require_targets(const Shape& shape, const Value& targets) {
+  if (targets.shape() == shape) return;
+  throw InputError(
+      fmt::format("it needs targets of shape {}, but they have {}", to_string(shape), to_string(targets.shape())));
+}
+
+}  // namespace
+
+EmitBackward op::Scoring::emit(Emitter& emitter) const {
+  const Index rows = emitter.samples().count * positions;
+  const auto in_rows = [&](const Tensor& tensor) {
+    return tensor ? tensor.reshaped({rows, tensor.size() / rows}) : tensor;
+  };
+  const Tensor targets = emitter.input(1);
+  const bool has_labels = targets.dtype() == DType::i32;
+  const auto call = [&]<class F>(F) {
+    emitter.call<LossPass, F>(in_rows(emitter.input(0)), has_labels ? targets : Tensor(),
+                              has_labels ? Tensor() : in_rows(targets), emitter.input(2), emitter.output(0),
+                              in_rows(emitter.output(1)), positions, static_cast<double>(emitter.samples().batch));
+  };
+  loss == Loss::cross_entropy ? call(CrossEntropyLoss{}) : loss == Loss::mse ? call(MseLoss{}) : call(BceLoss{});
+  return {};
+}
+
+int class_axis(const Shape& output) {
+  return output.rank() == 3 && output.size() != output.back() ? 0 : output.rank() - 1;
+}
+
+Objective objective_of(Loss loss, const Value& y, const Value& targets) {
+  Graph& graph = y.graph();
+  const bool has_labels = targets.dtype() == DType::i32;
+  const int classes = checked_axis(y, class_axis(y.shape()));
+  const Value outputs = convert_sample(y, Layout::channels_last(y.rank(), classes));
+  const Shape stored = outputs.type().stored();
+  const op::Scoring scoring(loss, has_labels ? stored.size() / stored.back() : y.rank() > 1 ? stored[0] : 1);
+  const std::vector inputs{outputs,
+                           has_labels ? targets : convert(ops::reshape(targets, y.shape()), outputs.type().layout),
+                           y.rank() == 2 && scoring.positions > 1 ? lengths_of(y) : Value()};
+
+  const Objective objective{graph.new_value({{2}, DType::f64, Batching::summed}), outputs,
+                            graph.new_value(outputs.type())};
+  const auto operation = std::make_shared<op::Scoring>(scoring);
+  graph.add_node(operation, inputs, {objective.score, {}});
+  graph.origin.phase = Phase::backward;
+  graph.add_node(operation, inputs, {{}, objective.gradient});
+  return objective;
+}
+
+Objective objective_of(const Value& losses) {
+  Graph& graph = losses.graph();
+  const Value each = convert_sample(ops::mean(losses), {});
+  const Value total = convert(ops::reshape(sum_to(each, {}, true), {1}), {}, DType::f64);
+  const Value score = ops::pad(total, 0, 0, 1);
+  graph.origin.phase = Phase::backward;
+  return {score, each, graph.add(ShareOfBatch(), {}, each.type())};
+}
+
+}  // namespace detail
+
+using namespace detail;
+
+Value ops::cross_entropy(const Value& logits, const Value& labels, int axis) {
+  axis = checked_axis(logits, axis);
+  Shape one_class = logits.shape();
+  one_class[axis] = 1;
+  std::vector<Index> others(one_class.begin(), one_class.end());
+  others.erase(others.begin() + axis);
+  require_targets(Shape(others), labels);
+  return -mean(gather(log_softmax(logits, axis), axis, reshape(labels, one_class)));
+}
+
+Value ops::mse_loss(const Value& y, const Value& target) {
+  require_targets(y.shape(), target);
+  return mean(square(y - target));
+}
+
+Value ops::l1_loss(const Value& y, const Value& target) {
+  require_targets(y.shape(), target);
+  return mean(abs(y - target));
+}
+
+Value ops::bce_with_logits(const Value& logits, const Value& target) {
+  require_targets(logits.shape(), target);
+  return mean(softplus(logits) - logits * target);
+}
+
+}  // namespace yoke

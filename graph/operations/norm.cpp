@@ -1,0 +1,94 @@
+// Softmax, and the norms that look at one sample.
+
+#include <fmt/core.h>
+
+#include "yoke/codelets/norm/layer_norm.hpp"
+#include "yoke/codelets/norm/softmax.hpp"
+#include "yoke/graph/lowering.hpp"
+#include "yoke/graph/operations/views.hpp"
+#include "yoke/graph/operations/windows.hpp"
+#include "yoke/runtime/error.hpp"
+
+namespace yoke {
+namespace {
+
+using namespace detail;
+
+/// Along the axis that is innermost in memory.
+struct RowSoftmax final : Operation {
+  EmitBackward emit(Emitter& emitter) const override {
+    const Tensor y = as_rows(emitter.output());
+    emitter.call<SoftmaxForward>(as_rows(emitter.input()), y);
+    return [=](Emitter& back, const Tensor& dy) { back.call<SoftmaxBackward>(y, as_rows(dy), as_rows(back.output())); };
+  }
+};
+
+/// Likewise, from the inputs x, weight and bias.
+struct RowNorm final : Operation {
+  explicit RowNorm(double epsilon) : eps(epsilon) {}
+
+  EmitBackward emit(Emitter& emitter) const override {
+    const Tensor x = as_rows(emitter.input(0)), w = emitter.input(1);
+    const Tensor moments = emitter.temporary({x.shape()[0], 2}, x.dtype());
+    emitter.call<LayerNormForward>(x, w, emitter.input(2), as_rows(emitter.output()), moments, eps);
+    return [=](Emitter& back, const Tensor& dy) {
+      back.call<LayerNormBackward>(x, w, moments, as_rows(dy), as_rows(back.output(0)), back.output_or_scratch(1, w),
+                                   back.output_or_scratch(2, w));
+    };
+  }
+
+  double eps;
+};
+
+Value in_rows_along(const Value& x, int axis) {
+  return convert(x, x.type().layout.with_innermost(checked_axis(x, axis), x.rank()));
+}
+
+constexpr double least_eps = 1e-30;
+
+}  // namespace
+
+Value ops::softmax(const Value& x, int axis) {
+  const Value rows = in_rows_along(x, axis);
+  return x.graph().add(RowSoftmax(), {rows}, rows.type());
+}
+
+Value ops::log_softmax(const Value& x, int axis) {
+  const Value shifted = x - detach(amax(x, {axis}, true));
+  return shifted - log(sum(exp(shifted), {axis}, true));
+}
+
+Value ops::layer_norm(const Value& x, const Value& weight, const Value& bias, double eps) {
+  require_at_least("eps", eps, least_eps);
+  if (!weight || !bias) throw InputError("layer_norm needs a weight and a bias");
+  const Value rows = in_rows_along(x, -1);
+  const Shape features{x.shape().back()};
+  return x.graph().add(RowNorm(eps),
+                       {rows, convert_weight("weight", weight, features), convert_weight("bias", bias, features)},
+                       rows.type());
+}
+
+Value ops::rms_norm(const Value& x, const Value& weight, double eps) {
+  require_at_least("eps", eps, least_eps);
+  const Value normal = x * rsqrt(mean(square(x), {-1}, true) + eps);
+  return weight ? normal * convert_weight("weight", weight, {x.shape().back()}) : normal;
+}
+
+Value ops::group_norm(const Value& x, int groups, const Value& weight, const Value& bias, double eps) {
+  require_at_least("eps", eps, least_eps);
+  require_at_least("groups", groups, 1);
+  const Index channels = x.shape()[checked_axis(x, 0)];
+  if (channels % groups != 0) {
+    throw InputError(
+        fmt::format("{} groups must divide the channels of input {}; change 'groups'", groups, to_string(x.shape())));
+  }
+  const Shape by_channel{groups, channels / groups, 1};
+  const Value grouped = reshape(x, {groups, channels / groups, -1});
+  const Value centred = grouped - mean(grouped, {1, 2}, true);
+  Value y = centred * rsqrt(mean(square(centred), {1, 2}, true) + eps);
+  if (weight) y = y * reshape(convert_weight("weight", weight, {channels}), by_channel);
+  if (bias) y = y + reshape(convert_weight("bias", bias, {channels}), by_channel);
+  return reshape(y, x.shape());
+}
+
+}  // namespace yoke

@@ -1,0 +1,45 @@
+#pragma once
+
+#include "yoke/codelets/elementwise/elementwise.hpp"
+#include "yoke/graph/graph.hpp"
+#include "yoke/graph/ops.hpp"
+
+namespace yoke::detail {
+namespace op {
+
+/// The same bytes under another shape and layout.
+struct View final : Operation {
+  explicit View(bool passes = true) : passes_gradient(passes) {}
+
+  EmitBackward emit(Emitter& emitter) const override;
+  std::vector<Value> vjp(const Node& node, const Value& dy, const std::vector<bool>& wanted) const override;
+
+  bool passes_gradient;
+};
+
+/// The same elements in another layout or of another type.
+struct Conversion final : Operation {
+  EmitBackward emit(Emitter& emitter) const override;
+  std::vector<Value> vjp(const Node&, const Value& dy, const std::vector<bool>&) const override { return {dy}; }
+};
+
+}  // namespace op
+
+/// `x` in this layout and of this type. It is copied only if its bytes would differ.
+Value convert(const Value& x, const Layout& layout, DType dtype);
+/// The same, to the type that the model computes in.
+Value convert(const Value& x, const Layout& layout);
+/// As a layer's codelets take their input: with a copy for each sample, even if it is the same for all.
+Value convert_sample(const Value& x, const Layout& layout);
+/// As they take a weight. Throws InputError unless it has this shape and is the same for every sample. None stays none.
+Value convert_weight(std::string_view name, const Value& weight, const Shape& shape, const Layout& layout = {});
+
+/// An array that is part of the graph.
+Value constant(Graph& graph, const Array& values);
+
+/// How an elementwise call whose output has the type `as` reads a tensor of `type`, which it broadcasts.
+Strided read_as(const Tensor& tensor, const ValueType& type, const ValueType& as);
+/// `axis` counted from the first. Throws InputError if `x` has no such axis.
+int checked_axis(const Value& x, int axis);
+
+}  // namespace yoke::detail

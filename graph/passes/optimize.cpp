@@ -1,0 +1,40 @@
+#include "yoke/graph/passes/optimize.hpp"
+
+#include <algorithm>
+#include <unordered_set>
+
+#include "yoke/graph/passes/fusion.hpp"
+
+namespace yoke::detail {
+
+void optimize_forward(Graph& graph, const Cutting& cutting, const std::vector<Value>& kept) {
+  prune(graph.nodes, kept);
+  if (cutting.fuses_layers) fuse(graph, cutting, kept, layer_rules());
+  if (cutting.fuses_layers && graph.options.precision == Precision::bf16) {
+    store_images_as_bf16(graph);
+    prune(graph.nodes, kept);
+  }
+  fuse(graph, cutting, kept, {elementwise_chain});
+}
+
+void optimize_step(Graph& graph, const Cutting& cutting) {
+  prune(graph.nodes, {});
+  fuse(graph, cutting, {}, {elementwise_chain});
+  if (cutting.fuses_layers) fuse(graph, cutting, {}, kernel_rules());
+}
+
+void prune(std::vector<Node>& nodes, const std::vector<Value>& kept) {
+  std::unordered_set<int> needed;
+  for (const Value& value : kept) needed.insert(value.id());
+  const auto is_needed = [&](const Value& value) { return value && needed.contains(value.id()); };
+  for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
+    if (node->operation->has_effect() || std::ranges::any_of(node->outputs, is_needed)) {
+      for (const Value& input : node->inputs) needed.insert(input.id());
+    } else {
+      node->operation = nullptr;
+    }
+  }
+  std::erase_if(nodes, [](const Node& node) { return !node.operation; });
+}
+
+}  // namespace yoke::detail

@@ -1,0 +1,26 @@
+#pragma once
+
+#include "yoke/graph/graph.hpp"
+
+// The passes, and their order. `kept` lists the values that the caller still needs.
+namespace yoke::detail {
+
+/// How a step will be cut into tasks, as far as the passes care.
+struct Cutting {
+  bool fuses_layers = false;  ///< at step grain; at layer grain each layer's pass keeps its own calls
+  Index samples = 0;          ///< of the batch if it is one shard, and otherwise zero
+
+  auto operator<=>(const Cutting&) const = default;
+};
+
+/// The passes before differentiation, so that a forward pass and its backward pass are always fused together.
+void optimize_forward(Graph& graph, const Cutting& cutting, const std::vector<Value>& kept);
+/// The passes over the finished step.
+void optimize_step(Graph& graph, const Cutting& cutting);
+
+/// Removes the nodes that nothing needs.
+void prune(std::vector<Node>& nodes, const std::vector<Value>& kept);
+/// Keeps the images between convolutions, batch norms and their sums in bf16, which halves what their passes move.
+void store_images_as_bf16(Graph& graph);
+
+}  // namespace yoke::detail

@@ -1,0 +1,107 @@
+// Every operation's derivative rule, and the messages of the shape rules. random_graphs_test.cpp checks the values.
+
+#include <cmath>
+
+#include "support/errors.hpp"
+#include "support/runtimes.hpp"
+#include "support/values.hpp"
+#include "yoke/yoke.hpp"
+
+namespace yoke::test {
+namespace {
+
+using namespace ops;
+
+/// A function of an image x [4,3,5] and a weight w [5].
+using Function = std::function<Value(Scope& scope, const Value& x, const Value& w)>;
+
+Architecture architecture_of(const Function& function) {
+  return {.input = {4, 3, 5}, .loss = Loss::mse, .forward = [=](Scope& scope, const std::vector<Value>& inputs) {
+            const Value y = function(scope, inputs[0], scope.parameter("w", {5}, {.spread = 1}));
+            return std::vector{reshape(y, {-1})};
+          }};
+}
+
+Value positions(const Scope& scope, const Shape& shape, int bound) {
+  std::vector<std::int32_t> values(shape.size());
+  for (int i = 0; i < std::ssize(values); ++i) values[i] = i * i % bound;
+  return scope.constant({shape, values});
+}
+
+#define CASE(expression)                                                                                          \
+  {#expression, []([[maybe_unused]] Scope& s, [[maybe_unused]] const Value& x, [[maybe_unused]] const Value& w) { \
+     return (expression);                                                                                         \
+   }}
+
+const std::vector<std::pair<const char*, Function>> cases{
+    CASE(-x * w + x / (2 + w) - 3 / (2 + x)),
+    CASE(abs(x) * sign(w) + sqrt(x + 2) * rsqrt(w + 2) + log(x + 2) + log1p(square(w))),
+    CASE(sin(x) * cos(w) + erf(x) + exp(x * w) + pow(x + 2, w) + pow(2, x) + pow(x, 3)),
+    CASE(maximum(x, w) * minimum(x, 0.2) + clamp(x, -0.5, 0.5) + where(x >= w, x, 2 * w)),
+    CASE(relu(x) + leaky_relu(x) + sigmoid(x) + tanh(x) + silu(x) + softplus(x) + gelu(x) + gelu_tanh(x * w)),
+    CASE(softmax(x* w, 0) + softmax(x, 1) * log_softmax(x, -1) + softmax(w)),
+    CASE(sum(x* w, {0, 2}, true) * mean(x, {1}, true) + amax(x, {0}) * amin(x * w) + sum(w)),
+    CASE(matmul(x* w, transpose(x))),
+    CASE(matmul(transpose(x), slice(x, 0, 1, 2))),
+    CASE(matmul(x, s.parameter("m", {5, 2}, {.spread = 1})) * matmul(w, w)),
+    CASE(matmul(s.parameter("m", {2, 3}, {.spread = 1}), x)),
+    CASE(matmul(s.parameter("m", {4, 2, 3}, {.spread = 1}), x)),
+    CASE(matmul(w, transpose(x)) + matmul(x, w)),
+    CASE(linear(x, matmul(reshape(w, {5, 1}), reshape(w, {1, 5})), w)),
+    CASE(reshape(permute(x, {2, 0, 1}), {10, 6}) * reshape(x, {10, 6}) + reshape(broadcast_to(w, {12, 5}), {10, 6})),
+    CASE(concat({x, slice(x, 2, 1, -1), broadcast_to(w, {4, 3, 5}), x, x* x, pad(x, 2, 1, 2, 0.5)}, -1)),
+    CASE(take(x, 1, positions(s, {2, 2}, 3)) * take(w, 0, positions(s, {5}, 5))),
+    CASE(take(s.parameter("table", {2, 3}, {.spread = 1}), 0, x > 0)),
+    CASE(gather(x, 2, positions(s, {4, 3, 7}, 5))),
+    CASE(gather(x* w, 0, x > 0) + sum(scatter_add(x * w, 1, x < 0, 2), {1}, true)),
+    CASE(s("up",
+           ConvTranspose2d{.filters = 6, .kernel = 3, .stride = 2, .padding = 1, .output_padding = 1, .groups = 2}, x)),
+    CASE(s("norm", BatchNorm1d{},
+           s("conv", Conv1d{.filters = 2, .kernel = 3, .stride = 2, .padding = 1}, reshape(x, {4, 15})))),
+    CASE(interpolate(x, {7, 4}) * interpolate(x * w, {7, 4}, Upsampling::bilinear)),
+    CASE(adaptive_avg_pool2d(x, {2, 3}) * adaptive_max_pool2d(x, {2, 3})),
+    CASE(s("group", GroupNorm{2}, x) * s("rms", RmsNorm{}, x)),
+    CASE(s("tied", Dense{5}, tanh(s("tied", Dense{5}, x)))),
+    CASE(s("drop", Dropout{}, x) * s("drop", Dropout{}, w)),
+    CASE(cross_entropy(x* w, positions(s, {3, 5}, 4), 0) + mse_loss(x * w, x) + l1_loss(x * w, x) +
+         bce_with_logits(x * w, sigmoid(x))),
+};
+
+YOKE_TEST_ON_EACH_DEVICE(Operations);
+
+TEST_P(Operations, HaveTheGradientsOfFiniteDifferences) {
+  for (const auto& [text, function] : cases) {
+    for (const WrongGradient& wrong : check_gradients(runtime(), architecture_of(function)))
+      ADD_FAILURE() << text << '\n' << to_string(wrong);
+  }
+}
+
+TEST_P(Operations, GiveNanForAPositionOutOfRange) {
+  const Model model(runtime(), {.input = {1}, .loss = Loss::mse, .forward = [](Scope& scope, const auto& inputs) {
+                                  return std::vector{take(scope.parameter("table", {3}, {.centre = 7}), 0, inputs[0])};
+                                }});
+  const Values y = values_of(evaluate(model, {Array({3, 1}, Values{2, 3, -1})}).outputs);
+  EXPECT_EQ(y[0], 7);
+  EXPECT_TRUE(std::isnan(y[1]) && std::isnan(y[2]));
+}
+
+TEST(ShapeRules, GiveTheRuleAndTheShapes) {
+  const auto refuses = [](const std::pair<const char*, Function>& test, const auto&... words) {
+    EXPECT_THAT([&] { architecture_of(test.second).output(); }, throws(words...)) << test.first;
+  };
+  refuses(CASE(x + slice(w, 0, 0, 4)), "[4,3,5] and [4]", "broadcast");
+  refuses(CASE(matmul(x, x)), "[4,3,5] cannot be multiplied");
+  refuses(CASE(sum(x, {3})), "no axis 3");
+  refuses(CASE(slice(x, 0, 2, 5)), "from 2 to 5");
+  refuses(CASE(permute(x, {0, 0, 1})), "each axis");
+  refuses(CASE(concat({x, transpose(x)})), "[4,3,5] and [4,5,3]");
+  refuses(CASE(gather(x, 0, w)), "positions of shape [5]");
+  refuses(CASE(linear(w, reshape(x, {12, 5}))), "must not depend on the sample");
+  refuses(CASE(mse_loss(x, w)), "targets of shape [4,3,5]");
+  refuses(CASE(x + Value()), "empty Value");
+  refuses(CASE(s("d", Dense{2}, s("d", Dense{4}, x))), "layer d (dense)", "tied weights");
+  refuses(CASE(s.parameter("later.weight")), "no parameter 'later.weight'");
+}
+
+}  // namespace
+}  // namespace yoke::test

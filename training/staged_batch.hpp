@@ -1,0 +1,44 @@
+#pragma once
+
+#include "yoke/codelets/loss/tally.hpp"
+#include "yoke/training/batch.hpp"
+#include "yoke/training/step_graph.hpp"
+
+namespace yoke::detail {
+
+/// The batch with its lengths and targets as a step takes them. Throws InputError if it does not suit the model.
+Batch checked_batch(const Model& model, const Batch& batch);
+
+/// All that the host gives a step, on one handle, so that it reaches a device in one transfer.
+class StagedBatch {
+ public:
+  /// The numbers that change from step to step.
+  struct Header {
+    Index step = 0;
+    double rates[rate_count] = {};
+    double earlier_share = 0;  ///< of the gradients that were accumulated before this batch's
+  };
+
+  /// For checked batches with the types and shapes of `example`, which it then holds.
+  StagedBatch(const Runtime& runtime, const Batch& example);
+
+  bool suits(const Batch& batch) const;
+  /// Waits for the steps that read the batch before.
+  void write(const Batch& batch, const Header& header) const;
+
+  /// Gives the graph its step and lengths, and returns the inputs as they were given.
+  BatchValues add_to(Graph& graph) const;
+  Value rates(Graph& graph) const;
+  Value earlier_share(Graph& graph) const;
+
+  Index samples() const { return arrays_[0].shape()[0]; }
+  const std::shared_ptr<Storage>& storage() const { return arrays_[0].storage(); }
+
+ private:
+  std::vector<Tensor> arrays_;  // the inputs, the targets and the lengths
+};
+
+/// Inputs as a model takes them: in its type, and with images channels-last.
+std::vector<Value> for_model(const std::vector<Value>& inputs);
+
+}  // namespace yoke::detail

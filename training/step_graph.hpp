@@ -1,0 +1,43 @@
+#pragma once
+
+#include <map>
+
+#include "yoke/graph/passes/optimize.hpp"
+#include "yoke/layers/model.hpp"
+#include "yoke/layers/network.hpp"
+#include "yoke/schedulers/plan.hpp"
+
+namespace yoke::detail {
+
+/// One batch in a graph.
+struct BatchValues {
+  std::vector<Value> inputs;
+  Value targets;
+};
+
+/// A step that can be recorded for any shards. Its graph is built once for each way of cutting it.
+class StepGraph {
+ public:
+  /// Adds the step's operations, and calls `optimize_forward` once the forward pass is there.
+  using Build = std::function<void(Graph&, const Cutting&)>;
+
+  StepGraph(const Graph::Options& options, Build build) : options_(options), build_(std::move(build)) {}
+
+  void record(CallGraph& calls) const;
+
+ private:
+  Graph::Options options_;
+  Build build_;
+  mutable std::map<Cutting, std::unique_ptr<Graph>> graphs_;
+};
+
+/// Makes an i64 [1] tensor the number of the graph's step.
+void set_step(Graph& graph, const Tensor& counter);
+/// Adds a model's forward pass, on its own weights.
+Network apply_model(Graph& graph, const Model& model, const std::vector<Value>& inputs, IsFrozen is_frozen = nullptr);
+
+/// Throws Error, naming the layer, if one layer's outputs for a batch of this shape are more than all memory holds.
+/// The planner would find that out too, but only after timing the layer.
+void require_room(const Model& model, const Shape& batch, bool with_gradients, const PlanOptions& plan);
+
+}  // namespace yoke::detail

@@ -1,0 +1,323 @@
+#include "yoke/training/stepper.hpp"
+
+#include <algorithm>
+#include <list>
+#include <set>
+#include <utility>
+
+#include <fmt/core.h>
+
+#include "yoke/graph/lowering.hpp"
+#include "yoke/graph/operations/batch.hpp"
+#include "yoke/graph/operations/views.hpp"
+#include "yoke/runtime/execution.hpp"
+#include "yoke/runtime/launcher.hpp"
+#include "yoke/runtime/starpu/idle_workers.hpp"
+#include "yoke/runtime/starpu/storage.hpp"
+#include "yoke/schedulers/planner/planner.hpp"
+#include "yoke/training/staged_batch.hpp"
+#include "yoke/training/updater.hpp"
+
+namespace yoke {
+
+using namespace detail;
+
+struct StepResult::State {
+  /// Fetches the score, which costs a transfer, only if it is wanted.
+  const std::vector<double>& sums() {
+    if (score) fetched = score.values<double>(), score = {};
+    return fetched;
+  }
+
+  Tensor score;
+  double samples;
+  bool has_accuracy;
+  std::vector<double> fetched;
+};
+
+double StepResult::loss() const { return state_->sums()[0] / state_->samples; }
+
+double StepResult::accuracy() const { return state_->has_accuracy ? state_->sums()[1] / state_->samples : NAN; }
+
+class Stepper::State {
+ public:
+  enum class Purpose { update, accumulate, evaluate };
+
+  /// A program with its own input and results.
+  struct Slot {
+    StagedBatch batch;
+    Tensor score;
+    std::map<std::array<Index, 2>, std::vector<Tensor>> outputs;  // by a shard's offset and count
+    Program program;
+    std::weak_ptr<StepResult::State> result;
+  };
+
+  /// The programs for one shape of batch. They take turns, so that one's batch is copied while the other runs.
+  struct Planned {
+    Purpose purpose;
+    Plan plan;
+    std::list<Slot> slots;
+  };
+
+  State(const Model& trained, const TrainOptions& chosen)
+      : model(trained),
+        options(chosen),
+        updater(model, options),
+        accumulated(updater.buckets().size()),
+        execution(model.runtime().engine(), model.runtime().devices()) {
+    if (options.schedule != Schedule::constant)
+      throw InputError("a Stepper does not know how long the training is; call set_lr_factor in place of a schedule");
+    if (options.augment.flip || options.augment.crop)
+      throw InputError("a Stepper takes its batches as they are; augment them in the loop");
+    if (rank_count() > 1) throw InputError("a Stepper trains in one process; use a Trainer under a launcher");
+  }
+
+  StepResult train(const Batch& batch, Purpose purpose) {
+    if (!batch.targets && !model.architecture().loss_function) throw InputError("the batch has no labels or targets");
+    Slot& slot = submit(checked_batch(model, batch), purpose).slots.back();
+    const Index samples = slot.batch.samples();
+    if (purpose == Purpose::update) {
+      ++updates;
+    } else {
+      accumulated_samples += samples, ++accumulated_batches;
+    }
+    auto result = std::make_shared<StepResult::State>(
+        StepResult::State{slot.score, static_cast<double>(samples), model.architecture().has_accuracy()});
+    slot.result = result;
+    return StepResult(std::move(result));
+  }
+
+  /// Returns the plan, whose last slot is the one that was submitted.
+  Planned& submit(const Batch& batch, Purpose purpose) {
+    const Engine::Awake awake(execution.engine());
+    if (execution.failure()) execution.wait();
+    Planned& planned = planned_for(batch, purpose);
+    planned.slots.splice(planned.slots.end(), planned.slots, planned.slots.begin());
+    Slot& slot = planned.slots.back();
+    if (const auto earlier = slot.result.lock()) earlier->sums();
+    slot.batch.write(batch, header_for(slot.batch.samples()));
+    // StarPU would fetch the batch only once the step before has ended.
+    for (const unsigned node : device_memories(slot.program)) slot.batch.storage()->prefetch(node);
+    execution.submit(slot.program);
+    return planned;
+  }
+
+  void update() {
+    if (accumulated_samples == 0) throw InputError("there is no gradient to apply; call accumulate first");
+    const Engine::Awake awake(execution.engine());
+    if (!rates_) compile_update();
+    const StagedBatch::Header header = header_for(1);
+    rates_.storage()->write(0, std::as_bytes(std::span(header.rates)));
+    execution.submit(update_program_);
+    ++updates, accumulated_samples = accumulated_batches = 0;
+  }
+
+  const Model model;
+  const TrainOptions options;
+  Updater updater;
+  std::vector<Tensor> accumulated;  // by bucket; none until it has a gradient
+  Index updates = 0, accumulated_samples = 0, accumulated_batches = 0;
+  double lr_factor = 1;
+  Execution execution;
+
+ private:
+  StagedBatch::Header header_for(Index samples) const {
+    // Each batch of an update has random numbers of its own.
+    StagedBatch::Header header{
+        .step = updates + (accumulated_batches << 40),
+        .earlier_share = static_cast<double>(accumulated_samples) / static_cast<double>(accumulated_samples + samples)};
+    updater.schedule(1).write_rates(updates, header.rates);
+    header.rates[rate_factor] = lr_factor;
+    return header;
+  }
+
+  std::set<unsigned> device_memories(const Program& program) const {
+    std::set<unsigned> nodes;
+    const std::vector<Worker>& workers = model.runtime().workers();
+    for (int id = 0; id < std::ssize(workers); ++id) {
+      if (workers[id].device == Device::cuda && holds_worker(program.worker_mask, id))
+        nodes.insert(workers[id].memory_node);
+    }
+    return nodes;
+  }
+
+  Planned& planned_for(const Batch& batch, Purpose purpose) {
+    constexpr std::size_t most_plans = 64;
+    const auto known = std::ranges::find_if(plans_, [&](const Planned& planned) {
+      return planned.purpose == purpose && planned.slots.front().batch.suits(batch);
+    });
+    if (known == plans_.end()) {
+      plans_.push_front(plan(batch, purpose));
+    } else {
+      plans_.splice(plans_.begin(), plans_, known);
+    }
+    if (plans_.size() > most_plans) plans_.pop_back();
+    return plans_.front();
+  }
+
+  Planned plan(const Batch& batch, Purpose purpose) {
+    execution.wait();  // planning times the devices
+    const Shape& shape = batch.inputs[0].shape();
+    require_room(model, shape, purpose != Purpose::evaluate, options.plan);
+    Planned planned{purpose};
+    std::optional<StepGraph> graph;
+    const auto add_slot = [&] {
+      Slot& slot = planned.slots.emplace_back(Slot{{model.runtime(), batch}, {model.runtime(), DType::f64, {2}}});
+      graph.emplace(
+          Graph::Options{model.precision(), purpose != Purpose::evaluate, options.seed},
+          [this, &slot, purpose](Graph& built, const Cutting& cutting) { build(built, cutting, slot, purpose); });
+    };
+    add_slot();
+    const Workload workload{model.runtime(), [&](CallGraph& calls) { graph->record(calls); }};
+    Planner planner(workload, shape[0], options.plan,
+                    purpose == Purpose::evaluate ? evaluation_trial_budget : training_trial_budget);
+    planned.plan = planner.plan();
+    planned.slots.back().outputs.clear();  // of the shards that the planner only tried
+    planned.slots.back().program = planner.compile(execution, shape[0]);
+    if (purpose == Purpose::evaluate) return planned;
+    add_slot();
+    planned.slots.back().program = planner.compile(execution, shape[0]);
+    last_task_ = planned.slots.back().program.tasks.back();
+    return planned;
+  }
+
+  void build(Graph& graph, const Cutting& cutting, Slot& slot, Purpose purpose) {
+    BatchValues batch = slot.batch.add_to(graph);
+    batch.inputs = for_model(batch.inputs);
+    if (purpose == Purpose::evaluate) {
+      keep_outputs(apply_model(graph, model, batch.inputs).outputs, slot);
+      return optimize_forward(graph, cutting, {});
+    }
+    const auto [score, gradients] = updater.add_gradients(graph, cutting, batch);
+    if (purpose == Purpose::update) {
+      updater.add_updates(gradients, slot.batch.rates(graph));
+    } else {
+      add_to_accumulated(gradients, slot.batch.earlier_share(graph));
+    }
+    graph.origin = {.layer = "tally", .whole_batch = true};
+    store(score, slot.score);
+  }
+
+  /// Each shard has tensors of its own, since one shared handle would make the shards wait for each other.
+  void keep_outputs(std::vector<Value> outputs, Slot& slot) const {
+    Graph& graph = outputs[0].graph();
+    graph.origin = {"outputs"};
+    for (Value& output : outputs) output = convert_sample(output, {});
+    const auto keep = [this, &slot](Emitter& emitter) {
+      std::vector<Tensor>& kept = slot.outputs[{emitter.samples().offset, emitter.samples().count}];
+      for (int i = 0; i < std::ssize(emitter.node().inputs); ++i) {
+        const Tensor y = emitter.input(i);
+        if (i == std::ssize(kept)) kept.emplace_back(model.runtime(), y.dtype(), y.shape());
+        emitter.copy(y, kept[i]);
+      }
+    };
+    graph.add(op::Effect(keep), outputs);
+  }
+
+  void add_to_accumulated(const std::vector<Value>& gradients, const Value& share) {
+    Graph& graph = share.graph();
+    const Value earlier_share = convert(share, {});
+    for (std::size_t i = 0; i < gradients.size(); ++i) {
+      if (!gradients[i]) continue;
+      if (!accumulated[i]) accumulated[i] = Tensor(model.runtime(), graph.real(), gradients[i].shape()), rates_ = {};
+      graph.origin = {.layer = updater.buckets()[i].members[0]->layer + ".accumulate", .whole_batch = true};
+      const Value earlier = graph.leaf(gradients[i].type(), accumulated[i]);
+      // A share of zero would not cancel a NaN.
+      store(ops::where(earlier_share, gradients[i] + earlier_share * (earlier - gradients[i]), gradients[i]),
+            accumulated[i]);
+    }
+  }
+
+  /// One task, which runs where a step's last one does.
+  void compile_update() {
+    rates_ = Tensor(model.runtime(), DType::f64, {rate_count});
+    CallGraph calls(model.runtime(), {1}, true);
+    StepGraph({model.precision(), true}, [&](Graph& graph, const Cutting&) {
+      const auto leaf = [&](const Tensor& tensor) {
+        return tensor ? graph.leaf({tensor.shape(), tensor.dtype(), Batching::shared}, tensor) : Value();
+      };
+      std::vector<Value> gradients;
+      std::ranges::transform(accumulated, std::back_inserter(gradients), leaf);
+      updater.add_updates(gradients, leaf(rates_));
+    }).record(calls);
+    std::vector<Run> runs = cut(calls, Grain::step).runs;
+    runs[0].name = "update";
+    runs[0].workers = last_task_->run.workers;
+    update_program_ = execution.compile(std::move(runs), last_task_->in_team);
+  }
+
+  std::list<Planned> plans_;  // the most recently used first
+  std::shared_ptr<Task> last_task_;
+  Tensor rates_;
+  Program update_program_;
+};
+
+Stepper::Stepper(const Model& model, const TrainOptions& options) : state_(std::make_unique<State>(model, options)) {}
+
+Stepper::Stepper(Stepper&&) noexcept = default;
+Stepper& Stepper::operator=(Stepper&&) noexcept = default;
+Stepper::~Stepper() = default;
+
+StepResult Stepper::operator()(const Batch& batch) {
+  if (state_->accumulated_samples == 0) return state_->train(batch, State::Purpose::update);
+  StepResult result = accumulate(batch);
+  update();
+  return result;
+}
+
+StepResult Stepper::accumulate(const Batch& batch) { return state_->train(batch, State::Purpose::accumulate); }
+
+StateDict Stepper::gradients() const {
+  if (state_->accumulated_samples == 0) throw InputError("there is no gradient to read; call accumulate first");
+  TensorSources gradients;
+  for (std::size_t i = 0; i < state_->accumulated.size(); ++i) {
+    const Updater::Bucket& bucket = state_->updater.buckets()[i];
+    if (!state_->accumulated[i]) continue;
+    for (const ModelParameter* member : bucket.members)
+      gradients[member->name] = source_of(bucket.part_of(state_->accumulated[i], *member), member->type);
+  }
+  return read_whole(gradients);
+}
+
+void Stepper::update() { state_->update(); }
+
+void Stepper::zero_gradients() { state_->accumulated_samples = state_->accumulated_batches = 0; }
+
+void Stepper::set_lr_factor(double factor) {
+  if (!(factor >= 0 && std::isfinite(factor)))
+    throw InputError(fmt::format("the factor must be 0 or more, not {}", factor));
+  state_->lr_factor = factor;
+}
+
+std::vector<Array> Stepper::outputs(const Batch& batch) {
+  const State::Planned& planned =
+      state_->submit(checked_batch(state_->model, {batch.inputs, {}, batch.lengths}), State::Purpose::evaluate);
+  wait();
+  const State::Slot& slot = planned.slots.back();
+  std::vector<Array> outputs;
+  for (const auto& [place, tensors] : slot.outputs) {
+    for (std::size_t i = 0; i < tensors.size(); ++i) {
+      if (i == outputs.size())
+        outputs.emplace_back(tensors[i].dtype(), tensors[i].shape().sample().batched(slot.batch.samples()));
+      tensors[i].storage()->read(0, outputs[i].rows(place[0], place[1]).bytes());
+    }
+  }
+  return outputs;
+}
+
+void Stepper::wait() { state_->execution.wait(); }
+
+Index Stepper::steps() const { return state_->updates; }
+
+Placement Stepper::placement() const { return state_->execution.placement(); }
+
+TrainingState Stepper::state() const { return {.step = steps(), .optimizer = read_whole(state_->updater.sources())}; }
+
+void Stepper::restore(const TrainingState& state) {
+  if (state.step < 0) throw InputError(fmt::format("a training cannot be at step {}", state.step));
+  state_->updater.load(sources_of(state.optimizer));
+  state_->updates = state.step;
+  zero_gradients();
+}
+
+}  // namespace yoke
