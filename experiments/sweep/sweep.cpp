@@ -70,7 +70,7 @@ class SweepRun {
       fs::rename(launcher_.log(), folder_.path() / "logs" / (name_of(run) + ".txt"));
     }
     const std::string time = fmt::format("{} µs per step{}", format_number(number_in(*row, "step_us")),
-                                         row->at("emulated") == "true" ? " (emulated)" : "");
+                                         was_emulated(*row) ? " (emulated)" : "");
     job_.say(fmt::format("run {}/{}: {}: {}", run + 1, sweep_.runs(), sweep_.describe(configuration),
                          succeeded(*row) ? time : row->at("status")));
   }

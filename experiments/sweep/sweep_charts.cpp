@@ -33,7 +33,7 @@ struct Grid {
       const Measure& point = rows[row->second].points[column] = results.measure(i, figure);
       least = std::fmin(least, point.value);
       most = std::fmax(most, point.value);
-      for (const RunRow& run : results.successes(i)) emulated = emulated || run.at("emulated") == "true";
+      for (const RunRow& run : results.successes(i)) emulated = emulated || was_emulated(run);
     }
     title = model + (emulated ? " (emulated devices)" : "");
   }

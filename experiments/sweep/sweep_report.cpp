@@ -36,7 +36,7 @@ Names caveats(const SweepResults& results) {
       ++(row ? failed : missing);
       continue;
     }
-    emulated += row->at("emulated") == "true";
+    emulated += was_emulated(*row);
     crowded += number_in(*row, "ncpu") + number_in(*row, "ncuda") > number_in(*row, "cores");
     cold += number_in(*row, "epochs_run") == 1;
   }
@@ -61,7 +61,7 @@ TextTable step_times(const SweepResults& results) {
   for (std::size_t i = 0; i < sweep.configurations.size(); ++i) {
     const auto& [model, varied] = sweep.configurations[i];
     const std::vector<RunRow> runs = results.successes(i);
-    const bool emulated = !runs.empty() && runs[0].at("emulated") == "true";
+    const bool emulated = !runs.empty() && was_emulated(runs[0]);
     Names& cells = table.rows.emplace_back(Names{model + (emulated ? " (emulated)" : "")});
     for (const auto& [key, values] : sweep.vary) cells.push_back(varied.at(key).empty() ? "unset" : varied.at(key));
     const auto [median, least, most] = results.measure(i, "step_us");

@@ -14,6 +14,7 @@ using RunRow = std::map<std::string, std::string>;
 const std::vector<std::string>& result_columns();
 
 inline bool succeeded(const RunRow& row) { return row.at("status") == "ok"; }
+inline bool was_emulated(const RunRow& row) { return row.at("emulated") == "true"; }
 
 /// The variables among `environment` that change how Yoke runs, as "NAME=VALUE NAME=VALUE".
 std::string relevant_variables(const RunSettings& environment);

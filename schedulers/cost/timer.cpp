@@ -10,8 +10,8 @@
 namespace yoke::detail {
 namespace {
 
-/// One worker is warmed, and speaks for its kind.
-std::vector<int> speakers_for(const WorkerKind& kind) {
+/// Equal workers share their timings, so only one is warmed and timed.
+std::vector<int> workers_to_time(const WorkerKind& kind) {
   return kind.is_team ? kind.workers : std::vector{kind.workers[0]};
 }
 
@@ -22,7 +22,7 @@ std::vector<double> SandboxTimer::time_calls(std::vector<Run> runs, const Worker
   std::vector<double> times;
   std::vector<Run> kept;
   for (Run& run : runs) {
-    Run rest{run.name, {}, speakers_for(kind)};
+    Run rest{run.name, {}, workers_to_time(kind)};
     for (Call& call : run.calls) {
       const bool has_room = sandbox_.make_room_for(call);
       times.push_back(has_room ? 0 : NAN);
@@ -60,7 +60,7 @@ Call SandboxTimer::sum_of(Index count) const {
 /// A task in a chain, with five handles and as many tiny calls as asked for. Further handles are written by one task
 /// and read by the next.
 double SandboxTimer::time_chained_task(const WorkerKind& kind, int calls, int more_handles) {
-  std::vector<Run> runs(2, {.calls = std::vector(calls, sum_of(1)), .workers = speakers_for(kind)});
+  std::vector<Run> runs(2, {.calls = std::vector(calls, sum_of(1)), .workers = workers_to_time(kind)});
   for (int handle = 0; handle < more_handles; ++handle) {
     const Tensor tensor = temporary({1});
     runs[0].calls[0].add_operand(tensor, Access::write, 1, nullptr, true);  // the body ignores it
@@ -68,12 +68,12 @@ double SandboxTimer::time_chained_task(const WorkerKind& kind, int calls, int mo
   }
   Program program = sandbox_.compile(std::move(runs), kind.is_team);
   sandbox_.warm_up(program);
-  return sandbox_.time_steps(program, 3000) / 2;
+  return sandbox_.time_steps(program, 2000) / 2;
 }
 
 Overheads SandboxTimer::time_overheads(const WorkerKind& kind) {
   // Enough of each to stand out from the noise in a task's own time.
-  constexpr int calls = 32, handles = 256;
+  constexpr int calls = 32, handles = 64;
   constexpr Index count = 1 << 17;
   const double least = time_chained_task(kind, 1, 0);
   const double handle = std::max(time_chained_task(kind, 1, handles) - least, 0.0) / handles;

@@ -22,21 +22,21 @@ struct WorkerGroup {
 };
 
 /// What each shard of several costs, however few samples it has.
-struct ShardPrice {
+struct ShardOverhead {
   double tasks = 0, handles = 0;
   std::size_t gradient_bytes = 0;
 };
 
-ShardPrice price_of_a_shard(const Workload& workload) {
+ShardOverhead overhead_of_a_shard(const Workload& workload) {
   const Cut cut = workload.cut(Grain::step, {{1}, {1}});
   const std::vector<TaskLayout> layouts = lay_out(cut.runs);
-  ShardPrice price{.gradient_bytes = cut.summed_bytes};
+  ShardOverhead per_shard{.gradient_bytes = cut.summed_bytes};
   for (std::size_t task = 0; task < layouts.size(); ++task) {
     if (cut.details[task].shard != 0) continue;
-    price.tasks += 1;
-    price.handles += static_cast<double>(layouts[task].buffers.size());
+    per_shard.tasks += 1;
+    per_shard.handles += static_cast<double>(layouts[task].buffers.size());
   }
-  return price;
+  return per_shard;
 }
 
 /// Each shard has gradients of its own. Those of a small model may fill a gigabyte, and those of a large one may add a
@@ -160,8 +160,8 @@ class Splitter {
 
 std::vector<Split> candidate_splits(const Workload& workload, Calibration& calibration, Index batch) {
   const std::vector<WorkerKind>& kinds = workload.engine().kinds();
-  const ShardPrice price = batch > 1 ? price_of_a_shard(workload) : ShardPrice{};
-  const Index affordable = affordable_shards(workload, batch, price.gradient_bytes);
+  const ShardOverhead per_shard = batch > 1 ? overhead_of_a_shard(workload) : ShardOverhead{};
+  const Index affordable = affordable_shards(workload, batch, per_shard.gradient_bytes);
   std::vector<WorkerGroup> groups;
   for (const int kind : workload.kinds()) {
     if (!kinds[kind].is_team)
@@ -200,7 +200,7 @@ std::vector<Split> candidate_splits(const Workload& workload, Calibration& calib
     // Shards are handed out one after another, which for thousands of handles takes longer than running them.
     const int last = workload.workers_named(split.shards.back().workers).ids[0];
     const Overheads& overheads = calibration.overheads(workload.engine().kind_of(last, false));
-    const double each = (price.tasks * overheads.task + price.handles * overheads.handle) / 2;
+    const double each = (per_shard.tasks * overheads.task + per_shard.handles * overheads.handle) / 2;
     split.least_time = std::max(split.least_time, each * static_cast<double>(split.shards.size()));
   }
   return splitter.splits;

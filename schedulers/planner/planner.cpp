@@ -191,7 +191,7 @@ Program Planner::compile(Execution& execution, const Shards& shards, const Parti
 
 Planner::Record Planner::record() {
   Record record{&measurement_of(plan_), {calibration_.used().begin(), calibration_.used().end()}, tried_};
-  for (const Plan& plan : candidates_) record.grounds.push_back(&measurement_of(plan));
+  for (const Plan& plan : candidates_) record.timings.push_back(&measurement_of(plan));
   return record;
 }
 
@@ -199,7 +199,7 @@ void Planner::Record::correct(double expected, double measured) const {
   constexpr double far = 1.5;
   // The cause may be a busy machine. Changing only this plan's figure would then favour its rivals for good.
   if (measured > far * expected || expected > far * measured) {
-    std::ranges::for_each(grounds, &Estimate::forget);
+    std::ranges::for_each(timings, &Estimate::forget);
     tried->forget();
   }
   if (!step_time->known()) step_time->set(measured);

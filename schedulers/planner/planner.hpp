@@ -33,10 +33,10 @@ class Planner {
   /// The stored models that the choice rests on.
   struct Record {
     Estimate* step_time;
-    std::vector<Estimate*> grounds;
+    std::vector<Estimate*> timings;
     Tuning* tried;
 
-    /// Stores the step time that a run measured. If it was far from `expected`, the next run measures the grounds anew.
+    /// Stores the step time that a run measured. If it was far from `expected`, the next run calibrates anew.
     void correct(double expected, double measured) const;
   };
   Record record();
