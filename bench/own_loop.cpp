@@ -25,7 +25,9 @@ void measure(const Runtime& runtime, const std::filesystem::path& file, Index ba
   const Model model(runtime, read_model_file(file), {Precision::tf32});
   const Shape& input = model.architecture().input;
   const Index steps = std::clamp<Index>((1 << 24) / (batch * input.size()), 4, 1000);
-  Dataset data = synthetic_dataset({.samples = steps * batch, .shape = input, .outputs = model.output().size(),
+  Dataset data = synthetic_dataset({.samples = steps * batch,
+                                    .shape = input,
+                                    .outputs = model.output().size(),
                                     .task = model.architecture().target_kind()});
   data.constant = true;
   const TrainOptions options{.batch = batch, .optimizer = Optimizer::sgd, .lr = 1e-4};
@@ -46,7 +48,8 @@ void measure(const Runtime& runtime, const std::filesystem::path& file, Index ba
         return steps;
       },
       [&] {
-        for (Index n = 0; n < data.size(); n += batch) stepper({{data.features.rows(n, batch)}, data.targets.rows(n, batch)});
+        for (Index n = 0; n < data.size(); n += batch)
+          stepper({{data.features.rows(n, batch)}, data.targets.rows(n, batch)});
         stepper.wait();
         return steps;
       }};
@@ -57,15 +60,16 @@ void measure(const Runtime& runtime, const std::filesystem::path& file, Index ba
   }
   for (auto& five : times) std::ranges::sort(five);
   const double resident = times[0][2], copy = times[1][2], fresh = times[2][2];
-  fmt::print("{:4} {:10} {:5} {:10.1f} {:10.1f} {:10.1f} {:10.1f}\n", to_string(device), file.stem().string(), batch, resident,
-             copy, fresh, 1.3 * resident + copy + 50);
+  fmt::print("{:4} {:10} {:5} {:10.1f} {:10.1f} {:10.1f} {:10.1f}\n", to_string(device), file.stem().string(), batch,
+             resident, copy, fresh, 1.3 * resident + copy + 50);
 }
 
 }  // namespace
 
 int main(int argc, char** argv) {
   return exit_status_of([&] {
-    if (argc < 4 || argc % 2 != 0) throw InputError("usage: bench_own_loop cpu|cuda MODEL.json BATCH [MODEL.json BATCH...]");
+    if (argc < 4 || argc % 2 != 0)
+      throw InputError("usage: bench_own_loop cpu|cuda MODEL.json BATCH [MODEL.json BATCH...]");
     const Runtime runtime(argv[1] == std::string("cuda") ? Devices::cuda : Devices::cpu);
     fmt::print("{:21} {:>10} {:>10} {:>10} {:>10}\n", "microseconds", "resident", "copy", "fresh", "bar");
     for (int i = 2; i < argc; i += 2) measure(runtime, argv[i], std::stol(argv[i + 1]));

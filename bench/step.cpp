@@ -53,10 +53,10 @@ int main(int argc, char** argv) {
     const Shape& input = model.architecture().input;
     const Index steps_per_epoch = std::clamp<Index>((1 << 24) / (batch * input.size()), 4, 6000);
     Dataset data = synthetic_dataset({.samples = steps_per_epoch * batch,
-                                            .shape = input,
-                                            .outputs = model.output().size(),
-                                            .task = model.architecture().target_kind(),
-                                            .bytes = argv[4] == std::string("u8")});
+                                      .shape = input,
+                                      .outputs = model.output().size(),
+                                      .task = model.architecture().target_kind(),
+                                      .bytes = argv[4] == std::string("u8")});
     data.constant = true;  // as the command says of what it has loaded
     const detail::Stopwatch planning;
     Trainer trainer(model, data, options.train);
