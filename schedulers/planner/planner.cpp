@@ -15,6 +15,8 @@ namespace {
 constexpr double contention = 1.25;
 /// A plan that mixes kinds of worker must win by this much, so that noise never makes an added device a loss.
 constexpr double mixing_margin = 1.04;
+/// In microseconds of planning.
+constexpr double worth_saving = 250'000;
 
 bool mixes_kinds(const Plan& plan) {
   return std::ranges::any_of(plan.shards,
@@ -55,6 +57,7 @@ Planner::Planner(const Workload& workload, Index batch, const PlanSettings& sett
   const Grain expected = grain_of_policy(workload.engine());
   const Grain grain = settings.grain == Grain::automatic ? expected : settings.grain;
   const Engine::Awake awake(workload.engine());
+  const Stopwatch watch;
   const double start = working_time();
 
   std::vector<Split> splits;
@@ -83,7 +86,9 @@ Planner::Planner(const Workload& workload, Index batch, const PlanSettings& sett
   }
   rank_by_measurements();
   plan_ = candidates_.front();
-  // A run that is killed later need not calibrate again.
+  // A run that is killed later need not repeat a long calibration. Saving rewrites whole files, so a short one waits
+  // until StarPU stops.
+  if (watch.microseconds() < worth_saving) return;
   workload.engine().history().save();
   workload.engine().tunings().save();
 }

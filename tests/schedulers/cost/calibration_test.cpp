@@ -131,6 +131,7 @@ TEST_F(Calibrating, KeepsOnlyTimingsInTheirFile) {
   plan({}, 1);
   costs.timed.clear();
   const std::filesystem::path folder = runtime().engine()->settings().cache;
+  stop_starpu();
   EXPECT_EQ(Tunings(Cache(folder), false).at(1, "").value(), std::size_t{1} << 60 | 1);
   EXPECT_FALSE(History(Cache(folder), false).at(1, "").known());
   for (const auto& file : std::filesystem::directory_iterator(folder)) {
