@@ -22,7 +22,7 @@ void check_size(const ValueType& type, const std::vector<Value>& inputs) {
 
 }  // namespace
 
-std::string Origin::label() const {
+std::string NodeOrigin::label() const {
   std::string text = layer;
   if (!last_layer.empty()) text.append("-").append(last_layer, last_layer.rfind('.') + 1);
   if (phase == Phase::forward) return text + ".forward";
@@ -30,8 +30,8 @@ std::string Origin::label() const {
   return phase == Phase::update ? text + ".update" : text;
 }
 
-Origin Origin::through(const Origin& last) const {
-  Origin both = *this;
+NodeOrigin NodeOrigin::through(const NodeOrigin& last) const {
+  NodeOrigin both = *this;
   both.last_layer = last.last_layer.empty() ? last.layer : last.last_layer;
   if (both.last_layer == layer) both.last_layer.clear();
   return both;

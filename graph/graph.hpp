@@ -33,7 +33,7 @@ class Operation {
 };
 
 /// The layers and the part of a step that a node belongs to.
-struct Origin {
+struct NodeOrigin {
   std::string layer;      ///< such as "3", "3.layers.0" or "loss"
   std::string_view type;  ///< of that layer
   Phase phase = Phase::other;
@@ -43,15 +43,15 @@ struct Origin {
   /// What reports call it, such as "0-2.forward".
   std::string label() const;
   /// The origin of a fusion from this node's layer to that of `last`.
-  Origin through(const Origin& last) const;
-  bool operator==(const Origin&) const = default;
+  NodeOrigin through(const NodeOrigin& last) const;
+  bool operator==(const NodeOrigin&) const = default;
 };
 
 /// One use of an operation. Optional inputs, and outputs that are not wanted, are empty.
 struct Node {
   std::shared_ptr<const Operation> operation;
   std::vector<Value> inputs, outputs;
-  Origin origin;
+  NodeOrigin origin;
 
   template <class Op>
   const Op* as() const {
@@ -100,10 +100,10 @@ class Graph {
   const Tensor& tensor_of(const Value& value) const { return values_[value.id()].tensor; }
 
   const Options options;
-  Value step;       ///< i64 [1]: the number of this step, from which random numbers follow
-  Value lengths;    ///< i32: the valid steps of each sample; none if all are whole
-  Index steps = 0;  ///< of the sequences that `lengths` describes
-  Origin origin;    ///< of the nodes that are added next
+  Value step;         ///< i64 [1]: the number of this step, from which random numbers follow
+  Value lengths;      ///< i32: the valid steps of each sample; none if all are whole
+  Index steps = 0;    ///< of the sequences that `lengths` describes
+  NodeOrigin origin;  ///< of the nodes that are added next
   std::vector<Node> nodes;
 
  private:

@@ -8,14 +8,14 @@
 namespace yoke {
 namespace detail {
 
-Layout Layout::with_innermost(int axis, int rank) const {
-  Layout moved = *this;
+MemoryLayout MemoryLayout::with_innermost(int axis, int rank) const {
+  MemoryLayout moved = *this;
   auto* const place = moved.axes.begin() + depth_of(axis);
   std::rotate(place, place + 1, moved.axes.begin() + rank);
   return moved;
 }
 
-int Layout::depth_of(int axis) const { return static_cast<int>(std::ranges::find(axes, axis) - axes.begin()); }
+int MemoryLayout::depth_of(int axis) const { return static_cast<int>(std::ranges::find(axes, axis) - axes.begin()); }
 
 Shape ValueType::stored() const {
   Shape extents = shape;
@@ -33,7 +33,7 @@ std::array<Index, Shape::max_rank> ValueType::strides() const {
   return distances;
 }
 
-bool ValueType::is_stored_as(const Layout& other) const {
+bool ValueType::is_stored_as(const MemoryLayout& other) const {
   const auto ours = strides(), theirs = ValueType{shape, dtype, batching, other}.strides();
   for (int axis = 0; axis < shape.rank(); ++axis) {
     if (shape[axis] > 1 && ours[axis] != theirs[axis]) return false;

@@ -12,18 +12,20 @@ namespace detail {
 class Graph;
 
 /// The order in which a value's axes lie in memory, outermost first. It is row-major by default.
-struct Layout {
+struct MemoryLayout {
   std::array<int, Shape::max_rank> axes{0, 1, 2, 3, 4, 5};
 
   /// Row-major, except that the axis `channels` is innermost.
-  static Layout channels_last(int rank, int channels = 0) { return Layout{}.with_innermost(channels, rank); }
+  static MemoryLayout channels_last(int rank, int channels = 0) {
+    return MemoryLayout{}.with_innermost(channels, rank);
+  }
   /// What layers with their own codelets, dropout masks and batches use: channels-last for three axes.
-  static Layout usual(int rank) { return rank == 3 ? channels_last(rank) : Layout{}; }
+  static MemoryLayout usual(int rank) { return rank == 3 ? channels_last(rank) : MemoryLayout{}; }
 
-  Layout with_innermost(int axis, int rank) const;
+  MemoryLayout with_innermost(int axis, int rank) const;
   /// How many axes lie outside `axis`.
   int depth_of(int axis) const;
-  bool operator==(const Layout&) const = default;
+  bool operator==(const MemoryLayout&) const = default;
 };
 
 /// How a value relates to the batch.
@@ -37,7 +39,7 @@ struct ValueType {
   Shape shape;  ///< without the batch's axis, and in PyTorch's order whatever the layout
   DType dtype = DType::f32;
   Batching batching = Batching::per_sample;
-  Layout layout;
+  MemoryLayout layout;
 
   bool is_per_sample() const { return batching == Batching::per_sample; }
   /// The extents in the order of memory.
@@ -47,7 +49,7 @@ struct ValueType {
   /// For each axis, the distance in elements between neighbours.
   std::array<Index, Shape::max_rank> strides() const;
   /// Whether `other` puts every element in the same place, as it may by moving only axes of extent 1.
-  bool is_stored_as(const Layout& other) const;
+  bool is_stored_as(const MemoryLayout& other) const;
   bool operator==(const ValueType&) const = default;
 };
 

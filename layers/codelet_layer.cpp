@@ -86,7 +86,7 @@ EmitBackward OwnCodelets::emit(Emitter& emitter) const {
 
 Value apply_codelet_layer(const Scope& scope, const Value& x, AnyCodeletLayer layer) {
   const auto layout_for = [in_order = layer.on_last_axis](int rank) {
-    return in_order ? Layout{} : Layout::usual(rank);
+    return in_order ? MemoryLayout{} : MemoryLayout::usual(rank);
   };
   Graph& graph = x.graph();
   const auto own = std::make_shared<OwnCodelets>();
@@ -123,12 +123,12 @@ void Setup::buffer(const std::string& name, const Shape& shape, double value, bo
 
 Shape Setup::sequence(const std::string& name, const std::vector<Layer>& layers) {
   Graph& graph = x_.graph();
-  const Origin origin = graph.origin;
+  const NodeOrigin origin = graph.origin;
   const std::size_t first = graph.nodes.size();
   OwnCodelets::Sequence& inner = layer_.sequences[name];
-  inner.x = graph.new_value({input(), graph.real(), Batching::per_sample, Layout::usual(x_.rank())});
+  inner.x = graph.new_value({input(), graph.real(), Batching::per_sample, MemoryLayout::usual(x_.rank())});
   const Value y = scope_.sequence(name, layers, inner.x);
-  inner.y = convert_sample(y, Layout::usual(y.rank()));
+  inner.y = convert_sample(y, MemoryLayout::usual(y.rank()));
   inner.dy = graph.new_value(inner.y.type());
   const std::size_t middle = graph.nodes.size();
 

@@ -22,7 +22,7 @@ Array transposed(const Array& from, Index rows, Index columns) {
 struct Row {
   explicit Row(const ValueType& type)
       : size(type.shape.rank() == 0 ? 1 : type.shape.sample().size()),
-        channels(type.layout == Layout{} ? 1 : type.shape[1]) {}
+        channels(type.layout == MemoryLayout{} ? 1 : type.shape[1]) {}
 
   Index size, channels;
 };

@@ -23,7 +23,7 @@ Value Scope::operator()(const std::string& name, const Layer& layer, const Value
 Value Scope::operator()(const std::string& name, const Layer& layer, const std::vector<Value>& inputs) const {
   Scope inner(network_, path_of(name));
   Graph& graph = network_.graph;
-  const Origin outer = std::exchange(graph.origin, {inner.path_, layer.type(), Phase::forward});
+  const NodeOrigin outer = std::exchange(graph.origin, {inner.path_, layer.type(), Phase::forward});
   const std::size_t position = network_.layers.size();
   network_.layers.push_back(
       {inner.path_, layer.type(), inputs.empty() ? Value() : inputs[0], {}, !path_.empty(), graph.nodes.size()});
@@ -50,7 +50,7 @@ Value Scope::parameter(const std::string& name, const Shape& shape, Init init) c
 Value Scope::filter_parameter(const std::string& name, const Shape& shape, Init init) const {
   if (shape.rank() < 3)
     throw InputError(fmt::format("the filters '{}' need 3 or 4 axes, not {}", name, to_string(shape)));
-  const Layout layout = Layout::channels_last(shape.rank(), 1);
+  const MemoryLayout layout = MemoryLayout::channels_last(shape.rank(), 1);
   return network_.declare(
       {path_of(name), owner_of(name), {shape, network_.graph.real(), Batching::shared, layout}, init});
 }

@@ -131,8 +131,8 @@ BatchValues Feed::add_to(Graph& graph) const {
   // A window's samples are already shuffled and augmented.
   gather.order = window_ ? BatchOrder{window_->values.shape()[0], order_.batch} : order_;
   if (!window_ && (augment_.flip || augment_.crop)) gather.jitter = jitter_of(augment_);
-  Value x =
-      graph.add(gather, {graph.step}, {sample_, graph.real(), Batching::per_sample, Layout::usual(sample_.rank())});
+  Value x = graph.add(gather, {graph.step},
+                      {sample_, graph.real(), Batching::per_sample, MemoryLayout::usual(sample_.rank())});
 
   const auto rows_of = [&](const Tensor& table) {
     return table ? graph.add(op::GatherTargets(table, order_), {graph.step}, {table.shape().sample(), table.dtype()})

@@ -89,7 +89,7 @@ Value StagedBatch::earlier_share(Graph& graph) const {
 
 std::vector<Value> for_model(const std::vector<Value>& inputs) {
   std::vector<Value> converted;
-  for (const Value& input : inputs) converted.push_back(convert(input, Layout::usual(input.rank())));
+  for (const Value& input : inputs) converted.push_back(convert(input, MemoryLayout::usual(input.rank())));
   if (const Value lengths = inputs[0].graph().lengths) converted[0] = set_lengths(converted[0], lengths);
   return converted;
 }

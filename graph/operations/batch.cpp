@@ -25,7 +25,7 @@ EmitBackward op::GatherSamples::emit(Emitter& emitter) const {
     emitter.call<GatherAugmented>(features, scale, shift, step, emitter.output(), *jitter, for_shard(order, emitter));
   } else {
     const ValueType& type = emitter.node().outputs[0].type();
-    const auto channels = static_cast<int>(type.layout == Layout{} ? 1 : type.shape[0]);
+    const auto channels = static_cast<int>(type.layout == MemoryLayout{} ? 1 : type.shape[0]);
     emitter.call<GatherFeatures>(features, scale, shift, step, one_row_each(emitter), channels,
                                  for_shard(order, emitter));
   }

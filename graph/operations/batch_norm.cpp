@@ -83,7 +83,7 @@ EmitBackward op::BatchNorm::emit(Emitter& emitter) const {
 }
 
 Value normalise_batch(const op::BatchNorm& norm, const Value& x, std::vector<Value> state) {
-  state.insert(state.begin(), convert_sample(x, Layout::channels_last(x.rank())));
+  state.insert(state.begin(), convert_sample(x, MemoryLayout::channels_last(x.rank())));
   return x.graph().add(norm, state, state[0].type());
 }
 

@@ -15,7 +15,7 @@ namespace yoke {
 namespace detail {
 namespace {
 
-const Layout image_layout = Layout::channels_last(3), filter_layout = Layout::channels_last(4, 1);
+const MemoryLayout image_layout = MemoryLayout::channels_last(3), filter_layout = MemoryLayout::channels_last(4, 1);
 
 /// Of one pass of the convolution of `x` with `w`.
 double flops_of(const Tensor& x, const Tensor& w, const Window& window) {
@@ -80,7 +80,7 @@ EmitBackward op::Conv::emit(Emitter& emitter) const {
 EmitBackward op::ConvReluPool::emit(Emitter& emitter) const {
   const Tensor x = emitter.input(0), w = emitter.input(1), y = emitter.output();
   const Tensor choice = emitter.temporary(y.shape(), DType::u8);
-  const bool is_row_major = emitter.node().outputs[0].type().layout == Layout{};
+  const bool is_row_major = emitter.node().outputs[0].type().layout == MemoryLayout{};
   const double flops = flops_of(x, w, settings.window);
   emitter.label(flops);
   emitter.call<ConvReluPoolForward>(x, w, emitter.input(2), y, choice, settings, is_row_major);

@@ -31,7 +31,7 @@ struct Dropping final : Operation {
 
 Value dropout(const Value& x, double p, std::uint64_t seed) {
   // The mask counts elements in the order of memory, which must not depend on the operations before.
-  const Value input = convert_sample(x, Layout::usual(x.rank()));
+  const Value input = convert_sample(x, MemoryLayout::usual(x.rank()));
   return x.graph().add(Dropping(p, seed), {input, x.graph().step}, input.type());
 }
 

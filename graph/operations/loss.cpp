@@ -55,7 +55,7 @@ Objective objective_of(Loss loss, const Value& y, const Value& targets) {
   Graph& graph = y.graph();
   const bool has_labels = targets.dtype() == DType::i32;
   const int classes = checked_axis(y, class_axis(y.shape()));
-  const Value outputs = convert_sample(y, Layout::channels_last(y.rank(), classes));
+  const Value outputs = convert_sample(y, MemoryLayout::channels_last(y.rank(), classes));
   const Shape stored = outputs.type().stored();
   const op::Scoring scoring(loss, has_labels ? stored.size() / stored.back() : y.rank() > 1 ? stored[0] : 1);
   const std::vector inputs{outputs,

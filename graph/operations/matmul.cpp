@@ -15,7 +15,7 @@ namespace yoke {
 namespace detail {
 namespace {
 
-Layout transposed_matrices(int rank) { return Layout{}.with_innermost(rank - 2, rank); }
+MemoryLayout transposed_matrices(int rank) { return MemoryLayout{}.with_innermost(rank - 2, rank); }
 
 /// A factor has one matrix, or one for each of the output's. Its layout is row-major, or `transposed_matrices`.
 struct Matmul final : Operation {
@@ -27,7 +27,8 @@ struct Matmul final : Operation {
     const Value &a = emitter.node().inputs[0], &b = emitter.node().inputs[1];
     emitter.label(2.0 * emitter.output().size() * a.shape().back());
     emitter.call<BatchedProduct>(stacked(emitter.input(0)), stacked(emitter.input(1)), stacked(emitter.output()),
-                                 a.type().layout != Layout{}, b.type().layout != Layout{}, emitter.precision());
+                                 a.type().layout != MemoryLayout{}, b.type().layout != MemoryLayout{},
+                                 emitter.precision());
     return {};
   }
 
@@ -50,8 +51,8 @@ Value factor(const Value& x, const ValueType& product) {
   if (!is_single && (leading_axes(x).size() != leading.size() || x.type().is_per_sample() != product.is_per_sample()))
     return expand(x, {stack_of(leading, x.shape()[x.rank() - 2], x.shape().back()), product.dtype,
                       product.is_per_sample() ? product.batching : x.type().batching});
-  const Layout transposed = transposed_matrices(x.rank());
-  return convert(x, x.type().is_stored_as(transposed) ? transposed : Layout{});
+  const MemoryLayout transposed = transposed_matrices(x.rank());
+  return convert(x, x.type().is_stored_as(transposed) ? transposed : MemoryLayout{});
 }
 
 }  // namespace

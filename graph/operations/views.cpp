@@ -28,14 +28,14 @@ struct Constant final : Operation {
   mutable Tensor tensor;  // one for all shards and plans
 };
 
-Value view(const Value& x, const Shape& shape, const Layout& layout) {
+Value view(const Value& x, const Shape& shape, const MemoryLayout& layout) {
   const ValueType type{shape, x.dtype(), x.type().batching, layout};
   return type == x.type() ? x : x.graph().add(op::View(), {x}, type);
 }
 
 /// If `to` stores the matrix of `from`'s outer and inner axes transposed, that matrix's rows.
-std::optional<Index> rows_if_transposed(const ValueType& from, const Layout& to) {
-  Layout rotated = from.layout;
+std::optional<Index> rows_if_transposed(const ValueType& from, const MemoryLayout& to) {
+  MemoryLayout rotated = from.layout;
   Index rows = 1;
   for (int moved = 0; moved + 1 < from.shape.rank(); ++moved) {
     rows *= from.shape[rotated.axes[0]];
@@ -47,7 +47,7 @@ std::optional<Index> rows_if_transposed(const ValueType& from, const Layout& to)
 
 /// The layout in which `type`'s bytes already are `shape`. Axes can always be split, but merged only if they are
 /// neighbours in memory.
-std::optional<Layout> layout_without_copy(const ValueType& type, const Shape& shape) {
+std::optional<MemoryLayout> layout_without_copy(const ValueType& type, const Shape& shape) {
   const auto old_strides = type.strides();
   std::array<Index, Shape::max_rank> strides{};
   int old_axis = type.shape.rank();
@@ -63,7 +63,7 @@ std::optional<Layout> layout_without_copy(const ValueType& type, const Shape& sh
     stride *= shape[axis];
     available /= shape[axis];
   }
-  Layout layout;
+  MemoryLayout layout;
   std::stable_sort(layout.axes.begin(), layout.axes.begin() + shape.rank(),
                    [&](int a, int b) { return strides[a] > strides[b]; });
   return layout;
@@ -99,19 +99,19 @@ EmitBackward op::Conversion::emit(Emitter& emitter) const {
   return {};
 }
 
-Value convert(const Value& x, const Layout& layout, DType dtype) {
+Value convert(const Value& x, const MemoryLayout& layout, DType dtype) {
   if (x.dtype() == dtype && x.type().is_stored_as(layout)) return view(x, x.shape(), layout);
   return x.graph().add(op::Conversion(), {x}, {x.shape(), dtype, x.type().batching, layout});
 }
 
-Value convert(const Value& x, const Layout& layout) { return convert(x, layout, x.graph().real()); }
+Value convert(const Value& x, const MemoryLayout& layout) { return convert(x, layout, x.graph().real()); }
 
-Value convert_sample(const Value& x, const Layout& layout) {
+Value convert_sample(const Value& x, const MemoryLayout& layout) {
   return x.type().is_per_sample() ? convert(x, layout)
                                   : expand(x, {x.shape(), x.graph().real(), Batching::per_sample, layout});
 }
 
-Value convert_weight(std::string_view name, const Value& weight, const Shape& shape, const Layout& layout) {
+Value convert_weight(std::string_view name, const Value& weight, const Shape& shape, const MemoryLayout& layout) {
   if (!weight) return {};
   if (weight.type().is_per_sample()) throw InputError(fmt::format("the {} must not depend on the sample", name));
   if (weight.shape() != shape) {
@@ -164,7 +164,7 @@ Value ops::reshape(const Value& x, const Shape& shape) {
                                  x.shape().size(), to_string(x.shape())));
   }
   if (output == x.shape()) return x;
-  const std::optional<Layout> layout = layout_without_copy(x.type(), output);
+  const std::optional<MemoryLayout> layout = layout_without_copy(x.type(), output);
   return layout ? view(x, output, *layout) : view(convert(x, {}, x.dtype()), output, {});
 }
 
@@ -175,7 +175,7 @@ Value ops::permute(const Value& x, const Axes& order) {
   if (!std::ranges::is_permutation(from, all))
     throw InputError(fmt::format("a new order must name each axis of {} once", to_string(x.shape())));
   Shape shape = x.shape();
-  Layout layout;
+  MemoryLayout layout;
   for (const int axis : all) {
     shape[axis] = x.shape()[from[axis]];
     layout.axes[x.type().layout.depth_of(from[axis])] = axis;

@@ -26,13 +26,13 @@ struct Conversion final : Operation {
 }  // namespace op
 
 /// `x` in this layout and of this type. It is copied only if its bytes would differ.
-Value convert(const Value& x, const Layout& layout, DType dtype);
+Value convert(const Value& x, const MemoryLayout& layout, DType dtype);
 /// The same, to the type that the model computes in.
-Value convert(const Value& x, const Layout& layout);
+Value convert(const Value& x, const MemoryLayout& layout);
 /// As a layer's codelets take their input: with a copy for each sample, even if it is the same for all.
-Value convert_sample(const Value& x, const Layout& layout);
+Value convert_sample(const Value& x, const MemoryLayout& layout);
 /// As they take a weight. Throws InputError unless it has this shape and is the same for every sample. None stays none.
-Value convert_weight(std::string_view name, const Value& weight, const Shape& shape, const Layout& layout = {});
+Value convert_weight(std::string_view name, const Value& weight, const Shape& shape, const MemoryLayout& layout = {});
 
 /// An array that is part of the graph.
 Value constant(Graph& graph, const Array& values);

@@ -47,7 +47,7 @@ ValueType slide_over(const Value& x, const Window& window, Index channels) {
   return {{channels, window.y.outputs(input[1]), window.x.outputs(input[2])},
           x.graph().real(),
           Batching::per_sample,
-          Layout::channels_last(3)};
+          MemoryLayout::channels_last(3)};
 }
 
 }  // namespace yoke::detail

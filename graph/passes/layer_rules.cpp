@@ -55,7 +55,7 @@ std::optional<Fusion> conv_relu_pool(const Matcher& matcher, const Node& first) 
   if (!conv || !chain.take(Primitive::relu) || !chain.take_2x2_pool()) return std::nullopt;
   // The kernels can write what a flatten needs.
   chain.take_if<op::Conversion>([](const op::Conversion&, const Node& node) {
-    return node.outputs[0].type().layout == Layout{} && node.outputs[0].dtype() == node.inputs[0].dtype();
+    return node.outputs[0].type().layout == MemoryLayout{} && node.outputs[0].dtype() == node.inputs[0].dtype();
   });
   return chain.as(op::ConvReluPool(conv->settings));
 }

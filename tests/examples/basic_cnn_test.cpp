@@ -84,7 +84,7 @@ TEST(BasicCnn, TrainsTwiceAtOnceAndThenWithDamagedModels) {
     fs::resize_file(file, fs::file_size(file) / 2);
     ++files;
   }
-  EXPECT_EQ(files, 2) << "the links and the codelets";
+  EXPECT_GE(files, 2) << "the links, the timings and, where bodies need workspace, its sizes";
   const Outcome outcome = run_program({"basic_cnn"}, variables);
   expect_trained(outcome);
   EXPECT_EQ(outcome.err, "");
