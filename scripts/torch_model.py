@@ -1,12 +1,60 @@
-"""Builds the torch.nn.Sequential that matches a Yoke model file, with the same state dict."""
+"""Builds the torch.nn.Sequential, or graph of layers, that matches a Yoke model file, with the same state dict."""
 
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 Json = dict[str, Any]
+
+
+class Graph(nn.Sequential):
+    """Layers that have names, each reading the inputs and earlier layers that `sources` gives for it."""
+
+    def __init__(self, inputs: list[str]) -> None:
+        super().__init__()
+        self.inputs = inputs
+        self.sources: dict[str, list[str]] = {}
+
+    def add(self, name: str, layer: nn.Module, sources: list[str]) -> None:
+        self._modules[name] = layer  # add_module refuses some names that a model file may have
+        self.sources[name] = sources
+
+    def forward(self, *inputs: Tensor, without_last: bool = False) -> Tensor:
+        values = dict(zip(self.inputs, inputs, strict=True))
+        for name, sources in list(self.sources.items())[: -1 if without_last else None]:
+            values[name] = self._modules[name](*(values[source] for source in sources))
+        return list(values.values())[-1]
+
+
+class Join(nn.Module):
+    """Combines samples, broadcasting them as NumPy does."""
+
+    def __init__(self, combine: Callable[[Tensor, Tensor], Tensor]) -> None:
+        super().__init__()
+        self.combine = combine
+
+    def forward(self, *inputs: Tensor) -> Tensor:
+        rank = max(x.dim() for x in inputs)
+        return functools.reduce(
+            self.combine, (x.reshape(len(x), *[1] * (rank - x.dim()), *x.shape[1:]) for x in inputs)
+        )
+
+
+class Concat(nn.Module):
+    def __init__(self, axis: int = 0) -> None:
+        super().__init__()
+        self.dim = axis if axis < 0 else axis + 1
+
+    def forward(self, *inputs: Tensor) -> Tensor:
+        return torch.cat(inputs, self.dim)
+
+
+class SwapAxes(nn.Module):
+    def forward(self, x: Tensor) -> Tensor:
+        return x.transpose(-2, -1)
 
 
 class Residual(nn.Module):
@@ -73,33 +121,53 @@ def set_lengths(model: nn.Module, lengths: Tensor | None) -> None:
 
 
 def make_layer(spec: Json, x: Tensor) -> nn.Module:
-    """`x` is a batch of the layer's input."""
+    """`x` is a batch of the layer's first input."""
 
     def given(*keys: str) -> Json:
         return {key: spec[key] for key in keys if key in spec}
 
+    def convolution(kind: type[nn.Module]) -> nn.Module:
+        options = given("stride", "padding", "output_padding", "dilation", "groups", "bias")
+        return kind(x.shape[1], spec["filters"], spec["kernel"], **options)
+
+    def upsample() -> nn.Module:
+        scale = spec.get("scale", 2)
+        return nn.Upsample(scale_factor=tuple(scale) if isinstance(scale, list) else scale, **given("mode"))
+
     makers: dict[str, Callable[[], nn.Module]] = {
         "dense": lambda: nn.Linear(x.shape[-1], spec["units"], **given("bias")),
-        "conv2d": lambda: nn.Conv2d(
-            x.shape[1], spec["filters"], spec["kernel"], **given("stride", "padding", "dilation", "groups", "bias")
-        ),
+        "conv1d": lambda: convolution(nn.Conv1d),
+        "conv2d": lambda: convolution(nn.Conv2d),
+        "conv_transpose2d": lambda: convolution(nn.ConvTranspose2d),
         "max_pool2d": lambda: nn.MaxPool2d(spec["kernel"], **given("stride", "padding")),
         "avg_pool2d": lambda: nn.AvgPool2d(spec["kernel"], **given("stride", "padding")),
         "global_avg_pool2d": GlobalAvgPool2d,
+        "adaptive_avg_pool2d": lambda: nn.AdaptiveAvgPool2d(spec["size"]),
+        "adaptive_max_pool2d": lambda: nn.AdaptiveMaxPool2d(spec["size"]),
+        "upsample": upsample,
         "flatten": nn.Flatten,
+        "swap_axes": SwapAxes,
         "reshape": lambda: Reshape(spec["shape"]),
         "batch_norm": lambda: (nn.BatchNorm2d if x.dim() == 4 else nn.BatchNorm1d)(
             x.shape[1], **given("eps", "momentum")
         ),
+        "batch_norm1d": lambda: nn.BatchNorm1d(x.shape[1], **given("eps", "momentum")),
         "layer_norm": lambda: nn.LayerNorm(x.shape[-1], **given("eps")),
+        "rms_norm": lambda: nn.RMSNorm(x.shape[-1], spec.get("eps", torch.finfo(torch.float32).eps)),
+        "group_norm": lambda: nn.GroupNorm(spec["groups"], x.shape[1], **given("eps")),
         "relu": nn.ReLU,
         "leaky_relu": lambda: nn.LeakyReLU(spec.get("slope", 0.01)),
         "sigmoid": nn.Sigmoid,
         "tanh": nn.Tanh,
         "gelu": nn.GELU,
+        "gelu_tanh": lambda: nn.GELU(approximate="tanh"),
+        "silu": nn.SiLU,
         "softmax": lambda: nn.Softmax(dim=-1),
         "dropout": lambda: nn.Dropout(**given("p")),
-        "residual": lambda: Residual(make_layers(spec["layers"], x), make_layers(spec.get("shortcut", []), x)),
+        "add": lambda: Join(torch.add),
+        "mul": lambda: Join(torch.mul),
+        "concat": lambda: Concat(**given("axis")),
+        "residual": lambda: Residual(*(make_layers(spec.get(key, []), {"input": x}) for key in ("layers", "shortcut"))),
         "lstm": lambda: Lstm(x.shape[-1], spec["units"], batch_first=True),
         "gru": lambda: Gru(x.shape[-1], spec["units"], batch_first=True),
         "gated_scan": GatedScan,
@@ -110,17 +178,29 @@ def make_layer(spec: Json, x: Tensor) -> nn.Module:
     return layer
 
 
-def make_layers(specs: list[Json], x: Tensor) -> nn.Sequential:
-    layers = nn.Sequential()
-    for spec in specs:
-        layers.append(make_layer(spec, x))
+def make_layers(specs: list[Json], inputs: dict[str, Tensor]) -> nn.Sequential:
+    graph, values, previous = Graph(list(inputs)), dict(inputs), next(iter(inputs))
+    for position, spec in enumerate(specs):
+        name, sources = spec.get("name", str(position)), spec.get("from", previous)
+        sources = [sources] if isinstance(sources, str) else sources
+        layer = make_layer(spec, values[sources[0]])
         with torch.no_grad():
-            x = layers[-1].eval()(x)
-    return layers.train()
+            values[name] = layer.eval()(*(values[source] for source in sources))
+        graph.add(name, layer, sources)
+        previous = name
+    is_chain = not any("name" in spec or "from" in spec for spec in specs)
+    return (nn.Sequential(*graph) if is_chain else graph).train()
+
+
+def input_shapes(model_file: Json) -> dict[str, list[int | None]]:
+    return dict(model_file.get("inputs") or {"input": model_file["input"]})
 
 
 def make_model(model_file: Json) -> nn.Sequential:
-    return make_layers(model_file["layers"], torch.zeros(1, *(size or 1 for size in model_file["input"])))
+    """The model takes a batch for each input, in the file's order."""
+    shapes = input_shapes(model_file).items()
+    inputs = {name: torch.zeros(1, *(max(size or 1, 1) for size in shape)) for name, shape in shapes}
+    return make_layers(model_file["layers"], inputs)
 
 
 def task_of(model_file: Json) -> str:
@@ -128,12 +208,21 @@ def task_of(model_file: Json) -> str:
     return str(model_file.get("task", default[model_file.get("loss", "cross_entropy")]))
 
 
-def loss_of(model_file: Json, model: nn.Sequential, x: Tensor, targets: Tensor) -> Tensor:
-    loss = model_file.get("loss", "cross_entropy")
+def class_axis(y: Tensor) -> int:
+    """An image's classes are its channels, and any other output's lie along its last axis."""
+    return 1 if y.dim() == 4 and y.shape[1:3] != (1, 1) else y.dim() - 1
+
+
+def loss_of(model_file: Json, model: nn.Sequential, x: Tensor | Sequence[Tensor], targets: Tensor) -> Tensor:
+    loss, inputs = model_file.get("loss", "cross_entropy"), [x] if isinstance(x, Tensor) else x
+    if loss == "cross_entropy" and isinstance(model[-1], nn.Softmax):
+        y = model(*inputs, without_last=True) if isinstance(model, Graph) else model[:-1](*inputs)
+        y = y if class_axis(y) == y.dim() - 1 else model[-1](y)
+    else:
+        y = model(*inputs)
     if loss == "cross_entropy":
-        logits = model[:-1](x) if isinstance(model[-1], nn.Softmax) else model(x)
-        return nn.functional.cross_entropy(logits, targets)
-    y = model(x)
+        return nn.functional.cross_entropy(y.movedim(class_axis(y), 1) if y.dim() > 2 else y, targets)
     if task_of(model_file) == "classify":
-        targets = (targets[:, None] == torch.arange(y.shape[1], device=y.device)).to(y.dtype)
+        axis = class_axis(y)
+        targets = (targets[..., None] == torch.arange(y.shape[axis], device=y.device)).to(y.dtype).movedim(-1, axis)
     return (nn.functional.mse_loss if loss == "mse" else nn.functional.binary_cross_entropy_with_logits)(y, targets)
