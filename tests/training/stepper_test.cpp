@@ -104,7 +104,7 @@ TEST(Stepper, GoesOnFromItsState) {
 
 TEST(Stepper, PlansEachShapeOnceAndThenAllocatesNothing) {
   const Model model(runtime(Devices::cpu), {{any_steps, 2}, {Gru{3}, Dense{2}}});
-  Stepper step(model, {.plan = {Grain::step, "1@cpu0"}});
+  Stepper step(model, {.plan = {Grain::step, "4@cpu0"}});
   const auto round = [&] {
     for (const Index steps : {3, 7})
       step({{Array(DType::u8, {4, steps, 2})}, Array(DType::i64, {4}), Array({4}, std::vector{1, 2, 3, 3})});
