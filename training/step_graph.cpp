@@ -1,5 +1,7 @@
 #include "yoke/training/step_graph.hpp"
 
+#include <algorithm>
+
 #include <fmt/core.h>
 
 #include "yoke/graph/lowering.hpp"
@@ -10,14 +12,17 @@
 namespace yoke::detail {
 namespace {
 
-std::size_t memory_of_all_devices(const Runtime& runtime) {
-  const Engine& engine = *runtime.engine();
-  std::map<unsigned, std::size_t> of_gpus;
-  for (int id = 0; id < std::ssize(runtime.workers()); ++id) {
-    if (runtime.workers()[id].device == Device::cuda) of_gpus[runtime.workers()[id].memory_node] = engine.memory_of(id);
-  }
-  std::size_t bytes = engine.host_memory();
-  for (const auto& [node, memory] : of_gpus) bytes += memory;
+/// The fewest samples that a plan might have in memory together.
+Index samples_at_once(const Runtime& runtime, Index batch, const PlanSettings& plan) {
+  if (rank_count() > 1) return 1;
+  if (const auto forced = parse_shards(plan.shards, batch))
+    return std::ranges::max(*forced, {}, &Plan::Shard::samples).samples;
+  return runtime.engine()->smallest_gpu(runtime.devices()) ? 1 : batch;  // shards take turns only on a GPU
+}
+
+std::size_t largest_memory(const Runtime& runtime) {
+  std::size_t bytes = runtime.engine()->host_memory();
+  for (int id = 0; id < std::ssize(runtime.workers()); ++id) bytes = std::max(bytes, runtime.engine()->memory_of(id));
   return bytes;
 }
 
@@ -55,16 +60,15 @@ Network apply_model(Graph& graph, const Model& model, const std::vector<Value>& 
 }
 
 void require_room(const Model& model, const Shape& batch, bool with_gradients, const PlanOptions& plan) {
-  // Forced shards may take turns.
-  const Index samples = !PlanSettings(plan).forces_shards() ? std::max<Index>(batch[0] / rank_count(), 1) : 1;
-  const std::size_t memory = memory_of_all_devices(model.runtime());
+  const Index samples = samples_at_once(model.runtime(), batch[0], plan);
+  const std::size_t memory = largest_memory(model.runtime());
   const double per_value = (with_gradients ? 2.0 : 1.0) * static_cast<double>(size_of(stored_type(model.precision())));
   for (const auto& [path, type, output] : Outline(model.architecture(), model.precision(), batch[1]).layers) {
     const double bytes = per_value * static_cast<double>(output.size()) * static_cast<double>(samples);
     if (bytes <= static_cast<double>(memory)) continue;
     throw Error(fmt::format(
-        "out of memory: layer {} ({}) gives {} for each sample, so a batch of {} needs {}, and this "
-        "machine has {}; use a smaller batch or layer",
+        "out of memory: layer {} ({}) gives {} for each sample, which for {} at once needs {}, and no device has more "
+        "than {}; use a smaller batch or layer",
         path, type, to_string(output), samples, format_bytes(static_cast<std::size_t>(bytes)), format_bytes(memory)));
   }
 }

@@ -36,7 +36,7 @@ void set_step(Graph& graph, const Tensor& counter);
 /// Adds a model's forward pass, on its own weights.
 Network apply_model(Graph& graph, const Model& model, const std::vector<Value>& inputs, IsFrozen is_frozen = nullptr);
 
-/// Throws Error, naming the layer, if one layer's outputs for a batch of this shape are more than all memory holds.
+/// Throws Error, naming the layer, if one layer's outputs for a batch of this shape are more than any memory holds.
 /// The planner would find that out too, but only after timing the layer.
 void require_room(const Model& model, const Shape& batch, bool with_gradients, const PlanOptions& plan);
 

@@ -208,7 +208,7 @@ TEST(ModelFile, RefusesAGraphThatIsNotOne) {
 }
 
 TEST(Training, RefusesALayerTooLargeForMemoryBeforeTimingIt) {
-  const Model model(runtime(),
+  const Model model(runtime(Devices::cpu),
                     {{1, 28, 28}, {Conv2d{.filters = 1, .kernel = 3, .padding = 20000}, GlobalAvgPool2d{}, Dense{10}}});
   const Dataset data = synthetic_dataset({.samples = 4096, .shape = {1, 28, 28}});
   const Index allocations = model.runtime().counters().allocations;
