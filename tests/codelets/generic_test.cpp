@@ -414,7 +414,7 @@ TEST_P(GenericCodelets, TakingAndScatteringMatchTheDefinition) {
       const Shape taken{table[0], list[1], table[2]};
       const Values x = random_values(table.size(), 1), dy = random_values(taken.size(), 2);
       Values positions = random_values(list.size(), 3), y(taken.size()), dx(table.size());
-      for (double& position : positions) position = position < 0 ? table[1] / 2 : std::floor(position * table[1]);
+      for (double& position : positions) position = std::floor((position < 0 ? 0.5 : position) * table[1]);
       if (has_strays) positions.front() = -1, positions.back() = table[1];
       for (Index at = 0; at < taken.size(); ++at) {
         const Index o = at / taken[2] / taken[1], j = at / taken[2] % taken[1], i = at % taken[2];
