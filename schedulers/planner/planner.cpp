@@ -15,6 +15,8 @@ namespace {
 constexpr double contention = 1.25;
 /// A plan that mixes kinds of worker must win by this much, so that noise never makes an added device a loss.
 constexpr double mixing_margin = 1.04;
+/// Shards on equal workers that were never tried must be predicted to win by this much.
+constexpr double untried_margin = 1.2;
 /// In microseconds of planning.
 constexpr double worth_saving = 250'000;
 
@@ -102,10 +104,18 @@ void Planner::rank_by_measurements() {
     if (plan.grain == Grain::step && plan.shards.size() == 1)
       plan.steps_per_task = steps_per_task(plan.expected_step_us);
   }
-  if (!candidates_[0].was_measured) return;
+  if (!candidates_[0].was_measured) return prefer_one_shard();
   std::ranges::stable_sort(candidates_, {}, [](const Plan& plan) {
     return std::pair(!plan.was_measured && plan.shards.size() > 1, handicapped_time(plan));
   });
+}
+
+/// No prediction knows how much equal workers slow each other down, so without a trial their shards must win clearly.
+void Planner::prefer_one_shard() {
+  const auto whole = std::ranges::find_if(candidates_, [](const Plan& plan) { return plan.shards.size() == 1; });
+  if (whole == candidates_.end() || mixes_kinds(candidates_[0])) return;
+  if (whole->expected_step_us < untried_margin * candidates_[0].expected_step_us)
+    std::rotate(candidates_.begin(), whole, whole + 1);
 }
 
 /// A clock in microseconds that stands still during cuDNN's algorithm search, which is cached and has no budget.

@@ -46,6 +46,7 @@ class Planner {
   bool layer_grain_could_win();
   void run_trials(double budget);
   void rank_by_measurements();
+  void prefer_one_shard();
   Estimate& measurement_of(const Plan& plan);
   double best_time() const;
   double working_time() const;

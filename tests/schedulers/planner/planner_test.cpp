@@ -78,6 +78,17 @@ TEST_F(PlanningOnCores, CountsWhatThousandsOfHandlesCost) {
   EXPECT_EQ(plan(deep, 1024).shards.size(), 4);
 }
 
+TEST_F(PlanningOnCores, KeepsOneShardUnlessUntriedShardsWinClearly) {
+  costs.of_call = [](const Call& call, const WorkerKind&) {
+    return call.phase == Phase::forward ? 5000 + 10.0 * samples_of(call) : 0;
+  };
+  const Workload workload = Chain().workload();
+  const std::vector<Plan> plans = planner(workload, 64).candidates();
+  ASSERT_GT(plans.size(), 1);
+  EXPECT_EQ(plans[0].shards.size(), 1);
+  EXPECT_LT(plans[1].expected_step_us, plans[0].expected_step_us);
+}
+
 TEST_F(PlanningOnCores, RecordsNoShardsThatTheirHandlesAloneRuleOut) {
   costs.overheads = {.task = 10, .handle = 40};
   const Workload deep = Chain{.layers = 1000}.workload();
