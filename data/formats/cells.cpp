@@ -91,6 +91,8 @@ std::optional<double> read_date_as(const std::string& text, const char* format) 
   const year_month_day date = year(time.tm_year + 1900) / (time.tm_mon + 1) / time.tm_mday;
   // %Y also takes years of two digits, and %y those of one, as in the version 1.2.3.
   if (!rest || !date.ok() || date.year() < year(1000)) return {};
+  // Far from today, 4471-03 is a part's number and not a month.
+  if (std::string_view(format) == "%Y-%m" && (date.year() < year(1800) || date.year() > year(2100))) return {};
   if (std::string_view(format).ends_with(".%y") && rest - text.c_str() < 8) return {};
   const auto since_midnight = read_time(rest);
   if (!since_midnight) return {};

@@ -71,7 +71,10 @@ std::vector<Part> split_folders(const Listing& listing) {
 
 Samples list_classes(const fs::path& root, const Request& request, bool is_split, Notes& notes) {
   const Listing listing(root);
-  Samples samples{.name = root.string(), .format = "images", .full_scale = 255, .labels = {.source = root.string()}};
+  Samples samples{.name = root.string(),
+                  .format = "images",
+                  .full_scale = 255,
+                  .labels = {.source = root.string(), .are_folders = true}};
   Collector collector;
   collector.add_files(listing);
   const Index loose = collector.images.size();

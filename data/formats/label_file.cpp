@@ -94,7 +94,14 @@ std::optional<Join> find_join(Table& labels, std::span<const Index> columns, Sam
     if (!samples.images.empty() &&
         (is_named || names_files(heading) || column == 0 || labels.columns[column].form() == Column::text))
       consider(join_files(labels, column, samples.images), is_named || names_files(heading));
-    if (!samples.table || !samples.table->has_header || !labels.has_header || is_label_name(heading)) continue;
+    if (!samples.table || is_label_name(heading)) continue;
+    if (!samples.table->has_header || !labels.has_header) {
+      // Without names to go by, the first columns are ids only if they pair every row with one other.
+      if (column > 0) continue;
+      Join join = join_tables(labels, 0, *samples.table, 0);
+      if (std::ssize(std::set(join.rows.begin(), join.rows.end())) == samples.size()) consider(std::move(join), false);
+      continue;
+    }
     for (Index other = 0; other < samples.table->width(); ++other) {
       const bool is_namesake = folded(samples.table->columns[other].name) == folded(heading);
       if (is_namesake || (is_named && !samples.table->columns[other].name.empty() && is_id(*samples.table, other)))

@@ -20,6 +20,8 @@ namespace {
 
 using Indices = std::vector<Index>;
 
+constexpr std::string_view free_text = "free text";
+
 template <class Predicate>
 Indices those(Indices columns, Predicate predicate) {
   std::erase_if(columns, std::not_fn(predicate));
@@ -95,7 +97,7 @@ bool is_free_text(const Column& column) {
 std::string_view why_useless(const Table& table, Index column) {
   if (is_empty(table, column)) return "empty";
   if (column == table.key || is_id(table, column)) return "an id or a row index";
-  return is_free_text(table.columns[column]) ? "free text" : "";
+  return is_free_text(table.columns[column]) ? free_text : "";
 }
 
 std::vector<std::string> categories_of(const Table& table, Index index, Notes& notes) {
@@ -135,15 +137,18 @@ ColumnPlan plan_columns(const Table& table, const DataSource& source, const Labe
   std::map<Index, std::string_view> dropped;
   for (const Index column : rest) {
     const std::string lower = folded(plan[column].name);
-    const std::string_view why =
-        search.is_settled && (lower == "label" || lower == "target") ? "a label, though the labels have their own file"
-        : is_label_name(lower) && !search.is_settled && source.label_columns.empty() && lower != "y"
-            ? ""
-            : why_useless(table, column);
+    const bool is_second_label = search.is_settled && (lower == "label" || lower == "target");
+    const std::string_view why = is_second_label ? "a second label" : why_useless(table, column);
     if (!why.empty()) dropped[column] = why;
   }
-  if (!search.is_settled && source.label_columns.empty())
-    labels = find_label(table, those(rest, [&](Index column) { return !dropped.contains(column); }), search);
+  if (!search.is_settled && source.label_columns.empty()) {
+    // Many classes with a few rows each look like free text.
+    std::erase_if(rest, [&](Index column) {
+      return dropped.contains(column) && dropped[column] != free_text && !is_label_name(plan[column].name);
+    });
+    labels = find_label(table, rest, search);
+    for (const Index column : labels) dropped.erase(column);
+  }
   if (!labels.empty()) notes.remarks.push_back("the label is " + table.titles(labels));
 
   for (const Index column : ignored) plan[column].role = ColumnUse::ignored;

@@ -91,7 +91,7 @@ class ClassFinder {
   }
 
   [[noreturn]] Index unknown(Index n, const std::string& name) const {
-    refuse(labels_.lines.empty() && !rows_ ? labels_.source : labels_.place(n),
+    refuse(labels_.are_folders ? labels_.source : labels_.place(n),
            fmt::format("unknown class {}; the model's classes are {}", in_quotes(name), listed(map_.classes)));
   }
 
@@ -264,8 +264,8 @@ LabelMap fit_label_map(const Labels& labels, const ModelSpec& model, Notes& note
 std::vector<Index> labelled_rows(const Labels& labels, std::span<const std::string> classes) {
   std::vector<Index> rows = indices(labels.size());
   // A NaN among an array's many targets is padding or damage, and a folder may be called NA.
-  if (labels.lines.empty() && (!labels.numbers || labels.numbers.shape().rank() != 2 || width_of(labels) > 1))
-    return rows;
+  const bool has_many = labels.numbers && (labels.numbers.shape().rank() != 2 || width_of(labels) > 1);
+  if (labels.are_folders || (has_many && labels.lines.empty())) return rows;
   const Index width = width_of(labels);
   std::erase_if(rows, [&](Index n) {
     if (!labels.numbers) return is_gap(labels.words[n]) && std::ranges::count(classes, labels.words[n]) == 0;

@@ -45,12 +45,14 @@ std::vector<std::string> look_alikes(std::span<const std::string> names) {
 
 NameIndex::NameIndex(std::span<const std::string> names) {
   for (Index n = 0; n < std::ssize(names); ++n) {
-    exact_.emplace(composed(names[n]), n);
+    exact_.emplace(names[n], n);
     if (const auto [entry, is_new] = loose_.emplace(loose_form(names[n]), n); !is_new) entry->second.reset();
   }
+  for (Index n = 0; n < std::ssize(names); ++n) exact_.emplace(composed(names[n]), n);
 }
 
 std::optional<Index> NameIndex::find(std::string_view name) const {
+  if (const auto found = exact_.find(std::string(name)); found != exact_.end()) return found->second;
   if (const auto found = exact_.find(composed(name)); found != exact_.end()) return found->second;
   const auto found = loose_.find(loose_form(name));
   return found == loose_.end() ? std::nullopt : found->second;

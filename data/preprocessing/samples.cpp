@@ -23,7 +23,7 @@ std::string Labels::place(Index n) const {
 }
 
 Labels Labels::selected(std::span<const Index> rows) const {
-  return {source, gather_rows(numbers, rows), gather(words, rows), names, columns, gather(lines, rows)};
+  return {source, gather_rows(numbers, rows), gather(words, rows), names, columns, gather(lines, rows), are_folders};
 }
 
 Index Samples::size() const {

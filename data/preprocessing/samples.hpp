@@ -19,6 +19,7 @@ struct Labels {
   std::vector<std::string> names;    ///< of the numbered classes, when the file gives them
   std::vector<std::string> columns;  ///< names, when the labels come from a table with a header
   std::vector<Index> lines;          ///< of each label, when they come from a table
+  bool are_folders = false;          ///< whether they are the names of class folders
   std::string why_none;              ///< what stands in the way, if there are no labels
 
   explicit operator bool() const { return numbers || !words.empty(); }

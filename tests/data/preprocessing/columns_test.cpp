@@ -189,6 +189,12 @@ TEST(Separator, IsTheOneOnWhichTheHeaderAndTheRowsAgree) {
             (Names{"c", "e"}));
 }
 
+TEST(Label, MayHaveNearlyAsManyClassesAsRows) {
+  std::string text;
+  for (int n = 0; n < 30; ++n) text += std::string(1, 'A' + n % 26) + "," + std::to_string(n) + ".5\n";
+  EXPECT_EQ(train_on(text).train.classes.size(), 26);
+}
+
 TEST(Label, IsNotGuessedAmongSeveralCandidates) {
   const std::string rows = "1.5,0,left\n2.5,1,right\n3.5,1,left\n";
   EXPECT_THAT([&] { train_on("speed,won,hand\n" + rows); }, throws("'won'", "'hand'", "--label-column"));

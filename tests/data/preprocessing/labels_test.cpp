@@ -86,6 +86,7 @@ TEST(LabelFile, IsJoinedById) {
     EXPECT_EQ(values_of(data.features), (Numbers{1.5, 2.5, 3.5})) << key;
     EXPECT_EQ(values_of(data.targets), (Numbers{0, 1, 2})) << key;
   }
+  EXPECT_EQ(values_of(load("7,1.5\n8,2.5\n", "8,0\n7,1\n").targets), (Numbers{1, 0}));
   EXPECT_EQ(values_of(load(",v\n4,1\n2,3\n", ",label\n2,a\n4,b\n").targets), (Numbers{1, 0}));
   EXPECT_EQ(values_of(load("id,v\n1,1\n2,3\n", "id,p,q\n2,a,b\n1,b,a\n", {"q"}).targets), (Numbers{0, 1}));
   EXPECT_THAT([&] { load("id,v\n1,1\n2,3\n", "id,label\n5,a\n6,b\n"); }, throws("'1', '2'", "'5', '6'"));

@@ -137,6 +137,12 @@ TEST(FineTuning, KeepsTheColumnsScalingAndClassesThatStillSuit) {
   EXPECT_THAT([&] { again("a,c,label\n1,2,p\n"); }, throws("lacks columns", "'b'"));
 }
 
+TEST(OlderPreprocessing, KeepsTwoFormsOfALetterApart) {
+  const Preprocessing both({.input = {1}, .outputs = 2, .classes = {"e\u0301", "\u00e9"}}, Scale::none);
+  EXPECT_EQ(values_of(load_labelled(File("x,label\n1,\u00e9\n2,e\u0301\n").source(), both).data.targets),
+            (Numbers{1, 0}));
+}
+
 TEST(OlderPreprocessing, KeepsItsMeaning) {
   const Preprocessing older =
       Preprocessing::from_json(R"({"input": [3], "outputs": 2, "task": "classify", "fitted": true,
