@@ -38,5 +38,6 @@ set_target_properties(stand_in_nvml PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJEC
 add_dependencies(experiments_tests yoke_command stand_in_nvml)
 yoke_add_tests(examples)
 yoke_add_tests(data JPEG::JPEG LibArchive::LibArchive LibLZMA::LibLZMA PNG::PNG ZLIB::ZLIB)
-yoke_add_tests(cli)
+yoke_add_tests(cli JPEG::JPEG LibArchive::LibArchive LibLZMA::LibLZMA PNG::PNG ZLIB::ZLIB)
+target_sources(cli_tests PRIVATE data/writers.cpp)
 add_dependencies(cli_tests yoke_command predict)

@@ -89,6 +89,12 @@ Checkpoint checkpoint_in(const Metadata& metadata) {
 
 }  // namespace
 
+Model detail::CheckpointSources::model(const Runtime& runtime) const {
+  Model made(runtime, checkpoint.architecture, {.precision = checkpoint.precision});
+  made.load(weights);
+  return made;
+}
+
 Model Checkpoint::model(const Runtime& runtime) const {
   Model made(runtime, architecture, {.precision = precision});
   made.load_state_dict(weights);
@@ -124,12 +130,19 @@ StateDict read_weights(const fs::path& file) {
   return read_whole(weights);
 }
 
-Checkpoint import_weights(const fs::path& file, const Architecture& architecture, Scale scale) {
-  StateDict weights = read_weights(file);
+Checkpoint detail::checkpoint_for(const TensorSources& weights, const Architecture& architecture, Scale scale) {
   const bool is_double =
-      std::ranges::any_of(weights, [](const auto& named) { return named.second.dtype() == DType::f64; });
-  return {architecture, Preprocessing(spec_of(architecture), scale), std::move(weights),
-          is_double ? Precision::f64 : Precision::f32};
+      std::ranges::any_of(weights, [](const auto& named) { return named.second.dtype == DType::f64; });
+  architecture.output();  // refuses one that leaves its shapes to the data
+  const Preprocessing stated(spec_of(architecture), scale);
+  return {architecture, stated, {}, is_double ? Precision::f64 : Precision::f32};
+}
+
+Checkpoint import_weights(const fs::path& file, const Architecture& architecture, Scale scale) {
+  const TensorSources weights = open_state_dict(file);
+  Checkpoint checkpoint = checkpoint_for(weights, architecture, scale);
+  checkpoint.weights = read_whole(weights);
+  return checkpoint;
 }
 
 void write_checkpoint(const fs::path& file, const Checkpoint& checkpoint) {

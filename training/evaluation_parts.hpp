@@ -2,8 +2,14 @@
 
 #include "yoke/training/scores.hpp"
 
-/// Running a model over more samples than its outputs for all of them would leave room for.
+/// Running a trained model over a few samples, or over so many that their outputs would not fit in memory.
 namespace yoke::detail {
+
+/// The CPU workers, if there are any: for a few samples, a GPU's start-up outweighs its speed.
+inline Runtime runtime_for_few_samples() {
+  const Runtime all;
+  return all.has(Device::cpu) ? Runtime(Devices::cpu) : all;
+}
 
 /// How many samples of `data` to run at a time: a multiple of `batch` whose outputs take some tens of megabytes.
 Index samples_per_part(const Model& model, const Dataset& data, Index batch);

@@ -8,7 +8,7 @@
 #include "yoke/training/checkpoint_checks.hpp"
 #include "yoke/training/evaluation_parts.hpp"
 #include "yoke/training/prediction_file.hpp"
-#include "yoke/training/run_options.hpp"
+#include "yoke/training/training_inputs.hpp"
 
 namespace yoke {
 namespace {
@@ -33,23 +33,24 @@ Preprocessing inverted(const Preprocessing& preprocessing) {
   return Preprocessing(recipe);
 }
 
-Checkpoint open_weights(const InferenceJob& job, Scale scale) {
+CheckpointSources open_weights(const InferenceJob& job, Scale scale) {
   const bool has_scale = job.flags.contains("scale");
   if (job.model_file.empty()) {
-    Checkpoint checkpoint = read_checkpoint(job.checkpoint);
+    CheckpointSources sources = open_checkpoint(job.checkpoint);
     if (has_scale) throw InputError("--scale applies only to bare weights, with --model; a checkpoint has its own");
-    return checkpoint;
+    return sources;
   }
   Architecture architecture = read_model_file(job.model_file);
   if (is_checkpoint(job.checkpoint)) {
-    Checkpoint checkpoint = read_checkpoint(job.checkpoint);
-    const auto head = checkpoint.architecture.head();
-    architecture = architecture.completed(checkpoint.architecture.input, head ? head->units : 0);
-    if (!has_scale && to_json(checkpoint.architecture) == to_json(architecture)) return checkpoint;
+    CheckpointSources sources = open_checkpoint(job.checkpoint);
+    architecture = completed_like(architecture, sources.checkpoint.architecture);
+    if (!has_scale && to_json(sources.checkpoint.architecture) == to_json(architecture)) return sources;
     tell(job, {.warnings = {fmt::format("only the weights of {} are used, not its preprocessing or class names",
                                         job.checkpoint.string())}});
   }
-  return import_weights(job.checkpoint, architecture, scale);
+  TensorSources weights = open_state_dict(job.checkpoint);
+  Checkpoint checkpoint = checkpoint_for(weights, architecture, scale);
+  return {std::move(checkpoint), std::move(weights)};
 }
 
 /// `others` are the flags that `command` takes besides those for reading data.
@@ -61,10 +62,10 @@ RunOptions options_of(const InferenceJob& job, std::vector<std::string> others, 
   return options;
 }
 
-Checkpoint open_model(const InferenceJob& job, const RunOptions& options) {
-  Checkpoint checkpoint = open_weights(job, options.load.scale);
-  if (job.invert) checkpoint.preprocessing = inverted(checkpoint.preprocessing);
-  return checkpoint;
+CheckpointSources open_model(const InferenceJob& job, const RunOptions& options) {
+  CheckpointSources sources = open_weights(job, options.load.scale);
+  if (job.invert) sources.checkpoint.preprocessing = inverted(sources.checkpoint.preprocessing);
+  return sources;
 }
 
 void append(const PredictionReport& part, PredictionReport& all) {
@@ -79,6 +80,7 @@ std::vector<LoadedData> load_each(const InferenceJob& job, DataSource source, st
   for (const fs::path& input : inputs) {
     source.path = input;
     Notes& notes = loaded.emplace_back(load_inputs(source, preprocessing)).notes;
+    loaded.back().data.constant = true;
     if (loaded.size() > most_described) notes.remarks.clear();
     tell(job, notes);
   }
@@ -97,9 +99,11 @@ void require_not_read(const fs::path& out, const fs::path& file) {
 EvaluationReport evaluate_files(const InferenceJob& job) {
   const RunOptions options = options_of(job, {"data", "labels"}, "an evaluation");
   require_data(options);
-  const Checkpoint checkpoint = open_model(job, options);
-  const Model model = checkpoint.model(Runtime());
-  const LoadedData loaded = load_labelled(options.source, checkpoint.preprocessing);
+  const CheckpointSources sources = open_model(job, options);
+  const Checkpoint& checkpoint = sources.checkpoint;
+  const Model model = sources.model(Runtime());
+  LoadedData loaded = load_labelled(options.source, checkpoint.preprocessing);
+  loaded.data.constant = true;
   tell(job, loaded.notes);
 
   EvaluationReport report{score_in_parts(model, loaded.data, checkpoint.preprocessing), loaded.data.classes,
@@ -113,32 +117,33 @@ PredictionReport predict_files(const InferenceJob& job, std::span<const fs::path
                                const std::function<void(const PredictionReport&)>& take) {
   if (inputs.empty()) throw InputError("there are no inputs to predict for");
   const RunOptions options = options_of(job, {}, "a prediction");
-  const Checkpoint checkpoint = open_model(job, options);
+  const CheckpointSources sources = open_model(job, options);
+  const Checkpoint& checkpoint = sources.checkpoint;
   if (!out.empty()) {
     for (const fs::path& file : {job.checkpoint, job.model_file}) require_not_read(out, file);
     for (const fs::path& file : inputs) require_not_read(out, file);
     PredictionFile::require_known_format(out);
     io::prepare_to_write(out);
   }
-  const Predictor predictor(checkpoint);
+  const std::vector<LoadedData> loaded = load_each(job, options.source, inputs, checkpoint.preprocessing);
+  const bool has_many =
+      std::ranges::any_of(loaded, [](const LoadedData& input) { return input.data.size() >= many_samples; });
+  const Predictor predictor(sources.model(has_many ? Runtime() : runtime_for_few_samples()), checkpoint.preprocessing);
   const ModelSpec& spec = checkpoint.preprocessing.model();
   const PredictionReport blank{
       .picks_several = spec.task == TargetKind::multilabel && spec.outputs > 1 && spec.output.rank() == 0,
       .classes = checkpoint.preprocessing.classes(),
       .emulated = predictor.model().runtime().emulated()};
-  const std::vector<LoadedData> loaded = load_each(job, options.source, inputs, checkpoint.preprocessing);
   std::optional<PredictionFile> file;
   if (!out.empty()) file.emplace(out, loaded, checkpoint.preprocessing);
 
   PredictionReport all = blank, part = blank;
-  std::optional<Model> planned;
   for (const LoadedData& input : loaded) {
     const Index size = input.data.size(),
                 count = samples_per_part(predictor.model(), input.data, EvaluateOptions().batch);
-    if (size >= many_samples && !planned) planned = checkpoint.model(Runtime());
     for (Index first = 0; first < size; first += count) {
       const Dataset data = input.data.slice(first, std::min(count, size - first));
-      const Array outputs = size < many_samples ? predictor.outputs(data) : evaluate(*planned, data).outputs;
+      const Array outputs = size < many_samples ? predictor.outputs(data) : evaluate(predictor.model(), data).outputs;
       // Predictions take several times the memory of the outputs.
       for (Index row = 0; row < data.size(); row += interpreted_at_once) {
         const Array some = outputs.rows(row, std::min(interpreted_at_once, data.size() - row));

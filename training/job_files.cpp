@@ -21,11 +21,11 @@ bool prepare_output(const fs::path& out, std::string_view remedy) {
   return fs::exists(status);
 }
 
-void save_run(const fs::path& out, const Architecture& architecture, StateDict weights, TrainingState state,
+void save_run(const fs::path& out, const Model& model, TrainingState position, TensorSources optimizer,
               const RunOptions& options, const TrainingData& data) {
-  write_checkpoint(out,
-                   {architecture, data.preprocessing, std::move(weights), options.precision,
-                    Checkpoint::Run{std::move(state), recorded_flags(options), data.train.size(), data.fingerprint}});
+  Checkpoint checkpoint{model.architecture(), data.preprocessing, {}, options.precision};
+  checkpoint.run = Checkpoint::Run{std::move(position), recorded_flags(options), data.train.size(), data.fingerprint};
+  stream_checkpoint(out, {std::move(checkpoint), model.sources(), std::move(optimizer)});
 }
 
 }  // namespace yoke::detail

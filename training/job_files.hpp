@@ -3,7 +3,7 @@
 #include <filesystem>
 #include <string_view>
 
-#include "yoke/training/checkpoint.hpp"
+#include "yoke/training/checkpoint_sources.hpp"
 #include "yoke/training/run_options.hpp"
 
 namespace yoke::detail {
@@ -13,7 +13,7 @@ namespace yoke::detail {
 bool prepare_output(const std::filesystem::path& out, std::string_view remedy);
 
 /// Writes the checkpoint from which a training can go on.
-void save_run(const std::filesystem::path& out, const Architecture& architecture, StateDict weights,
-              TrainingState state, const RunOptions& options, const TrainingData& data);
+void save_run(const std::filesystem::path& out, const Model& model, TrainingState position, TensorSources optimizer,
+              const RunOptions& options, const TrainingData& data);
 
 }  // namespace yoke::detail

@@ -39,6 +39,7 @@ ModelSpec spec_of(const Architecture& architecture) {
                  .preprocess = architecture.preprocess,
                  .reach = reach_of(layers),
                  .takes_images = !layers.empty() && layers[0].type().ends_with("2d")};
+  for (const auto& [name, shape] : architecture.inputs) spec.inputs.push_back({name, shape});
   if (!architecture.is_complete()) {
     spec.outputs = architecture.head() ? architecture.head()->units : 0;
     return spec;
@@ -55,7 +56,8 @@ Preprocessing detail::prepared_for(const Architecture& architecture, const Prepr
   const ModelSpec before = std::exchange(recipe.model, spec_of(architecture)), &model = recipe.model;
   // Older checkpoints count every value of an output that has several axes.
   const bool counts_all = model.output.rank() > 0 && before.output.rank() == 0 && !recipe.fitted;
-  if (before.input != model.input || before.task != model.task || (before.outputs != model.outputs && !counts_all))
+  if (before.input != model.input || (recipe.fitted && before.inputs != model.inputs) || before.task != model.task ||
+      (before.outputs != model.outputs && !counts_all))
     throw InputError("its preprocessing was made for another model");
   recipe.model.classes = before.classes;
   if (counts_all) recipe.labels = io::stated_label_map(model);

@@ -8,6 +8,8 @@
 #include "yoke/data/preprocessing/shapes.hpp"
 #include "yoke/layers/activation.hpp"
 #include "yoke/runtime/error.hpp"
+#include "yoke/training/checkpoint_sources.hpp"
+#include "yoke/training/evaluation_parts.hpp"
 #include "yoke/training/forward_pass.hpp"
 
 namespace yoke {
@@ -15,9 +17,9 @@ namespace {
 
 using namespace detail;
 
-Runtime cpu_if_any() {
-  const Runtime all;
-  return all.has(Device::cpu) ? Runtime(Devices::cpu) : all;
+Predictor opened(const std::filesystem::path& file) {
+  const CheckpointSources sources = open_checkpoint(file);
+  return {sources.model(runtime_for_few_samples()), sources.checkpoint.preprocessing};
 }
 
 /// Turns a classifier's outputs into the probabilities that its loss trains them to stand for.
@@ -62,8 +64,7 @@ Prediction classified_by_position(const Architecture& architecture, const ModelS
 
 class Predictor::State {
  public:
-  State(const Checkpoint& checkpoint, const Runtime& runtime)
-      : model(checkpoint.model(runtime)), preprocessing(checkpoint.preprocessing) {}
+  State(Model trained, Preprocessing prepared) : model(std::move(trained)), preprocessing(std::move(prepared)) {}
 
   /// Borrows a pass that suits the batch, or compiles one. A pass that fails is not kept.
   Array run(const Dataset& batch) {
@@ -92,12 +93,15 @@ class Predictor::State {
   std::list<ForwardPass> idle_;  // the most recently used first
 };
 
-Predictor::Predictor(const std::filesystem::path& checkpoint) : Predictor(read_checkpoint(checkpoint)) {}
+Predictor::Predictor(const std::filesystem::path& checkpoint) : Predictor(opened(checkpoint)) {}
 
-Predictor::Predictor(const Checkpoint& checkpoint) : Predictor(checkpoint, cpu_if_any()) {}
+Predictor::Predictor(const Checkpoint& checkpoint) : Predictor(checkpoint, runtime_for_few_samples()) {}
 
 Predictor::Predictor(const Checkpoint& checkpoint, const Runtime& runtime)
-    : state_(std::make_unique<State>(checkpoint, runtime)) {}
+    : Predictor(checkpoint.model(runtime), checkpoint.preprocessing) {}
+
+Predictor::Predictor(const Model& model, const Preprocessing& preprocessing)
+    : state_(std::make_unique<State>(model, preprocessing)) {}
 
 Predictor::Predictor(Predictor&&) noexcept = default;
 Predictor& Predictor::operator=(Predictor&&) noexcept = default;

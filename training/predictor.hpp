@@ -26,6 +26,8 @@ class Predictor {
   explicit Predictor(const Checkpoint& checkpoint);
   /// Runs on the devices that `runtime` allows.
   Predictor(const Checkpoint& checkpoint, const Runtime& runtime);
+  /// Shares the weights of a model that is in memory, and runs on its devices.
+  Predictor(const Model& model, const Preprocessing& preprocessing);
   Predictor(Predictor&&) noexcept;
   Predictor& operator=(Predictor&&) noexcept;
   ~Predictor();

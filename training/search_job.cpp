@@ -192,8 +192,8 @@ class SearchRun {
   }
 
   void save() {
-    save_run(job_.out, example_.architecture(), best_->model().state_dict(), best_->state(),
-             grid_.options(best_->trial().number), data_);
+    const TrainingState state = best_->state();
+    save_run(job_.out, best_->model(), state, sources_of(state.optimizer), grid_.options(best_->trial().number), data_);
     has_unsaved_best_ = false;
     since_saved_ = {};
   }

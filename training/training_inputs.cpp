@@ -42,28 +42,29 @@ Architecture completed_by(const Architecture& stated, const Preprocessing& prepa
   return whole;
 }
 
-TrainingInputs::TrainingInputs(const Architecture& stated, const RunOptions& options, const Checkpoint* resumed)
+Architecture completed_like(const Architecture& stated, const Architecture& whole) {
+  return stated.completed(whole.input, whole.head() ? whole.head()->units : 0);
+}
+
+TrainingInputs::TrainingInputs(const Architecture& stated, const RunOptions& options, const CheckpointSources* resumed)
     : architecture_(stated), weights_name_(resumed ? "the checkpoint" : options.init.string()) {
   LoadOptions load = options.load;
   if (resumed) {
-    const ModelSpec& before = resumed->preprocessing.model();
-    architecture_ =
-        stated.completed(before.input, resumed->architecture.head() ? resumed->architecture.head()->units : 0);
-    require_same_model(*resumed, architecture_);
+    const Checkpoint& earlier = resumed->checkpoint;
+    architecture_ = completed_like(stated, earlier.architecture);
+    require_same_model(earlier, architecture_);
     weights_ = resumed->weights;
-    load.earlier = resumed->preprocessing;
-  } else if (!options.init.empty() && is_checkpoint(options.init)) {
-    Checkpoint checkpoint = read_checkpoint(options.init);
-    weights_ = std::move(checkpoint.weights);
-    load.earlier = checkpoint.preprocessing;
+    load.earlier = earlier.preprocessing;
   } else if (!options.init.empty()) {
-    weights_ = read_weights(options.init);
+    weights_ = open_state_dict(options.init);
+    if (is_checkpoint(options.init)) load.earlier = open_checkpoint(options.init).checkpoint.preprocessing;
   }
 
   data_ = load_training(options.source, spec_of(architecture_), load);
+  for (Dataset* part : {&data_->train, &data_->validation, &data_->test}) part->constant = true;
   architecture_ = completed_by(architecture_, data_->preprocessing);
   if (resumed) {
-    require_same_data(*resumed, *data_);
+    require_same_data(resumed->checkpoint, *data_);
     return;
   }
   require_two_classes(*data_, options.source);
@@ -75,7 +76,7 @@ void TrainingInputs::drop_unsuitable_head() {
   if (!head) return;
   const std::string prefix = head->name + ".";
   const auto weight = weights_->find(prefix + "weight");
-  if (!data_->has_new_outputs && weight != weights_->end() && weight->second.shape()[0] == head->units) return;
+  if (!data_->has_new_outputs && weight != weights_->end() && weight->second.shape[0] == head->units) return;
   const auto in_head = [&](const auto& named) { return named.first.starts_with(prefix); };
   if (std::ranges::all_of(*weights_, in_head)) {
     throw InputError(fmt::format(
@@ -90,11 +91,11 @@ void TrainingInputs::drop_unsuitable_head() {
 Model TrainingInputs::first_model(const Runtime& runtime, const ModelOptions& options) const {
   Model model(runtime, architecture_, options);
   if (!weights_) return model;
-  StateDict weights = *weights_;
-  for (const auto& [name, values] : new_head_ ? model.state_dict() : StateDict()) {
-    if (name.starts_with(*new_head_)) weights[name] = values;
+  TensorSources weights = *weights_;
+  for (const auto& [name, values] : new_head_ ? model.sources() : TensorSources()) {
+    if (name.starts_with(*new_head_)) weights.emplace(name, source_of(read_whole(values)));
   }
-  explained(weights_name_, [&] { model.load_state_dict(weights); });
+  explained(weights_name_, [&] { model.load(weights); });
   return model;
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "yoke/training/checkpoint.hpp"
+#include "yoke/training/checkpoint_sources.hpp"
 #include "yoke/training/run_options.hpp"
 
 namespace yoke::detail {
@@ -10,7 +10,7 @@ class TrainingInputs {
  public:
   /// `stated` may leave its input and its last units to the data. A run that goes on from `resumed` must have that
   /// checkpoint's model and data.
-  TrainingInputs(const Architecture& stated, const RunOptions& options, const Checkpoint* resumed = nullptr);
+  TrainingInputs(const Architecture& stated, const RunOptions& options, const CheckpointSources* resumed = nullptr);
 
   const Architecture& architecture() const { return architecture_; }
   const TrainingData& data() const { return *data_; }
@@ -22,12 +22,14 @@ class TrainingInputs {
 
   Architecture architecture_;
   std::optional<TrainingData> data_;
-  std::optional<StateDict> weights_;
+  std::optional<TensorSources> weights_;
   std::string weights_name_;             // for messages
   std::optional<std::string> new_head_;  // the start of the names of the weights that are drawn afresh
 };
 
 /// `stated` with the input and the last units that it leaves to the data, which `prepared` has.
 Architecture completed_by(const Architecture& stated, const Preprocessing& prepared);
+/// The same, with those of a checkpoint's architecture.
+Architecture completed_like(const Architecture& stated, const Architecture& whole);
 
 }  // namespace yoke::detail

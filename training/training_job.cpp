@@ -22,7 +22,7 @@ namespace fs = std::filesystem;
 using IfExists = TrainingJob::IfExists;
 
 /// The checkpoint to go on from, if there is one.
-std::optional<Checkpoint> open_output(const TrainingJob& job) {
+std::optional<CheckpointSources> open_output(const TrainingJob& job) {
   if (job.out.empty()) {
     if (job.if_exists == IfExists::refuse) return std::nullopt;
     throw InputError(fmt::format("--{} needs --out", job.if_exists == IfExists::resume ? "resume" : "overwrite"));
@@ -33,7 +33,7 @@ std::optional<Checkpoint> open_output(const TrainingJob& job) {
       !decided_by_rank_0("opening --out", [&] { return prepare_output(job.out, remedy) ? "exists" : ""; }).empty();
   if (!exists || job.if_exists == IfExists::overwrite) return std::nullopt;
   allow_reading(job.out);
-  return read_checkpoint(job.out);
+  return open_checkpoint(job.out);
 }
 
 /// A run may go on at a place that lacks its test data.
@@ -54,8 +54,9 @@ struct Inputs {
     const std::string cannot_resume = "cannot resume " + job.out.string();
     if (earlier) {
       explained(cannot_resume, [&] {
-        if (!earlier->run) throw InputError("it holds no training state; train from its weights with --init");
-        options = resumed_options(earlier->run->flags, job.flags);
+        if (!earlier->checkpoint.run)
+          throw InputError("it holds no training state; train from its weights with --init");
+        options = resumed_options(earlier->checkpoint.run->flags, job.flags);
       });
     }
     require_data(options);
@@ -65,7 +66,7 @@ struct Inputs {
     options.train.plan = job.plan;
 
     if (earlier && !job.flags.contains("test") && forget_missing_test(options.load))
-      notes.warnings.push_back("the run's --test data is gone: " + earlier->run->flags.at("test"));
+      notes.warnings.push_back("the run's --test data is gone: " + earlier->checkpoint.run->flags.at("test"));
     if (earlier) {
       explained(cannot_resume, [&] { start.emplace(architecture, options, &*earlier); });
     } else {
@@ -74,7 +75,7 @@ struct Inputs {
   }
 
   RunOptions options;
-  std::optional<Checkpoint> earlier;
+  std::optional<CheckpointSources> earlier;
   std::optional<TrainingInputs> start;
   Notes notes;
 };
@@ -88,7 +89,9 @@ class JobRun {
         data_(inputs.start->data()),
         model_(inputs.start->first_model(Runtime(), {options_.precision, options_.train.seed})),
         trainer_(model_, data_.train, options_.train) {
-    if (inputs.earlier) explained(job.out.string(), [&] { trainer_.restore(inputs.earlier->run->state); });
+    if (inputs.earlier)
+      explained(job.out.string(),
+                [&] { trainer_.restore(inputs.earlier->checkpoint.run->state, inputs.earlier->optimizer); });
     if (rank() > 0) return;
     if (data_.validation.size() > 0) validator_.emplace(model_, data_.validation, evaluate_options());
     announce(inputs.earlier.has_value());
@@ -144,19 +147,23 @@ class JobRun {
     report_.stopped = !result.finished;
 
     // An epoch's last update is not scored by any loss, so only the weights can show that it went wrong.
-    if (rank() == 0 && (!job_.out.empty() || is_finished())) keep(model_.state_dict());
+    if (rank() == 0 && (!job_.out.empty() || is_finished())) keep();
     if (report_.stopped) return;
     EpochReport& epoch = report_.epochs.emplace_back(EpochReport{result});
     if (validator_) epoch.validation = score(validator_->run(), data_.validation, data_.preprocessing);
     if (listener_.after_epoch && rank() == 0) listener_.after_epoch(epoch, progress(trainer_.steps()));
   }
 
-  void keep(StateDict weights) const {
-    if (const auto name = find_not_finite(weights)) {
-      throw Error(fmt::format("training diverged: {} holds NaN or infinity; lower --lr, or add --clip-norm", *name));
+  void keep() const {
+    for (const auto& named : model_.sources()) {
+      for_each_piece(named.second, [&](Index, const Array& piece) {
+        if (const auto name = find_not_finite({{named.first, piece}}))
+          throw Error(
+              fmt::format("training diverged: {} holds NaN or infinity; lower --lr, or add --clip-norm", *name));
+      });
     }
     if (!job_.out.empty())
-      save_run(job_.out, model_.architecture(), std::move(weights), trainer_.state(), options_, data_);
+      save_run(job_.out, model_, trainer_.position(), trainer_.optimizer_sources(), options_, data_);
   }
 
   const TrainingJob& job_;

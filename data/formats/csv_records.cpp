@@ -1,8 +1,8 @@
 #include "yoke/data/formats/csv_records.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cstring>
-#include <functional>
 #include <map>
 #include <utility>
 
@@ -105,14 +105,14 @@ Fit fit_of(char separator, std::string_view head, char line_end) {
 }
 
 char find_separator(const std::string& file, std::string_view head, char line_end) {
-  std::vector<std::pair<Fit, char>> fits;
-  for (const char separator : separators) fits.emplace_back(fit_of(separator, head, line_end), separator);
-  std::ranges::stable_sort(fits, std::greater(), &std::pair<Fit, char>::first);
-  if (fits[0].first == fits[1].first && fits[0].first.agreeing > 1 && fits[1].second != ' ') {
+  std::array<Fit, separators.size()> fits;
+  std::ranges::transform(separators, fits.begin(), [&](char separator) { return fit_of(separator, head, line_end); });
+  const auto best = std::ranges::max_element(fits), rival = std::find(best + 1, fits.end(), *best);
+  if (best->agreeing > 1 && rival < fits.end() - 1) {  // the space, which is last, loses a tie
     refuse(file, fmt::format("its cells may be separated by '{}' or by '{}'; say which with --separator",
-                             fits[0].second, fits[1].second));
+                             separators[best - fits.begin()], separators[rival - fits.begin()]));
   }
-  return fits[0].second;
+  return separators[best - fits.begin()];
 }
 
 }  // namespace

@@ -101,6 +101,7 @@ Samples read_npz(const fs::path& file, const Request& request, Notes& notes) {
   const ModelSpec& model = request.model;
   std::vector<Part> parts(names.begin(), names.end());
   for (Part& part : parts) {
+    if (std::ranges::count(model.inputs, part.name, &ModelSpec::Part::name) > 0) part.split.reset();
     if (!model.inputs.empty() && part.role == Part::features) part.role = Part::unknown;
     if (model.inputs.empty() ? parts.size() == 1 : input_for(part.name, model) != nullptr) part.role = Part::features;
   }

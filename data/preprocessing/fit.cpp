@@ -46,7 +46,7 @@ RecipeFitter::RecipeFitter(const ModelSpec& model, Scale scale, const std::optio
     : stated_(stated_recipe(model, scale)), recipe_(stated_) {
   if (!earlier || !earlier->recipe().fitted) return;
   const Recipe& before = earlier_.emplace(earlier->recipe());
-  if (!carries_over(before, model.input)) return;
+  if (!carries_over(before, model.input) || before.model.inputs != model.inputs) return;
   recipe_ = before;
   recipe_.model = model;
   if (model.input.rank() == 0) recipe_.model.input = before.model.input;

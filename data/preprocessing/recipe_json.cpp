@@ -237,8 +237,9 @@ Recipe recipe_from_json(std::string_view text) {
   recipe.stored_sample = Shape(reader.get<std::vector<Index>>("stored_sample"));
   if (reader.has("layout")) recipe.layout = reader.choice<Layout>("layout", spellings::layouts());
 
-  recipe.labels = {reader.get<std::vector<std::string>>("classes"), reader.get<bool>("classes_by_name"),
-                   reader.numbers("class_numbers")};
+  recipe.labels.classes = reader.get<std::vector<std::string>>("classes");
+  recipe.labels.by_name = reader.get<bool>("classes_by_name");
+  recipe.labels.numbers = reader.numbers("class_numbers");
   if (reader.get<bool>("classes_stated")) model.classes = recipe.labels.classes;
   const Index classes = recipe.labels.classes.size();
   const bool is_binary = model.task == TargetKind::multilabel && model.outputs == 1 && classes == 2;
@@ -257,7 +258,8 @@ Recipe recipe_from_json(std::string_view text) {
   recipe.scale.expects_small = reader.get<bool>("expects_small");
   if (reader.has("brightness")) recipe.scale.brightness = reader.get<double>("brightness");
 
-  recipe.targets = {reader.numbers("target_mean"), reader.numbers("target_std")};
+  recipe.targets.origin = reader.numbers("target_mean");
+  recipe.targets.unit = reader.numbers("target_std");
   const Index targets = recipe.targets.origin.size();
   if (std::ssize(recipe.targets.unit) != targets || (targets != 0 && targets != model.outputs)) {
     reader.fail("target_mean", "and \"target_std\" must have one value per output");

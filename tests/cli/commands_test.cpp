@@ -226,8 +226,8 @@ TEST_F(Commands, BareWeightsNeedTheirModelFile) {
   for (Index n = 0; n < 1206; n += 3) ASSERT_TRUE(near(values_of(y.rows(n, 3)), values_of(samples.at("y.f32")), 1e-5));
 
   EXPECT_TRUE(fails(predict + "x.npy", "--model"));
-  EXPECT_TRUE(fails(predict + "--model convolutional.json x.npy", "0.weight is missing"));
-  EXPECT_TRUE(fails(predict + "--model convolutional.json x.npy", "0.shortcut.0.bias is unexpected"));
+  EXPECT_TRUE(fails(predict + "--model convolutional.json synthetic:1", "0.weight is missing"));
+  EXPECT_TRUE(fails(predict + "--model convolutional.json synthetic:1", "0.shortcut.0.bias is unexpected"));
   EXPECT_TRUE(fails(predict + "--model residual.json bytes.npy", "--scale"));
   EXPECT_EQ(json_of(predict + "--model residual.json bytes.npy --scale pixels")["predictions"].size(), 3);
 

@@ -5,6 +5,7 @@
 #include <fmt/core.h>
 
 #include "cli/workspace.hpp"
+#include "data/writers.hpp"
 #include "yoke/training/checkpoint.hpp"
 
 namespace yoke::test {
@@ -113,6 +114,37 @@ TEST_F(RealData, PredictWritesATableThatKeepsIdsAndText) {
   EXPECT_THAT(output_of("yoke predict m t.csv --out o.csv >/dev/null; cut -d, -f1 o.csv"),
               testing::StartsWith("row\n0\n1\n"));
   EXPECT_TRUE(fails("yoke predict m new.csv --out o.xlsx", ".csv"));
+}
+
+TEST_F(RealData, ArraysFeedSeveralInputsAndTargetsOfAnyShape) {
+  // A sample's class is in its 'facts' alone, and its mask is where its 'photo' is bright.
+  constexpr Index count = 32, side = 28;
+  Numbers photos, masks, facts, classes;
+  for (Index n = 0; n < count; ++n) {
+    for (const double value : random_values(side * side, n)) photos.push_back(255 * masks.emplace_back(value > 0));
+    facts.insert(facts.end(), {5000 + 100 * classes.emplace_back(n % 2), 1});
+  }
+  const std::string photo = npy("(32, 28, 28)", photos, "|u1");
+  folder.write("two.npz", npz({{"facts", npy("(32, 2)", facts)}, {"photo", photo}, {"y", npy("(32,)", classes)}}));
+  folder.write("two.json", R"({"inputs": {"photo": [1, 28, 28], "facts": [2]}, "layers": [
+      {"type": "global_avg_pool2d", "from": "photo"}, {"type": "flatten", "name": "seen"},
+      {"type": "concat", "from": ["seen", "facts"]}, {"type": "dense"}]})");
+  last_epoch("two.json --data two.npz --epochs 30 --out two");
+  EXPECT_EQ(json_of("yoke eval two --data two.npz")["accuracy"], 1);
+  EXPECT_EQ(json_of("yoke predict two two.npz")["predictions"][1]["class"], "1");
+
+  folder.write("copy.npz", npz({{"x", photo}, {"y", photo}}));
+  last_epoch("'" + source_path("examples/models/unet.json").string() + "' --data copy.npz --epochs 25 --out unet");
+  EXPECT_LT(json_of("yoke eval unet --data copy.npz")["rmse"], 40) << "the targets' deviation is 127";
+
+  folder.write("masks.npz", npz({{"x", photo}, {"y", npy("(32, 28, 28)", masks, "|u1")}}));
+  folder.write("pixels.json", R"({"layers": [{"type": "conv2d", "filters": 2, "kernel": 1}]})");
+  last_epoch("pixels.json --data masks.npz --epochs 50 --out pixels");
+  const Index bright = std::ranges::count(masks, 1);
+  EXPECT_EQ(json_of("yoke eval pixels --data masks.npz")["confusion"],
+            Json({{std::ssize(masks) - bright, 0}, {0, bright}}));
+  EXPECT_EQ(json_of("yoke predict pixels masks.npz")["predictions"][0]["values"],
+            Json(Numbers(masks.begin(), masks.begin() + side * side)));
 }
 
 TEST_F(RealData, MemoryFollowsTheJob) {

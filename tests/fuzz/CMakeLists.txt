@@ -6,7 +6,8 @@ include(${root}/cmake/dependencies.cmake)
 
 file(GLOB_RECURSE parsers ${root}/data/*.cpp)
 foreach(name IN ITEMS runtime/array runtime/shape runtime/support/strict_json runtime/support/text layers/model_file
-                      training/checkpoint training/model_spec training/run_options training/safetensors experiments/sweep/sweep_file)
+                      training/checkpoint training/model_spec training/run_options training/safetensors
+                      experiments/sweep/sweep_file)
   list(APPEND parsers ${root}/${name}.cpp)
 endforeach()
 
