@@ -82,7 +82,7 @@ Scores score(const Evaluation& evaluation, const Dataset& data, const Preprocess
 }
 
 Index detail::samples_per_part(const Model& model, const Dataset& data, Index batch) {
-  constexpr Index values_per_part = 8 << 20;
+  constexpr Index values_per_part = 4 << 20;
   Shape output = model.output();
   if (output[0] == any_steps) output[0] = data.features.shape()[1];
   return std::max<Index>(values_per_part / output.size() / batch, 1) * batch;
