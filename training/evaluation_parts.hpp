@@ -14,6 +14,9 @@ inline Runtime runtime_for_few_samples() {
 /// How many samples of `data` to run at a time: a multiple of `batch` whose outputs take some tens of megabytes.
 Index samples_per_part(const Model& model, const Dataset& data, Index batch);
 
+/// As `evaluate`, and then returns the memory that it used to the system.
+Evaluation evaluate_part(const Model& model, const Dataset& part, const EvaluateOptions& options = {});
+
 /// As `score(evaluate(...))`, a part at a time.
 Scores score_in_parts(const Model& model, const Dataset& data, const Preprocessing& preprocessing,
                       const EvaluateOptions& options = {});

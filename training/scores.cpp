@@ -1,5 +1,7 @@
 #include "yoke/training/scores.hpp"
 
+#include <malloc.h>
+
 #include "yoke/data/preprocessing/shapes.hpp"
 #include "yoke/training/evaluation_parts.hpp"
 
@@ -88,13 +90,19 @@ Index detail::samples_per_part(const Model& model, const Dataset& data, Index ba
   return std::max<Index>(values_per_part / output.size() / batch, 1) * batch;
 }
 
+Evaluation detail::evaluate_part(const Model& model, const Dataset& part, const EvaluateOptions& options) {
+  Evaluation evaluation = evaluate(model, part, options);
+  malloc_trim(0);  // glibc cannot reuse the holes that aligned buffers leave, so its heap would grow with every part
+  return evaluation;
+}
+
 Scores detail::score_in_parts(const Model& model, const Dataset& data, const Preprocessing& preprocessing,
                               const EvaluateOptions& options) {
   Tally tally(preprocessing);
   const Index count = samples_per_part(model, data, options.batch);
   for (Index first = 0; first < data.size(); first += count) {
     const Dataset part = data.slice(first, std::min(count, data.size() - first));
-    tally.add(evaluate(model, part, options), part);
+    tally.add(evaluate_part(model, part, options), part);
   }
   return tally.scores();
 }
