@@ -47,7 +47,7 @@ bool is_finite(const Array& values) {
 
 /// The same weights, which throw a `Failure` in place of a piece that holds NaN or infinity.
 template <class Failure>
-TensorSources only_finite(TensorSources weights, const std::string& context) {
+TensorSources only_finite(TensorSources weights, const std::string& context = "") {
   for (auto& [name, source] : weights) {
     source.rows = [rows = source.rows, subject = context + name](Index first, Index count) {
       Array piece = rows(first, count);
@@ -87,13 +87,21 @@ Checkpoint checkpoint_in(const Metadata& metadata) {
   return checkpoint;
 }
 
-}  // namespace
-
-Model detail::CheckpointSources::model(const Runtime& runtime) const {
-  Model made(runtime, checkpoint.architecture, {.precision = checkpoint.precision});
-  made.load(weights);
-  return made;
+Checkpoint in_memory(CheckpointSources sources) {
+  TensorSources all = sources.weights;
+  add_state(all, sources.optimizer);
+  require_room_for(sources.origin, all);
+  sources.checkpoint.weights = explained(sources.origin, [&] { return read_whole(sources.weights); });
+  if (auto& run = sources.checkpoint.run) run->state.optimizer = read_whole(sources.optimizer);
+  return std::move(sources.checkpoint);
 }
+
+Safetensors content_for(const fs::path& file, const TensorSources& weights) {
+  return {only_finite<Error>(weights, file.string() + ": not written, because "),
+          {{"format", "pt"}}};  // which tells other programs that the tensors are in PyTorch's order
+}
+
+}  // namespace
 
 Model Checkpoint::model(const Runtime& runtime) const {
   Model made(runtime, architecture, {.precision = precision});
@@ -101,48 +109,50 @@ Model Checkpoint::model(const Runtime& runtime) const {
   return made;
 }
 
+Model CheckpointSources::model(const Runtime& runtime) const {
+  Model made(runtime, checkpoint.architecture, {.precision = checkpoint.precision});
+  explained(origin, [&] { made.load(weights); });
+  return made;
+}
+
 CheckpointSources detail::open_checkpoint(const fs::path& file) {
   Safetensors content = open_safetensors(file);
   TensorSources optimizer = take_state(content.tensors);
   return {explained(file.string(), [&] { return checkpoint_in(content.metadata); }),
-          only_finite<InputError>(std::move(content.tensors), file.string() + ": "), std::move(optimizer)};
+          only_finite<InputError>(std::move(content.tensors)), std::move(optimizer), file};
 }
 
 TensorSources detail::open_state_dict(const fs::path& file) {
   TensorSources tensors = open_safetensors(file).tensors;
   take_state(tensors);
-  return only_finite<InputError>(std::move(tensors), file.string() + ": ");
+  return only_finite<InputError>(std::move(tensors));
 }
 
-Checkpoint read_checkpoint(const fs::path& file) {
-  CheckpointSources sources = open_checkpoint(file);
-  TensorSources all = sources.weights;
-  add_state(all, sources.optimizer);
-  require_room_for(file, all);
-  sources.checkpoint.weights = read_whole(sources.weights);
-  if (auto& run = sources.checkpoint.run) run->state.optimizer = read_whole(sources.optimizer);
-  return std::move(sources.checkpoint);
+CheckpointSources detail::open_as_checkpoint(const fs::path& file, const Architecture& architecture, Scale scale) {
+  TensorSources weights = open_state_dict(file);
+  architecture.output();  // refuses one that leaves its shapes to the data
+  const bool is_double =
+      std::ranges::any_of(weights, [](const auto& named) { return named.second.dtype == DType::f64; });
+  return {{architecture, Preprocessing(spec_of(architecture), scale), {}, is_double ? Precision::f64 : Precision::f32},
+          std::move(weights),
+          {},
+          file};
 }
+
+Checkpoint read_checkpoint(const fs::path& file) { return in_memory(open_checkpoint(file)); }
 
 StateDict read_weights(const fs::path& file) {
   const TensorSources weights = open_state_dict(file);
   require_room_for(file, weights);
-  return read_whole(weights);
-}
-
-Checkpoint detail::checkpoint_for(const TensorSources& weights, const Architecture& architecture, Scale scale) {
-  const bool is_double =
-      std::ranges::any_of(weights, [](const auto& named) { return named.second.dtype == DType::f64; });
-  architecture.output();  // refuses one that leaves its shapes to the data
-  const Preprocessing stated(spec_of(architecture), scale);
-  return {architecture, stated, {}, is_double ? Precision::f64 : Precision::f32};
+  return explained(file.string(), [&] { return read_whole(weights); });
 }
 
 Checkpoint import_weights(const fs::path& file, const Architecture& architecture, Scale scale) {
-  const TensorSources weights = open_state_dict(file);
-  Checkpoint checkpoint = checkpoint_for(weights, architecture, scale);
-  checkpoint.weights = read_whole(weights);
-  return checkpoint;
+  return in_memory(open_as_checkpoint(file, architecture, scale));
+}
+
+void write_weights(const fs::path& file, const StateDict& weights) {
+  write_safetensors(file, content_for(file, sources_of(weights)));
 }
 
 void write_checkpoint(const fs::path& file, const Checkpoint& checkpoint) {
@@ -152,13 +162,12 @@ void write_checkpoint(const fs::path& file, const Checkpoint& checkpoint) {
 
 void detail::stream_checkpoint(const fs::path& file, const CheckpointSources& sources) {
   const Checkpoint& checkpoint = sources.checkpoint;
-  Safetensors content{only_finite<Error>(sources.weights, file.string() + ": not written, because "),
-                      {{"format", "pt"},  // which tells other programs that the tensors are in PyTorch's order
-                       {"yoke.format", std::string(format)},
-                       {"yoke.model", to_json(checkpoint.architecture)},
-                       {"yoke.dtype", std::string(to_string(checkpoint.precision))},
-                       {"yoke.preprocessing", checkpoint.preprocessing.to_json()},
-                       {"yoke.classes", dump(checkpoint.preprocessing.classes())}}};
+  Safetensors content = content_for(file, sources.weights);
+  content.metadata.insert({{"yoke.format", std::string(format)},
+                           {"yoke.model", to_json(checkpoint.architecture)},
+                           {"yoke.dtype", std::string(to_string(checkpoint.precision))},
+                           {"yoke.preprocessing", checkpoint.preprocessing.to_json()},
+                           {"yoke.classes", dump(checkpoint.preprocessing.classes())}});
   if (const auto& run = checkpoint.run) {
     add_state(content.tensors, sources.optimizer);
     content.metadata["yoke.options"] = dump(run->flags);
@@ -173,9 +182,11 @@ void detail::stream_checkpoint(const fs::path& file, const CheckpointSources& so
 
 bool detail::is_checkpoint(const fs::path& file) { return open_safetensors(file).metadata.contains("yoke.format"); }
 
-std::optional<std::string> detail::find_not_finite(const StateDict& tensors) {
-  for (const auto& [name, values] : tensors) {
-    if (!is_finite(values)) return name;
+std::optional<std::string> detail::find_not_finite(const TensorSources& tensors) {
+  for (const auto& [name, source] : tensors) {
+    bool all_finite = true;
+    for_each_piece(source, [&](Index, const Array& piece) { all_finite = all_finite && is_finite(piece); });
+    if (!all_finite) return name;
   }
   return std::nullopt;
 }

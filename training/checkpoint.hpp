@@ -35,6 +35,9 @@ Checkpoint read_checkpoint(const std::filesystem::path& file);
 /// The model's tensors from a checkpoint, or from a state dict that PyTorch saved as safetensors.
 StateDict read_weights(const std::filesystem::path& file);
 
+/// Saves bare weights, which PyTorch's `safetensors.torch.load_file` reads. Fails as `write_checkpoint` does.
+void write_weights(const std::filesystem::path& file, const StateDict& weights);
+
 /// Makes a checkpoint of weights that were trained elsewhere. It computes in f64 if they are f64, and else in f32.
 /// `scale` wins over the architecture's own preprocessing.
 Checkpoint import_weights(const std::filesystem::path& file, const Architecture& architecture,

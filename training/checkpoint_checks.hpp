@@ -16,6 +16,6 @@ bool is_checkpoint(const std::filesystem::path& file);
 Preprocessing prepared_for(const Architecture& architecture, const Preprocessing& stored);
 
 /// The name of the first tensor that holds a NaN or an infinity.
-std::optional<std::string> find_not_finite(const StateDict& tensors);
+std::optional<std::string> find_not_finite(const TensorSources& tensors);
 
 }  // namespace yoke::detail

@@ -48,9 +48,7 @@ CheckpointSources open_weights(const InferenceJob& job, Scale scale) {
     tell(job, {.warnings = {fmt::format("only the weights of {} are used, not its preprocessing or class names",
                                         job.checkpoint.string())}});
   }
-  TensorSources weights = open_state_dict(job.checkpoint);
-  Checkpoint checkpoint = checkpoint_for(weights, architecture, scale);
-  return {std::move(checkpoint), std::move(weights)};
+  return open_as_checkpoint(job.checkpoint, architecture, scale);
 }
 
 /// `others` are the flags that `command` takes besides those for reading data.

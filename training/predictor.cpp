@@ -17,9 +17,8 @@ namespace {
 
 using namespace detail;
 
-Predictor opened(const std::filesystem::path& file) {
-  const CheckpointSources sources = open_checkpoint(file);
-  return {sources.model(runtime_for_few_samples()), sources.checkpoint.preprocessing};
+Predictor predictor_of(const CheckpointSources& sources, const Runtime& runtime) {
+  return {sources.model(runtime), sources.checkpoint.preprocessing};
 }
 
 /// Turns a classifier's outputs into the probabilities that its loss trains them to stand for.
@@ -93,7 +92,10 @@ class Predictor::State {
   std::list<ForwardPass> idle_;  // the most recently used first
 };
 
-Predictor::Predictor(const std::filesystem::path& checkpoint) : Predictor(opened(checkpoint)) {}
+Predictor::Predictor(const std::filesystem::path& checkpoint) : Predictor(checkpoint, runtime_for_few_samples()) {}
+
+Predictor::Predictor(const std::filesystem::path& checkpoint, const Runtime& runtime)
+    : Predictor(predictor_of(open_checkpoint(checkpoint), runtime)) {}
 
 Predictor::Predictor(const Checkpoint& checkpoint) : Predictor(checkpoint, runtime_for_few_samples()) {}
 

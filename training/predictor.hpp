@@ -25,8 +25,9 @@ class Predictor {
   explicit Predictor(const std::filesystem::path& checkpoint);
   explicit Predictor(const Checkpoint& checkpoint);
   /// Runs on the devices that `runtime` allows.
+  Predictor(const std::filesystem::path& checkpoint, const Runtime& runtime);
   Predictor(const Checkpoint& checkpoint, const Runtime& runtime);
-  /// Shares the weights of a model that is in memory, and runs on its devices.
+  /// Shares the model's weights, and runs on its devices.
   Predictor(const Model& model, const Preprocessing& preprocessing);
   Predictor(Predictor&&) noexcept;
   Predictor& operator=(Predictor&&) noexcept;

@@ -47,7 +47,7 @@ Architecture completed_like(const Architecture& stated, const Architecture& whol
 }
 
 TrainingInputs::TrainingInputs(const Architecture& stated, const RunOptions& options, const CheckpointSources* resumed)
-    : architecture_(stated), weights_name_(resumed ? "the checkpoint" : options.init.string()) {
+    : architecture_(stated), weights_name_(resumed ? resumed->origin : options.init.string()) {
   LoadOptions load = options.load;
   if (resumed) {
     const Checkpoint& earlier = resumed->checkpoint;
@@ -76,7 +76,7 @@ void TrainingInputs::drop_unsuitable_head() {
   if (!head) return;
   const std::string prefix = head->name + ".";
   const auto weight = weights_->find(prefix + "weight");
-  if (!data_->has_new_outputs && weight != weights_->end() && weight->second.shape[0] == head->units) return;
+  if (!data_->has_new_outputs && weight != weights_->end() && weight->second.row_count() == head->units) return;
   const auto in_head = [&](const auto& named) { return named.first.starts_with(prefix); };
   if (std::ranges::all_of(*weights_, in_head)) {
     throw InputError(fmt::format(

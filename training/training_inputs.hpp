@@ -16,6 +16,8 @@ class TrainingInputs {
   const TrainingData& data() const { return *data_; }
 
   Model first_model(const Runtime& runtime, const ModelOptions& options) const;
+  /// Lets go of the first weights' file, once no more models are to be made.
+  void close_weights() { weights_.reset(); }
 
  private:
   void drop_unsuitable_head();

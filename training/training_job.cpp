@@ -74,6 +74,12 @@ struct Inputs {
     }
   }
 
+  /// An open checkpoint would keep its room on the disk after it has been replaced.
+  void close_files() {
+    earlier.reset();
+    start->close_weights();
+  }
+
   RunOptions options;
   std::optional<CheckpointSources> earlier;
   std::optional<TrainingInputs> start;
@@ -155,13 +161,8 @@ class JobRun {
   }
 
   void keep() const {
-    for (const auto& named : model_.sources()) {
-      for_each_piece(named.second, [&](Index, const Array& piece) {
-        if (const auto name = find_not_finite({{named.first, piece}}))
-          throw Error(
-              fmt::format("training diverged: {} holds NaN or infinity; lower --lr, or add --clip-norm", *name));
-      });
-    }
+    if (const auto name = find_not_finite(model_.sources()))
+      throw Error(fmt::format("training diverged: {} holds NaN or infinity; lower --lr, or add --clip-norm", *name));
     if (!job_.out.empty())
       save_run(job_.out, model_, trainer_.position(), trainer_.optimizer_sources(), options_, data_);
   }
@@ -182,12 +183,13 @@ TrainingReport train(const TrainingJob& job, const TrainingListener& listener) {
   const Stopwatch watch;
   TrainingReport report;
   together("ending its training", [&] {
-    const Inputs inputs(job);
+    Inputs inputs(job);
     if (listener.notes && rank() == 0) {
       listener.notes(inputs.start->data().notes);
       listener.notes(inputs.notes);
     }
     JobRun run(job, listener, inputs);
+    inputs.close_files();
     const double startup_seconds = watch.seconds();
     report = run.run();
     report.startup_seconds = startup_seconds;

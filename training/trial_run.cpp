@@ -163,7 +163,7 @@ void TrialRun::conclude() {
   StateDict weights;
   for (auto& [name, values] : final_weights_) weights[name] = values.get();
   final_weights_.clear();
-  if (const auto name = find_not_finite(weights))
+  if (const auto name = find_not_finite(sources_of(weights)))
     return end_as(Trial::Status::diverged, fmt::format("{} holds NaN or infinity", *name));
   if (validation_) {
     const Scores scores = mean_of(passes_[1].epoch_totals.front().get(), passes_[1]);

@@ -31,6 +31,16 @@ TEST(Checkpoint, IsWrittenBackUnchanged) {
   EXPECT_EQ(file.tensors.at("1.num_batches_tracked").dtype(), DType::i64);
 }
 
+TEST(Weights, AreWrittenBare) {
+  const TemporaryFolder folder;
+  const fs::path file = folder.path() / "weights";
+  const StateDict weights = sample_checkpoint().weights;
+  write_weights(file, weights);
+  EXPECT_THAT([&] { write_weights(file, {{"w", Array({1}, std::vector{NAN})}}); }, throws<Error>("w holds NaN"));
+  EXPECT_TRUE(near(read_weights(file), weights, 0));
+  EXPECT_THAT([&] { read_checkpoint(file); }, throws("bare weights"));
+}
+
 TEST(Checkpoint, OpensWithAnOptionOfALaterRelease) {
   const TemporaryFolder folder;
   Checkpoint later = sample_checkpoint();
@@ -112,8 +122,9 @@ TEST(Checkpoint, NamesAWeightThatIsNotFiniteWhenItIsFetched) {
   detail::write_safetensors(file, content);
   const detail::TensorSource bias = detail::open_checkpoint(file).weights.at("0.bias");
   EXPECT_EQ(values_of(bias.rows(0, 4)), Values(4, 0));
-  EXPECT_THAT([&] { bias.rows(4, 2); }, throws(file.string() + ": 0.bias holds NaN"));
-  EXPECT_THAT([&] { read_checkpoint(file); }, throws("0.bias holds NaN"));
+  EXPECT_THAT([&] { bias.rows(4, 2); }, throws("0.bias holds NaN"));
+  EXPECT_THAT([&] { Predictor(file, runtime()); }, throws(file.string() + ": 0.bias holds NaN"));
+  EXPECT_THAT([&] { read_checkpoint(file); }, throws(file.string() + ": 0.bias holds NaN"));
   EXPECT_THAT([&] { read_weights(file); }, throws("0.bias holds NaN"));
 }
 
