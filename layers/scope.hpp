@@ -57,7 +57,7 @@ class Scope {
  private:
   std::string path_of(const std::string& name) const { return path_.empty() ? name : path_ + "." + name; }
   /// A parameter of the model itself stands for a layer of its own.
-  const std::string& owner_of(const std::string& parameter) const { return path_.empty() ? parameter : path_; }
+  std::string owner_of(const std::string& parameter) const { return path_.empty() ? parameter : path_; }
 
   detail::Network& network_;
   std::string path_;

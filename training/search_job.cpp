@@ -82,15 +82,15 @@ class SearchRun {
         data_(inputs.start->data()),
         runtime_(runtime_with_streams()),
         example_(first_model(0)),
-        grounds_(example_, data_, inputs.first.train, grid_.size()) {
+        context_(example_, data_, inputs.first.train, grid_.size()) {
     for (Index number = 0; number < grid_.size(); ++number) {
       const TrainOptions options = grid_.options(number).train;
       explained("the trial " + grid_.describe(number), [&] { return Updater(example_, options); });
       samples_left_ += samples_of(options);
     }
-    for (Index number = 0; number < grid_.size(); ++number) grounds_.plans_for(grid_.options(number).train);
+    for (Index number = 0; number < grid_.size(); ++number) context_.plans_for(grid_.options(number).train);
     // Trials that start together end together, so even waves leave no last wave that is too small for the machine.
-    width_ = divide_up(grid_.size(), divide_up(grid_.size(), grounds_.capacity()));
+    width_ = divide_up(grid_.size(), divide_up(grid_.size(), context_.capacity()));
     announce();
   }
 
@@ -138,7 +138,7 @@ class SearchRun {
     constexpr double seconds_between_saves = 10;
     const Engine::Awake awake(*runtime_.engine());
     const Index moved_before = runtime_.counters().bytes_moved;
-    const double streams = grounds_.streams();
+    const double streams = context_.streams();
     const Stopwatch watch;
     while (std::ssize(report_.trials) < grid_.size()) {
       report_.stopped = listener_.go_on && !listener_.go_on(progress());
@@ -173,7 +173,7 @@ class SearchRun {
     int lane = 0;
     while (std::ranges::count(running_, lane, &TrialRun::lane) > 0) ++lane;
     running_.push_back(std::make_unique<TrialRun>(Trial{number, grid_.settings(number)}, first_model(number),
-                                                  grid_.options(number).train, grounds_, Lane{lane, &stream_sharers_}));
+                                                  grid_.options(number).train, context_, Lane{lane, &stream_sharers_}));
   }
 
   void retire(std::unique_ptr<TrialRun> run) {
@@ -205,7 +205,7 @@ class SearchRun {
   const TrainingData& data_;
   Runtime runtime_;
   Model example_;
-  TrialGrounds grounds_;
+  SearchContext context_;
   Index width_ = 0, started_ = 0;
   double samples_done_ = 0, samples_left_ = 0;  // not counting what the running trials have done
   std::atomic<double> stream_sharers_ = 1;

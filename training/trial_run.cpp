@@ -14,19 +14,19 @@
 namespace yoke::detail {
 namespace {
 
-/// A trial is submitted in legs of about this many microseconds on its fastest worker.
-constexpr double leg_time = 4000;
+/// A trial is submitted in chunks of about this many microseconds on its fastest worker.
+constexpr double chunk_time = 4000;
 
 }  // namespace
 
-TrialGrounds::TrialGrounds(const Model& example, const TrainingData& data, const TrainOptions& options, Index trials)
+SearchContext::SearchContext(const Model& example, const TrainingData& data, const TrainOptions& options, Index trials)
     : example_(example),
       training_(example, data.train, {options.batch, options.shuffle, options.seed, options.augment}),
       fills_cores_(2 * trials > std::ranges::count(example.runtime().workers(), Device::cpu, &Worker::device)) {
   if (data.validation.size() > 0) validation_.emplace(example, data.validation, Feed::Options{options.batch});
 }
 
-TrialGrounds::Plans& TrialGrounds::plans_for(const TrainOptions& options) {
+SearchContext::Plans& SearchContext::plans_for(const TrainOptions& options) {
   Plans& plans = plans_[{options.batch, options.optimizer, options.momentum != 0, options.clip_norm.has_value()}];
   if (plans.training) return plans;
 
@@ -43,15 +43,15 @@ TrialGrounds::Plans& TrialGrounds::plans_for(const TrainOptions& options) {
   return plans;
 }
 
-Feed TrialGrounds::training_feed(const TrainOptions& options) const {
+Feed SearchContext::training_feed(const TrainOptions& options) const {
   return training_.reordered(options.batch, options.seed);
 }
 
-std::optional<Feed> TrialGrounds::validation_feed(const TrainOptions& options) const {
+std::optional<Feed> SearchContext::validation_feed(const TrainOptions& options) const {
   return validation_ ? std::optional(validation_->reordered(options.batch, 0)) : std::nullopt;
 }
 
-Index TrialGrounds::capacity() const {
+Index SearchContext::capacity() const {
   // With a few trials for each worker, the next one's weights arrive while it runs another.
   constexpr std::size_t trials_per_worker = 4;
   const Engine& engine = *example_.runtime().engine();
@@ -62,20 +62,20 @@ Index TrialGrounds::capacity() const {
   return static_cast<Index>(std::clamp<std::size_t>(memory / 4 / each, 1, trials_per_worker * engine.workers().size()));
 }
 
-int TrialGrounds::streams() const {
+int SearchContext::streams() const {
   int most = 0;
   for (const auto& [shape, plans] : plans_) most = std::max(most, plans.training->streams());
   return most;
 }
 
-TrialRun::TrialRun(Trial trial, const Model& model, const TrainOptions& options, TrialGrounds& grounds, Lane lane)
+TrialRun::TrialRun(Trial trial, const Model& model, const TrainOptions& options, SearchContext& context, Lane lane)
     : trial_(std::move(trial)),
       lane_(lane),
-      training_(model, grounds.training_feed(options), options),
+      training_(model, context.training_feed(options), options),
       execution_(model.runtime().engine(), model.runtime().devices()) {
-  TrialGrounds::Plans& plans = grounds.plans_for(options);
+  SearchContext::Plans& plans = context.plans_for(options);
   add_pass(training_, *plans.training, options.epochs);
-  if (plans.validation) add_pass(validation_.emplace(model, *grounds.validation_feed(options)), *plans.validation, 1);
+  if (plans.validation) add_pass(validation_.emplace(model, *context.validation_feed(options)), *plans.validation, 1);
 }
 
 template <class Step>
@@ -89,22 +89,22 @@ void TrialRun::add_pass(const Step& step, SharedPlan& plan, int epochs) {
        .batch = feed.batch(),
        .steps_per_epoch = feed.steps_per_epoch(),
        .last_step = epochs * feed.steps_per_epoch(),
-       .steps_per_leg = std::lround(std::clamp(leg_time / plan.plan().expected_step_us, 1.0, 1000.0)),
+       .steps_per_chunk = std::lround(std::clamp(chunk_time / plan.plan().expected_step_us, 1.0, 1000.0)),
        .full = plan.compile(workload, execution_, feed.batch(), lane_),
        .short_last = feed.remainder() > 0 ? plan.compile(workload, execution_, feed.remainder(), lane_) : Program()});
 }
 
 bool TrialRun::advance() {
-  constexpr std::size_t legs_in_flight = 2;  // the second is ready the moment that the first ends
+  constexpr std::size_t chunks_in_flight = 2;  // the second is ready the moment that the first ends
   note_epochs();
-  while (!legs_.empty() && is_ready(legs_.front())) legs_.pop_front();
+  while (!chunks_.empty() && is_ready(chunks_.front())) chunks_.pop_front();
   const bool goes_on = !has_ended_early_ && !execution_.failure();
   for (Pass& pass : passes_) {
-    while (goes_on && pass.step < pass.last_step && legs_.size() < legs_in_flight) submit_leg(pass);
+    while (goes_on && pass.step < pass.last_step && chunks_.size() < chunks_in_flight) submit_chunk(pass);
   }
 
   const auto is_read = [](const Pass& pass) { return pass.epoch_totals.empty() || is_ready(pass.epoch_totals.back()); };
-  if (!legs_.empty() || !std::ranges::all_of(passes_, is_read) ||
+  if (!chunks_.empty() || !std::ranges::all_of(passes_, is_read) ||
       !std::ranges::all_of(final_weights_, [](const auto& named) { return is_ready(named.second); })) {
     return true;
   }
@@ -112,23 +112,23 @@ bool TrialRun::advance() {
   return false;
 }
 
-void TrialRun::submit_leg(Pass& pass) {
+void TrialRun::submit_chunk(Pass& pass) {
   // An execution blocks its submitter at 512 tasks.
   constexpr std::size_t most_tasks = 128;
-  const Index full_steps = pass.samples / pass.batch, end = std::min(pass.step + pass.steps_per_leg, pass.last_step);
+  const Index full_steps = pass.samples / pass.batch, end = std::min(pass.step + pass.steps_per_chunk, pass.last_step);
   for (std::size_t tasks = 0; pass.step < end && tasks < most_tasks;) {
     const Index in_epoch = pass.step % pass.steps_per_epoch;
     const Program& program = in_epoch < full_steps ? pass.full : pass.short_last;
     const bool can_repeat = in_epoch < full_steps && program.tasks.size() == 1;
     // An epoch is cut into even tasks, so that its last is not a stub.
     const Index left = full_steps - in_epoch;
-    const Index count = can_repeat ? divide_up(left, divide_up(left, pass.steps_per_leg)) : 1;
+    const Index count = can_repeat ? divide_up(left, divide_up(left, pass.steps_per_chunk)) : 1;
     execution_.submit(program, static_cast<int>(count));
     tasks += program.tasks.size();
     pass.step += count;
     if (pass.step % pass.steps_per_epoch == 0) pass.epoch_totals.push_back(take_later(pass.totals));
   }
-  legs_.push_back(when_written(pass.step_counter));
+  chunks_.push_back(when_written(pass.step_counter));
   if (&pass != &passes_[0] || pass.step < pass.last_step) return;
 
   // No loss scores the last update, so only the weights can show that it went wrong.

@@ -13,14 +13,14 @@
 namespace yoke::detail {
 
 /// What the trials of a search have in common: the samples, and a plan for each shape of step.
-class TrialGrounds {
+class SearchContext {
  public:
   struct Plans {
     std::optional<SharedPlan> training, validation;
   };
 
   /// `example` stands for the trials' models. Throws InputError if the data does not suit it.
-  TrialGrounds(const Model& example, const TrainingData& data, const TrainOptions& options, Index trials);
+  SearchContext(const Model& example, const TrainingData& data, const TrainOptions& options, Index trials);
 
   /// Plans the first time that it sees a shape, which should be before any trial disturbs the timings.
   Plans& plans_for(const TrainOptions& options);
@@ -44,7 +44,7 @@ class TrialGrounds {
 /// A trial's training and validation as a chain of tasks, fed by a thread that has many others to look after.
 class TrialRun {
  public:
-  TrialRun(Trial trial, const Model& model, const TrainOptions& options, TrialGrounds& grounds, Lane lane);
+  TrialRun(Trial trial, const Model& model, const TrainOptions& options, SearchContext& context, Lane lane);
   TrialRun(const TrialRun&) = delete;
   TrialRun& operator=(const TrialRun&) = delete;
 
@@ -68,7 +68,7 @@ class TrialRun {
   struct Pass {
     Tensor step_counter, totals;
     Index samples, batch, steps_per_epoch, last_step;
-    Index steps_per_leg;
+    Index steps_per_chunk;
     Program full, short_last;
     Index step = 0;
     std::deque<std::future<Array>> epoch_totals;
@@ -76,7 +76,7 @@ class TrialRun {
 
   template <class Step>
   void add_pass(const Step& step, SharedPlan& plan, int epochs);
-  void submit_leg(Pass& pass);
+  void submit_chunk(Pass& pass);
   void note_epochs();
   void conclude();
   Scores mean_of(const Array& totals, const Pass& pass) const;
@@ -87,8 +87,8 @@ class TrialRun {
   TrainingStep training_;
   std::optional<ScoringStep> validation_;
   Execution execution_;
-  std::deque<Pass> passes_;             // the training, and then the validation
-  std::deque<std::future<void>> legs_;  // the ends of the stretches of steps that are in flight
+  std::deque<Pass> passes_;               // the training, and then the validation
+  std::deque<std::future<void>> chunks_;  // the ends of the stretches of steps that are in flight
   std::map<std::string, std::future<Array>> final_weights_;
   bool has_ended_early_ = false;
 };

@@ -1,7 +1,7 @@
 #include "yoke/experiments/audit.hpp"
 
 #include "yoke/experiments/audit/agreement.hpp"
-#include "yoke/experiments/audit/rehearsal.hpp"
+#include "yoke/experiments/audit/dry_run.hpp"
 #include "yoke/experiments/sweep/statistics.hpp"
 #include "yoke/runtime/error.hpp"
 #include "yoke/training/gradient_check.hpp"
@@ -45,17 +45,17 @@ void watch_operators(const Model& model, const Dataset& data, TrainOptions optio
   constexpr double duration = 300'000;
   constexpr Index most_steps = 50;
   options.plan = {Grain::layer, "1", options.plan.place};
-  Rehearsal rehearsal(model, data, options);
-  const auto& tasks = rehearsal.program().tasks;
+  DryRun dry_run(model, data, options);
+  const auto& tasks = dry_run.program().tasks;
   std::vector<std::vector<double>> predictions(tasks.size());
   for (std::size_t i = 0; i < tasks.size(); ++i) {
     for (const Estimate* estimate : tasks[i]->estimates) predictions[i].push_back(estimate->value());
   }
 
-  audit.batch = rehearsal.plan().shards.at(0).samples;
-  audit.steps = std::min(rehearsal.steps_lasting(duration, rehearsal.warm_up()), most_steps);
+  audit.batch = dry_run.plan().shards.at(0).samples;
+  audit.steps = std::min(dry_run.steps_lasting(duration, dry_run.warm_up()), most_steps);
   Trace::Recording recording(model.runtime());
-  rehearsal.run(audit.steps);
+  dry_run.run(audit.steps);
   const Timeline timeline = recording.take();
   for (std::size_t i = 0; i < tasks.size(); ++i)
     audit.operators.push_back(describe(*tasks[i], predictions[i], timeline, *model.runtime().engine()));

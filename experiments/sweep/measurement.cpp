@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "yoke/experiments/audit/rehearsal.hpp"
+#include "yoke/experiments/audit/dry_run.hpp"
 #include "yoke/experiments/sweep/statistics.hpp"
 #include "yoke/runtime/support/scoped_variables.hpp"
 #include "yoke/runtime/support/stopwatch.hpp"
@@ -53,20 +53,20 @@ Measurement measure(const Arrangement& arrangement, const Architecture& architec
   const Stopwatch clock;
   const Runtime runtime;
   const double done_earlier = runtime.has(Device::cuda) ? std::max(earlier_start - clock.microseconds(), 0.0) : 0;
-  Rehearsal rehearsal(Model(runtime, architecture, {precision}), data, {.batch = batch, .plan = arrangement.plan});
+  DryRun dry_run(Model(runtime, architecture, {precision}), data, {.batch = batch, .plan = arrangement.plan});
   const Engine::Awake awake(*runtime.engine());
-  const Index chunk = rehearsal.plan().steps_per_task;
-  double step_time = rehearsal.warm_up();
-  if (chunk > 1) step_time = rehearsal.run(chunk) / chunk;
-  Measurement result{arrangement, rehearsal.plan(), done_earlier + clock.microseconds()};
+  const Index chunk = dry_run.plan().steps_per_task;
+  double step_time = dry_run.warm_up();
+  if (chunk > 1) step_time = dry_run.run(chunk) / chunk;
+  Measurement result{arrangement, dry_run.plan(), done_earlier + clock.microseconds()};
 
-  const Index most_steps = chunk * std::max<Index>(most_tasks_in_round / std::ssize(rehearsal.program().tasks), 2);
-  const Index steps = std::min(rehearsal.steps_lasting(round_duration, step_time), most_steps);
+  const Index most_steps = chunk * std::max<Index>(most_tasks_in_round / std::ssize(dry_run.program().tasks), 2);
+  const Index steps = std::min(dry_run.steps_lasting(round_duration, step_time), most_steps);
   Trace::Recording recording(runtime);
   std::vector<double> step_times;
   std::vector<Timeline> timelines;
   for (int round = 0; round < rounds; ++round) {
-    step_times.push_back(rehearsal.run(steps) / steps);
+    step_times.push_back(dry_run.run(steps) / steps);
     timelines.push_back(recording.take());
     result.mean_step += step_times.back() / rounds;
   }
@@ -75,10 +75,10 @@ Measurement measure(const Arrangement& arrangement, const Architecture& architec
   const auto [median, low, high] = median_and_range(step_times);
   result.step = {median, low, high};
 
-  rehearsal.run(3 * chunk);
+  dry_run.run(3 * chunk);
   result.sample = recording.take();
-  result.placement = rehearsal.placement();
-  summarise(std::move(timelines), rehearsal.program(), result);
+  result.placement = dry_run.placement();
+  summarise(std::move(timelines), dry_run.program(), result);
   return result;
 }
 

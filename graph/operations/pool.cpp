@@ -1,6 +1,7 @@
 #include "yoke/graph/operations/pool.hpp"
 
 #include <algorithm>
+#include <numeric>
 
 #include <fmt/core.h>
 
@@ -90,6 +91,19 @@ Array adaptive_windows(Index inputs, Index outputs) {
   return {{outputs, longest}, positions};
 }
 
+/// The position along `axis` of the first of the largest values, which alone gets a pool's gradient. A NaN puts it out
+/// of range.
+Value first_largest(const Value& x, int axis) {
+  const Index extent = x.shape()[axis];
+  std::vector<std::int32_t> positions(extent);
+  std::iota(positions.begin(), positions.end(), 0);
+  std::vector<Index> along(x.rank() - axis, 1);
+  along[0] = extent;
+  const Value is_largest = ops::equal(x, ops::amax(x, {axis}, true));
+  return ops::amin(ops::where(is_largest, constant(x.graph(), {Shape(along), positions}), static_cast<double>(extent)),
+                   {axis}, true);
+}
+
 }  // namespace
 
 EmitBackward op::MaxPool::emit(Emitter& emitter) const {
@@ -118,7 +132,10 @@ Value ops::adaptive_avg_pool2d(const Value& x, Size2 size) {
 
 Value ops::adaptive_max_pool2d(const Value& x, Size2 size) {
   return resized(x, size, [](const Value& image, int axis, Index extent) {
-    return amax(take(image, axis, constant(image.graph(), adaptive_windows(image.shape()[axis], extent))), {axis + 1});
+    const Array positions = adaptive_windows(image.shape()[axis], extent);
+    const Value windows = take(image, axis, constant(image.graph(), positions));
+    return reshape(gather(windows, axis + 1, first_largest(windows, axis + 1)),
+                   axis == 1 ? Shape{-1, extent, image.shape()[2]} : Shape{-1, image.shape()[1], extent});
   });
 }
 

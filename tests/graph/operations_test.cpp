@@ -85,6 +85,19 @@ TEST_P(Operations, GiveNanForAPositionOutOfRange) {
   EXPECT_TRUE(std::isnan(y[1]) && std::isnan(y[2]));
 }
 
+TEST_P(Operations, GiveAnAdaptivePoolsGradientToTheFirstOfEqualValues) {
+  const Architecture architecture{
+      .input = {1},
+      .forward =
+          [](Scope& scope, const auto&) {
+            return std::vector{adaptive_max_pool2d(scope.parameter("image", {1, 2, 3}, {}), {1, 2})};
+          },
+      .loss_function = [](const auto& y, const Value&) { return sum(y[0]); }};
+  Stepper step(Model(runtime(), architecture));
+  step.accumulate({{Array(DType::f32, {1, 1})}});
+  EXPECT_EQ(values_of(step.gradients().at("image")), (Values{1, 1, 0, 0, 0, 0}));
+}
+
 TEST(ShapeRules, GiveTheRuleAndTheShapes) {
   const auto refuses = [](const std::pair<const char*, Function>& test, const auto&... words) {
     EXPECT_THAT([&] { architecture_of(test.second).output(); }, throws(words...)) << test.first;

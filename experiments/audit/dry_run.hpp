@@ -10,9 +10,9 @@ namespace yoke::detail {
 Dataset random_batches(const Architecture& architecture, Index batch);
 
 /// A training's full-sized step, planned as a Trainer would, and repeated without epochs in order to watch it.
-class Rehearsal {
+class DryRun {
  public:
-  Rehearsal(const Model& model, const Dataset& data, const TrainOptions& options);
+  DryRun(const Model& model, const Dataset& data, const TrainOptions& options);
 
   /// Runs the first steps, which make library objects and capture graphs. Returns the microseconds of the last.
   double warm_up();

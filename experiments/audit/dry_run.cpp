@@ -1,4 +1,4 @@
-#include "yoke/experiments/audit/rehearsal.hpp"
+#include "yoke/experiments/audit/dry_run.hpp"
 
 #include "yoke/data/synthetic.hpp"
 #include "yoke/runtime/error.hpp"
@@ -22,7 +22,7 @@ Dataset random_batches(const Architecture& architecture, Index batch) {
       {.samples = 4 * batch, .shape = spec.input, .outputs = spec.outputs, .task = spec.task, .output = spec.output});
 }
 
-Rehearsal::Rehearsal(const Model& model, const Dataset& data, const TrainOptions& options)
+DryRun::DryRun(const Model& model, const Dataset& data, const TrainOptions& options)
     : step_(model, whole_batches(data, options.batch), options),
       execution_(model.runtime().engine(), model.runtime().devices()) {
   const Workload workload = step_.workload();
@@ -31,14 +31,14 @@ Rehearsal::Rehearsal(const Model& model, const Dataset& data, const TrainOptions
   program_ = planner.compile(execution_, step_.feed.batch());
 }
 
-double Rehearsal::warm_up() {
+double DryRun::warm_up() {
   constexpr int cold_steps = 3;
   const Engine::Awake awake(execution_.engine());
   for (int step = 1; step < cold_steps; ++step) run(1);
   return run(1);
 }
 
-double Rehearsal::run(Index steps) {
+double DryRun::run(Index steps) {
   const Engine::Awake awake(execution_.engine());
   const Stopwatch watch;
   for (Index done = 0; done < steps; done += plan_.steps_per_task)
@@ -47,7 +47,7 @@ double Rehearsal::run(Index steps) {
   return watch.microseconds();
 }
 
-Index Rehearsal::steps_lasting(double duration, double step_time) const {
+Index DryRun::steps_lasting(double duration, double step_time) const {
   const double tasks = duration / (step_time * plan_.steps_per_task);
   return static_cast<Index>(std::clamp(tasks, 2.0, 2000.0)) * plan_.steps_per_task;
 }
