@@ -1,5 +1,6 @@
 #include "yoke/graph/graph.hpp"
 
+#include <algorithm>
 #include <numeric>
 
 #include <fmt/core.h>
@@ -51,7 +52,10 @@ Value Graph::leaf(const ValueType& type, const Tensor& tensor) {
 const Node& Graph::add_node(std::shared_ptr<const Operation> operation, std::vector<Value> inputs,
                             std::vector<Value> outputs) {
   for (const Value& output : outputs) {
-    if (output) check_size(output.type(), inputs);
+    if (!output) continue;
+    check_size(output.type(), inputs);
+    if (std::ranges::any_of(inputs, [&](const Value& input) { return follows_lengths(input); }))
+      set_follows_lengths(output);
   }
   return nodes.emplace_back(Node{std::move(operation), std::move(inputs), std::move(outputs), origin});
 }

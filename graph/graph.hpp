@@ -99,6 +99,10 @@ class Graph {
   /// None unless the value is a leaf.
   const Tensor& tensor_of(const Value& value) const { return values_[value.id()].tensor; }
 
+  /// Whether a value was computed from the input that `lengths` describes.
+  bool follows_lengths(const Value& value) const { return value && values_[value.id()].follows_lengths; }
+  void set_follows_lengths(const Value& value) { values_[value.id()].follows_lengths = true; }
+
   const Options options;
   Value step;         ///< i64 [1]: the number of this step, from which random numbers follow
   Value lengths;      ///< i32: the valid steps of each sample; none if all are whole
@@ -110,6 +114,7 @@ class Graph {
   struct Entry {
     ValueType type;
     Tensor tensor;
+    bool follows_lengths = false;
   };
 
   std::deque<Entry> values_;  // which never move, so that a reference to a shape stays valid

@@ -92,7 +92,7 @@ Value apply_codelet_layer(const Scope& scope, const Value& x, AnyCodeletLayer la
   const auto own = std::make_shared<OwnCodelets>();
   own->layer = std::move(layer);
   own->seed = scope.next_seed();
-  own->inputs = {convert_sample(x, layout_for(x.rank())), graph.lengths};
+  own->inputs = {convert_sample(x, layout_for(x.rank())), graph.follows_lengths(x) ? graph.lengths : Value()};
   Setup setup(scope, x, *own);
   const Shape shape = own->layer.set_up(setup);
   own->output = graph.new_value({shape, graph.real(), Batching::per_sample, layout_for(shape.rank())});
@@ -127,6 +127,7 @@ Shape Setup::sequence(const std::string& name, const std::vector<Layer>& layers)
   const std::size_t first = graph.nodes.size();
   OwnCodelets::Sequence& inner = layer_.sequences[name];
   inner.x = graph.new_value({input(), graph.real(), Batching::per_sample, MemoryLayout::usual(x_.rank())});
+  if (graph.follows_lengths(x_)) graph.set_follows_lengths(inner.x);
   const Value y = scope_.sequence(name, layers, inner.x);
   inner.y = convert_sample(y, MemoryLayout::usual(y.rank()));
   inner.dy = graph.new_value(inner.y.type());

@@ -67,7 +67,7 @@ void initialize(const ModelParameter& parameter, Init init, std::uint64_t seed) 
 
 Model::Model(const Runtime& runtime, Architecture architecture, const ModelOptions& options) {
   const Shape output = architecture.output();
-  std::vector<ModelParameter> parameters = Outline(architecture, options.precision).parameters;
+  std::vector<ModelParameter> parameters = Outline(architecture, {options.precision, true}).parameters;
   group_by_layer(parameters);
   for (auto first = parameters.begin(); first != parameters.end();) {
     const auto last =
@@ -120,7 +120,7 @@ TensorSources Model::sources() const {
 void Model::load(const TensorSources& tensors) {
   std::vector<std::string> faults;
   std::set<std::string> expected;
-  for (const auto& [name, layer, type, init, is_trained, tensor] : parameters()) {
+  for (const auto& [name, layer, type, init, is_trained, is_read, tensor] : parameters()) {
     expected.insert(name);
     const auto given = tensors.find(name);
     if (given == tensors.end()) {

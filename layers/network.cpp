@@ -6,7 +6,6 @@
 
 #include <fmt/core.h>
 
-#include "yoke/layers/activation.hpp"
 #include "yoke/runtime/machine.hpp"
 #include "yoke/runtime/support/explained.hpp"
 #include "yoke/runtime/support/text.hpp"
@@ -21,11 +20,18 @@ Network::Network(Graph& in, const Architecture& architecture, const std::vector<
     outputs = architecture.forward(scope, inputs);
     if (outputs.empty() || !std::ranges::all_of(outputs, &Value::operator bool))
       throw InputError("the model's 'forward' must return at least one Value, and no empty one");
-    return;
+  } else {
+    std::vector<std::pair<std::string, Value>> named;
+    for (const NamedInput& input : architecture.named_inputs()) named.emplace_back(input.name, inputs[named.size()]);
+    outputs = {apply_layers(scope, architecture.layers, named)};
   }
-  std::vector<std::pair<std::string, Value>> named;
-  for (const NamedInput& input : architecture.named_inputs()) named.emplace_back(input.name, inputs[named.size()]);
-  outputs = {apply_layers(scope, architecture.layers, named)};
+  // A last layer that adds no node here, such as dropout in evaluation, may add some in training.
+  const auto last = std::find_if(layers.rbegin(), layers.rend(), [](const Applied& layer) { return !layer.is_inner; });
+  const bool is_passed_on = last != layers.rend() && last->first_node == last->end_node && last->output.is(outputs[0]);
+  for (const Node& node : graph.nodes) {
+    if (!is_passed_on && !node.outputs.empty() && node.outputs[0].is(outputs[0]))
+      logits = logits_in(node, architecture.loss);
+  }
 }
 
 Objective Network::objective(const Architecture& architecture, const Value& targets) const {
@@ -34,13 +40,7 @@ Objective Network::objective(const Architecture& architecture, const Value& targ
     if (architecture.loss_function) return objective_of(architecture.loss_function(outputs, targets));
     if (outputs.size() > 1)
       throw InputError(fmt::format("the model has {} outputs, so it needs a 'loss_function'", outputs.size()));
-    // These losses apply the last layer's function themselves.
-    const Loss loss = architecture.loss;
-    const Layer* last = architecture.forward ? nullptr : &architecture.layers.back();
-    const bool is_folded = last && (loss == Loss::bce ? last->as<Sigmoid>() != nullptr
-                                                      : loss == Loss::cross_entropy && last->as<Softmax>() &&
-                                                            class_axis(outputs[0].shape()) == outputs[0].rank() - 1);
-    return objective_of(loss, is_folded ? layers.back().input : outputs[0], targets);
+    return objective_of(architecture.loss, logits ? logits : outputs[0], targets);
   });
 }
 
@@ -93,6 +93,8 @@ Value apply_layers(const Scope& scope, const std::vector<Layer>& layers,
     const auto refuse = [&](const std::string& cause) {
       throw LayerError(scope.path().empty() ? name : scope.path() + "." + name, layer.type(), cause);
     };
+    if (name.find('.') != std::string::npos)
+      refuse("a dot in its name would confuse its weights with those of an inner layer");
     if (values.contains(name)) refuse("an input or an earlier layer has that name; choose another");
     std::vector<Value> arguments;
     for (const std::string& source : layer.from.empty() ? std::vector{previous} : layer.from) {

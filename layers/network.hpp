@@ -38,6 +38,8 @@ struct Network {
   std::vector<ModelParameter> parameters;
   std::vector<Applied> layers;  ///< each before those inside it
   std::vector<Value> outputs;
+  /// If the model ends with the softmax or sigmoid that its loss applies itself, the input of that.
+  Value logits;
   bool has_own_codelets = false;
   std::map<std::string, std::uint64_t> seeds_given;
 
@@ -54,13 +56,16 @@ struct Outline {
     Shape output;
   };
 
-  /// Throws InputError if the architecture does not fit together. `steps` closes an input that leaves them open.
-  explicit Outline(const Architecture& architecture, Precision precision = Precision::f32, Index steps = any_steps);
+  /// Throws InputError if the architecture does not fit together. `samples` are the shapes of one batch's inputs; by
+  /// default they are the architecture's.
+  explicit Outline(const Architecture& architecture, const Graph::Options& options = {.training = true},
+                   std::vector<Shape> samples = {});
 
   std::vector<Shape> outputs;
   std::vector<ModelParameter> parameters;
   std::vector<Entry> layers;
   bool has_own_codelets = false;
+  bool gives_probabilities = false;  ///< rather than logits
 };
 
 /// Applies a list of layers to named values, of which the first feeds the first layer unless that names others.

@@ -1,7 +1,10 @@
 #include <algorithm>
+#include <iterator>
+#include <set>
 
 #include <fmt/core.h>
 
+#include "yoke/graph/passes/optimize.hpp"
 #include "yoke/layers/network.hpp"
 
 namespace yoke::detail {
@@ -13,11 +16,14 @@ void open_where_different(Shape& shape, const Shape& other) {
 }
 
 /// Operations know only fixed shapes, so an open number of steps is tried out with two.
-Outline for_any_steps(const Architecture& architecture, Precision precision) {
+Outline for_any_steps(const Architecture& architecture, const Graph::Options& options,
+                      const std::vector<Shape>& samples) {
   constexpr Index steps = 1024;
   const auto tried_with = [&](Index count) {
+    std::vector<Shape> fixed = samples;
+    for (Shape& shape : fixed) shape[0] = shape[0] == any_steps ? count : shape[0];
     try {
-      return Outline(architecture, precision, count);
+      return Outline(architecture, options, fixed);
     } catch (const InputError& error) {
       throw InputError(
           fmt::format("{} (the input has no fixed number of steps, and {} were tried)", error.what(), count));
@@ -51,23 +57,29 @@ Outline for_any_steps(const Architecture& architecture, Precision precision) {
 
 }  // namespace
 
-Outline::Outline(const Architecture& architecture, Precision precision, Index steps) {
-  Graph graph({precision, true});
+Outline::Outline(const Architecture& architecture, const Graph::Options& options, std::vector<Shape> samples) {
+  if (samples.empty())
+    std::ranges::transform(architecture.named_inputs(), std::back_inserter(samples), &NamedInput::shape);
+  if (std::ranges::any_of(samples, [](const Shape& shape) { return shape[0] == any_steps; })) {
+    *this = for_any_steps(architecture, options, samples);
+    return;
+  }
+  Graph graph(options);
   graph.step = graph.new_value({{1}, DType::i64, Batching::shared});
   std::vector<Value> inputs;
-  for (auto [name, shape] : architecture.named_inputs()) {
-    if (shape[0] == any_steps && steps == any_steps) {
-      *this = for_any_steps(architecture, precision);
-      return;
-    }
-    if (shape[0] == any_steps) shape[0] = steps;
-    inputs.push_back(graph.new_value({shape, graph.real()}));
-  }
+  inputs.reserve(samples.size());
+  for (const Shape& shape : samples) inputs.push_back(graph.new_value({shape, graph.real()}));
   Network network(graph, architecture, inputs);
   for (const Value& output : network.outputs) outputs.push_back(output.shape());
   for (const Network::Applied& layer : network.layers) layers.push_back({layer.path, layer.type, layer.output.shape()});
   parameters = std::move(network.parameters);
   has_own_codelets = network.has_own_codelets;
+  gives_probabilities = static_cast<bool>(network.logits);
+
+  prune(graph.nodes, network.outputs);
+  std::set<int> read;
+  for (const Node& node : graph.nodes) std::ranges::transform(node.inputs, std::inserter(read, read.end()), &Value::id);
+  for (ModelParameter& parameter : parameters) parameter.is_read = read.contains(network.find(parameter.name).id());
 }
 
 }  // namespace yoke::detail

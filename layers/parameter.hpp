@@ -13,6 +13,7 @@ struct ModelParameter {
   ValueType type;
   Init init;
   bool is_trained = true;  ///< false for a buffer
+  bool is_read = true;     ///< false if the outputs do not depend on it
   Tensor tensor;           ///< none until a Model holds it
 };
 

@@ -1,5 +1,6 @@
 #include "yoke/training/backpropagation.hpp"
 
+#include <algorithm>
 #include <cmath>
 
 #include "yoke/graph/operations/batch.hpp"
@@ -14,7 +15,8 @@ namespace yoke::detail {
 Backpropagation::Backpropagation(const Model& model, const Batch& batch, const std::vector<Array>& dy, Grain grain,
                                  std::vector<Index> shards)
     : model_(model),
-      staged_(model.runtime(), checked_batch(model, batch)),
+      output_(Outline(model.architecture(), {model.precision(), true}, sample_shapes(model, batch)).outputs[0]),
+      staged_(model.runtime(), checked_batch(model, output_, batch)),
       dy_(dy),
       score_(model.runtime(), DType::f64, {2}),
       execution_(model.runtime().engine(), model.runtime().devices()) {
@@ -64,6 +66,8 @@ void Backpropagation::build(Graph& graph, const Cutting& cutting, bool different
   }
   for (const ModelParameter& parameter : network.parameters) {
     if (!parameter.is_trained) continue;
+    if (std::ranges::count(model_.architecture().named_inputs(), parameter.name, &NamedInput::name) > 0)
+      throw InputError("an input and a parameter are both called " + parameter.name + "; rename one");
     names.push_back(parameter.name);
     variables.push_back(network.find(parameter.name));
   }
@@ -83,7 +87,7 @@ void Backpropagation::build(Graph& graph, const Cutting& cutting, bool different
 
 void Backpropagation::run(const Program& program, const Batch& batch) {
   const Engine::Awake awake(execution_.engine());
-  staged_.write(checked_batch(model_, batch), {});
+  staged_.write(checked_batch(model_, output_, batch), {});
   execution_.submit(program);
   execution_.wait();
 }

@@ -31,6 +31,7 @@ class Backpropagation {
   void run(const Program& program, const Batch& batch);
 
   Model model_;
+  Shape output_;
   StagedBatch staged_;
   std::vector<Array> dy_;
   Tensor score_;

@@ -18,9 +18,10 @@ using namespace detail;
 class Evaluator::State {
  public:
   State(const Model& model, const Dataset& data, const EvaluateOptions& options)
-      : step_(
-            model, Feed(model, data, {.batch = options.batch, .needs_targets = false, .may_stream = true}),
-            [this](const std::vector<Value>& outputs) { keep(outputs); }, plan_of(options)),
+      : step_(model,
+              Feed(model, data,
+                   {.batch = options.batch, .training = false, .may_stream = true, .plan = plan_of(options)}),
+              [this](const std::vector<Value>& outputs) { keep(outputs); }),
         runner_(step_.workload(), step_.feed, plan_of(options), evaluation_trial_budget) {
     // The planner recorded other shards too.
     std::map<Place, std::vector<Tensor>> used;

@@ -83,6 +83,8 @@ Feed::Feed(const Model& model, const Dataset& data, const Options& options)
     throw InputError(fmt::format("augmentation needs images, but the model's input is {}, not [channels,height,width]",
                                  to_string(sample_)));
   }
+  const std::vector<Shape> shapes = model.architecture().inputs.empty() ? std::vector{sample_} : std::vector<Shape>();
+  output_ = checked_output(model, shapes, batch(), options.training, options.plan);
   if (options.may_stream && (data.stream || crowds_a_gpu(runtime, data.features))) {
     window_ = std::make_shared<Window>(runtime, SampleSource{data, sample_, order_, jitter_of(augment_)});
   }
@@ -94,7 +96,7 @@ Feed::Feed(const Model& model, const Dataset& data, const Options& options)
   scale_ = {runtime, spread(data.scaling.scale, 1, given, sample_).converted(dtype)};
   shift_ = {runtime, spread(data.scaling.shift, 0, given, sample_).converted(dtype)};
 
-  if (!data.targets && options.needs_targets && !model.architecture().loss_function)
+  if (!data.targets && options.training && !model.architecture().loss_function)
     throw InputError("the data has no labels or targets");
   lengths_ = {runtime, checked_lengths()};
   targets_ = {runtime, checked_targets()};
@@ -104,7 +106,7 @@ Feed::Feed(const Model& model, const Dataset& data, const Options& options)
 Array Feed::checked_lengths() const { return detail::checked_lengths(data_.lengths, sample_.batched(samples())); }
 
 Array Feed::checked_targets() const {
-  return detail::checked_targets(model_, data_.targets, sample_.batched(samples()), lengths_.array);
+  return detail::checked_targets(model_, output_, data_.targets, samples(), lengths_.array);
 }
 
 std::array<std::uint64_t, 2> Feed::checksums() const {

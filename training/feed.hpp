@@ -19,8 +19,9 @@ class Feed {
     bool shuffle = false;
     std::uint64_t seed = 0;
     Augmentation augment;
-    bool needs_targets = true;
+    bool training = true;
     bool may_stream = false;  ///< whether the caller keeps `window()` filled; if not, the features are resident
+    PlanOptions plan{.shards = "auto"};
   };
 
   /// Throws InputError if the data does not suit the model.
@@ -70,7 +71,7 @@ class Feed {
 
   Model model_;
   Dataset data_;
-  Shape sample_;
+  Shape sample_, output_;
   BatchOrder order_;
   Augmentation augment_;
   std::shared_ptr<const Window> window_;

@@ -19,7 +19,7 @@ Array copy_of(const Array& array) {
 
 ForwardPass::ForwardPass(const Model& model, const Dataset& example)
     : inputs_{.features = copy_of(example.features), .lengths = copy_of(example.lengths), .scaling = example.scaling},
-      feed_(model, inputs_, {.batch = example.size(), .needs_targets = false}),
+      feed_(model, inputs_, {.batch = example.size(), .training = false}),
       execution_(model.runtime().engine(), model.runtime().devices()) {
   const StepGraph step({model.precision()}, [&](Graph& graph, const Cutting& cutting) {
     set_step(graph, Tensor(model.runtime(), Array(DType::i64, {1})));

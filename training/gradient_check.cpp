@@ -50,9 +50,9 @@ class Checker {
     for (Array& input : batch_.inputs) {
       if (is_floating(input.dtype())) input = input.converted(stored_type(options.precision));
     }
-    const Shape first = checked_batch(model_, batch_).inputs[0].shape();
-    for (const Shape& output : Outline(architecture, options.precision, first[1]).outputs) {
-      if (!batch_.targets) dy_.push_back(noise(output.batched(first[0]), next_random()));
+    for (const Shape& output :
+         Outline(architecture, {options.precision, true}, sample_shapes(model_, batch_)).outputs) {
+      if (!batch_.targets) dy_.push_back(noise(output.batched(batch_.inputs[0].shape()[0]), next_random()));
     }
     // Weights of exactly one or zero would hide a missing factor or term.
     for (const ModelParameter& parameter : model_.parameters()) {

@@ -34,7 +34,8 @@ bool is_activation(const Graph& graph, const Network::Applied& layer) {
   };
   return !nodes.empty() && layer.output.shape() == layer.input.shape() &&
          std::ranges::all_of(nodes, [&](const Node& node) {
-           return node.as<op::Elementwise>() && std::ranges::all_of(node.inputs, is_own);
+           return node.as<op::Elementwise>() && node.origin.layer == layer.path &&
+                  std::ranges::all_of(node.inputs, is_own);
          });
 }
 

@@ -6,7 +6,7 @@
 #include <fmt/core.h>
 
 #include "yoke/data/preprocessing/shapes.hpp"
-#include "yoke/layers/activation.hpp"
+#include "yoke/layers/network.hpp"
 #include "yoke/runtime/error.hpp"
 #include "yoke/training/checkpoint_sources.hpp"
 #include "yoke/training/evaluation_parts.hpp"
@@ -22,13 +22,13 @@ Predictor predictor_of(const CheckpointSources& sources, const Runtime& runtime)
 }
 
 /// Turns a classifier's outputs into the probabilities that its loss trains them to stand for.
-void to_probabilities(const Architecture& architecture, std::vector<double>& y) {
+void to_probabilities(const Architecture& architecture, bool already_are, std::vector<double>& y) {
+  if (already_are) return;
   if (architecture.loss == Loss::bce) {
-    if (architecture.layers.back().as<Sigmoid>()) return;
     for (double& value : y) value = 1 / (1 + std::exp(-value));
   } else if (architecture.loss == Loss::mse) {
     for (double& value : y) value = std::clamp(value, 0.0, 1.0);
-  } else if (!architecture.layers.back().as<Softmax>()) {
+  } else {
     const double most = std::ranges::max(y);
     for (double& value : y) value = std::exp(value - most);
     const double sum = std::reduce(y.begin(), y.end());
@@ -36,11 +36,11 @@ void to_probabilities(const Architecture& architecture, std::vector<double>& y) 
   }
 }
 
-Prediction classified(const Architecture& architecture, const std::vector<std::string>& classes,
-                      std::vector<double> y) {
+Prediction classified(const Architecture& architecture, bool gives_probabilities,
+                      const std::vector<std::string>& classes, std::vector<double> y) {
   const bool is_binary = y.size() == 1 && architecture.target_kind() == TargetKind::multilabel;
   Index index = std::ranges::max_element(y) - y.begin();  // now, since probabilities can tie at 1
-  to_probabilities(architecture, y);
+  to_probabilities(architecture, gives_probabilities, y);
   if (is_binary) {
     index = y[0] > 0.5 ? 1 : 0;
     y = {1 - y[0], y[0]};
@@ -49,9 +49,10 @@ Prediction classified(const Architecture& architecture, const std::vector<std::s
 }
 
 /// For a model that answers at each pixel or step: the likeliest class of each, or under bce every probability.
-Prediction classified_by_position(const Architecture& architecture, const ModelSpec& model, std::vector<double> y) {
+Prediction classified_by_position(const Architecture& architecture, bool gives_probabilities, const ModelSpec& model,
+                                  std::vector<double> y) {
   if (model.task == TargetKind::multilabel) {
-    to_probabilities(architecture, y);
+    to_probabilities(architecture, gives_probabilities, y);
     return {.values = std::move(y)};
   }
   std::vector<double> classes(y.size() / model.outputs);
@@ -84,6 +85,7 @@ class Predictor::State {
 
   const Model model;
   const Preprocessing preprocessing;
+  const bool gives_probabilities = Outline(model.architecture(), {}).gives_probabilities;
 
  private:
   static constexpr std::size_t most_idle = 128;
@@ -144,10 +146,11 @@ std::vector<Prediction> Predictor::interpret(const Array& outputs) const {
     if (!std::ranges::all_of(row, [](double value) { return std::isfinite(value); }))
       throw Error(fmt::format("the model's outputs for sample {} are not finite; are its values far too large?", n));
     std::vector y(row.begin(), row.end());
-    predictions.push_back(architecture.target_kind() == TargetKind::regress ? Prediction{.values = std::move(y)}
-                          : preprocessing().model().output.rank() > 0
-                              ? classified_by_position(architecture, preprocessing().model(), std::move(y))
-                              : classified(architecture, preprocessing().classes(), std::move(y)));
+    predictions.push_back(
+        architecture.target_kind() == TargetKind::regress ? Prediction{.values = std::move(y)}
+        : preprocessing().model().output.rank() > 0
+            ? classified_by_position(architecture, state_->gives_probabilities, preprocessing().model(), std::move(y))
+            : classified(architecture, state_->gives_probabilities, preprocessing().classes(), std::move(y)));
   }
   return predictions;
 }

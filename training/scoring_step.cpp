@@ -7,15 +7,13 @@
 
 namespace yoke::detail {
 
-ScoringStep::ScoringStep(Model scored, Feed samples, UseOutputs use_outputs, const PlanOptions& plan)
+ScoringStep::ScoringStep(Model scored, Feed samples, UseOutputs use_outputs)
     : model(std::move(scored)),
       feed(std::move(samples)),
       step_counter(model.runtime(), DType::i64, {1}),
       totals(model.runtime(), DType::f64, {2}),
       use_outputs_(std::move(use_outputs)),
-      graph_({model.precision()}, std::bind_front(&ScoringStep::build, this)) {
-  require_room(model, feed.sample().batched(feed.batch()), false, plan);
-}
+      graph_({model.precision()}, std::bind_front(&ScoringStep::build, this)) {}
 
 void ScoringStep::build(Graph& graph, const Cutting& cutting) const {
   set_step(graph, step_counter);

@@ -12,8 +12,7 @@ struct ScoringStep {
   using UseOutputs = std::function<void(const std::vector<Value>& outputs)>;
 
   /// `use_outputs` may add more operations.
-  ScoringStep(Model scored, Feed samples, UseOutputs use_outputs = nullptr,
-              const PlanOptions& plan = {.shards = "auto"});
+  ScoringStep(Model scored, Feed samples, UseOutputs use_outputs = nullptr);
   ScoringStep(const ScoringStep&) = delete;
   ScoringStep& operator=(const ScoringStep&) = delete;
 

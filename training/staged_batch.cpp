@@ -22,23 +22,30 @@ std::vector<Array> arrays_of(const Batch& batch) {
 
 }  // namespace
 
-Batch checked_batch(const Model& model, const Batch& batch) {
+std::vector<Shape> sample_shapes(const Model& model, const Batch& batch) {
   const std::vector<NamedInput> wanted = model.architecture().named_inputs();
   if (batch.inputs.size() != wanted.size())
     throw InputError(
         fmt::format("the model takes {} inputs, but the batch has {}", wanted.size(), batch.inputs.size()));
   const Shape& first = batch.inputs[0].shape();
   if (batch.inputs[0].size() == 0 || first.rank() == 0) throw InputError("the batch has no samples");
+  std::vector<Shape> samples;
   for (std::size_t i = 0; i < wanted.size(); ++i) {
     const Shape& given = batch.inputs[i].shape();
     Shape expected = wanted[i].shape.batched(first[0]);
     if (expected[1] == any_steps && given.rank() == 3 && given[1] > 0) expected[1] = given[1];
+    samples.push_back(expected.sample());
     if (given == expected) continue;
     throw InputError(fmt::format("the batch's '{}' must have shape {}, with the samples first, not {}", wanted[i].name,
                                  to_string(expected), to_string(given)));
   }
+  return samples;
+}
+
+Batch checked_batch(const Model& model, const Shape& output, const Batch& batch) {
+  const Shape& first = batch.inputs[0].shape();
   const Array lengths = checked_lengths(batch.lengths, first);
-  return {batch.inputs, checked_targets(model, batch.targets, first, lengths), lengths};
+  return {batch.inputs, checked_targets(model, output, batch.targets, first[0], lengths), lengths};
 }
 
 StagedBatch::StagedBatch(const Runtime& runtime, const Batch& example) {
@@ -52,12 +59,6 @@ StagedBatch::StagedBatch(const Runtime& runtime, const Batch& example) {
     bytes += aligned(array.bytes().size());
   }
   write(example, {});
-}
-
-bool StagedBatch::suits(const Batch& batch) const {
-  return std::ranges::equal(arrays_, arrays_of(batch), [](const Tensor& tensor, const Array& array) {
-    return tensor.dtype() == array.dtype() && tensor.shape() == array.shape();
-  });
 }
 
 void StagedBatch::write(const Batch& batch, const Header& header) const {

@@ -6,8 +6,10 @@
 
 namespace yoke::detail {
 
-/// The batch with its lengths and targets as a step takes them. Throws InputError if it does not suit the model.
-Batch checked_batch(const Model& model, const Batch& batch);
+/// The shape of one sample of each input. Throws InputError unless the batch has the model's inputs.
+std::vector<Shape> sample_shapes(const Model& model, const Batch& batch);
+/// The batch with its lengths and targets as a step takes them. Throws InputError if they do not suit `output`.
+Batch checked_batch(const Model& model, const Shape& output, const Batch& batch);
 
 /// All that the host gives a step, on one handle, so that it reaches a device in one transfer.
 class StagedBatch {
@@ -22,7 +24,6 @@ class StagedBatch {
   /// For checked batches with the types and shapes of `example`, which it then holds.
   StagedBatch(const Runtime& runtime, const Batch& example);
 
-  bool suits(const Batch& batch) const;
   /// Waits for the steps that read the batch before.
   void write(const Batch& batch, const Header& header) const;
 

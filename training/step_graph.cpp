@@ -59,18 +59,21 @@ Network apply_model(Graph& graph, const Model& model, const std::vector<Value>& 
   return network;
 }
 
-void require_room(const Model& model, const Shape& batch, bool with_gradients, const PlanOptions& plan) {
-  const Index samples = samples_at_once(model.runtime(), batch[0], plan);
+Shape checked_output(const Model& model, const std::vector<Shape>& samples, Index batch, bool training,
+                     const PlanOptions& plan) {
+  const Outline outline(model.architecture(), {model.precision(), training}, samples);
+  const Index at_once = samples_at_once(model.runtime(), batch, plan);
   const std::size_t memory = largest_memory(model.runtime());
-  const double per_value = (with_gradients ? 2.0 : 1.0) * static_cast<double>(size_of(stored_type(model.precision())));
-  for (const auto& [path, type, output] : Outline(model.architecture(), model.precision(), batch[1]).layers) {
-    const double bytes = per_value * static_cast<double>(output.size()) * static_cast<double>(samples);
+  const double per_value = (training ? 2.0 : 1.0) * static_cast<double>(size_of(stored_type(model.precision())));
+  for (const auto& [path, type, output] : outline.layers) {
+    const double bytes = per_value * static_cast<double>(output.size()) * static_cast<double>(at_once);
     if (bytes <= static_cast<double>(memory)) continue;
     throw Error(fmt::format(
         "out of memory: layer {} ({}) gives {} for each sample, which for {} at once needs {}, and no device has more "
         "than {}; use a smaller batch or layer",
-        path, type, to_string(output), samples, format_bytes(static_cast<std::size_t>(bytes)), format_bytes(memory)));
+        path, type, to_string(output), at_once, format_bytes(static_cast<std::size_t>(bytes)), format_bytes(memory)));
   }
+  return outline.outputs[0];
 }
 
 }  // namespace yoke::detail

@@ -36,8 +36,10 @@ void set_step(Graph& graph, const Tensor& counter);
 /// Adds a model's forward pass, on its own weights.
 Network apply_model(Graph& graph, const Model& model, const std::vector<Value>& inputs, IsFrozen is_frozen = nullptr);
 
-/// Throws Error, naming the layer, if one layer's outputs for a batch of this shape are more than any memory holds.
-/// The planner would find that out too, but only after timing the layer.
-void require_room(const Model& model, const Shape& batch, bool with_gradients, const PlanOptions& plan);
+/// The shape of one sample's first output, for inputs whose samples have these shapes. Throws Error, naming the layer,
+/// if one layer's outputs for a batch are more than any memory holds. The planner would say so only after timing the
+/// layer.
+Shape checked_output(const Model& model, const std::vector<Shape>& samples, Index batch, bool training,
+                     const PlanOptions& plan);
 
 }  // namespace yoke::detail

@@ -9,6 +9,7 @@
 
 #include "yoke/graph/lowering.hpp"
 #include "yoke/graph/operations/batch.hpp"
+#include "yoke/graph/operations/elementwise.hpp"
 #include "yoke/graph/operations/views.hpp"
 #include "yoke/runtime/execution.hpp"
 #include "yoke/runtime/launcher.hpp"
@@ -21,6 +22,19 @@
 namespace yoke {
 
 using namespace detail;
+
+namespace {
+
+/// The types and shapes of a batch's arrays.
+using Signature = std::vector<std::pair<DType, Shape>>;
+
+Signature signature_of(const Batch& batch) {
+  Signature signature{{batch.targets.dtype(), batch.targets.shape()}, {batch.lengths.dtype(), batch.lengths.shape()}};
+  for (const Array& input : batch.inputs) signature.emplace_back(input.dtype(), input.shape());
+  return signature;
+}
+
+}  // namespace
 
 struct StepResult::State {
   /// Fetches the score, which costs a transfer, only if it is wanted.
@@ -55,7 +69,9 @@ class Stepper::State {
   /// The programs for one shape of batch. They take turns, so that one's batch is copied while the other runs.
   struct Planned {
     Purpose purpose;
-    Plan plan;
+    Signature signature;
+    Shape output;
+    std::vector<bool> has_gradient;  // by bucket
     std::list<Slot> slots;
   };
 
@@ -63,22 +79,27 @@ class Stepper::State {
       : model(trained),
         options(chosen),
         updater(model, options),
-        accumulated(updater.buckets().size()),
         execution(model.runtime().engine(), model.runtime().devices()) {
     if (options.schedule != Schedule::constant)
       throw InputError("a Stepper does not know how long the training is; call set_lr_factor in place of a schedule");
     if (options.augment.flip || options.augment.crop)
       throw InputError("a Stepper takes its batches as they are; augment them in the loop");
     if (rank_count() > 1) throw InputError("a Stepper trains in one process; use a Trainer under a launcher");
+    for (const auto& [members, update] : updater.buckets())  // which take memory only once they are used
+      accumulated.emplace_back(model.runtime(), update.parameters.dtype(), update.parameters.shape());
   }
 
   StepResult train(const Batch& batch, Purpose purpose) {
     if (!batch.targets && !model.architecture().loss_function) throw InputError("the batch has no labels or targets");
-    Slot& slot = submit(checked_batch(model, batch), purpose).slots.back();
+    Planned& planned = submit(batch, purpose);
+    Slot& slot = planned.slots.back();
     const Index samples = slot.batch.samples();
     if (purpose == Purpose::update) {
       ++updates;
     } else {
+      if (accumulated_samples == 0) has_gradient = planned.has_gradient;
+      std::transform(has_gradient.begin(), has_gradient.end(), planned.has_gradient.begin(), has_gradient.begin(),
+                     std::logical_or{});
       accumulated_samples += samples, ++accumulated_batches;
     }
     auto result = std::make_shared<StepResult::State>(
@@ -92,10 +113,11 @@ class Stepper::State {
     const Engine::Awake awake(execution.engine());
     if (execution.failure()) execution.wait();
     Planned& planned = planned_for(batch, purpose);
+    const Batch checked = checked_batch(model, planned.output, batch);
     planned.slots.splice(planned.slots.end(), planned.slots, planned.slots.begin());
     Slot& slot = planned.slots.back();
     if (const auto earlier = slot.result.lock()) earlier->sums();
-    slot.batch.write(batch, header_for(slot.batch.samples()));
+    slot.batch.write(checked, header_for(slot.batch.samples()));
     // StarPU would fetch the batch only once the step before has ended.
     for (const unsigned node : device_memories(slot.program)) slot.batch.storage()->prefetch(node);
     execution.submit(slot.program);
@@ -105,7 +127,7 @@ class Stepper::State {
   void update() {
     if (accumulated_samples == 0) throw InputError("there is no gradient to apply; call accumulate first");
     const Engine::Awake awake(execution.engine());
-    if (!rates_) compile_update();
+    if (updated_buckets_ != has_gradient) compile_update();
     const StagedBatch::Header header = header_for(1);
     rates_.storage()->write(0, std::as_bytes(std::span(header.rates)));
     execution.submit(update_program_);
@@ -115,7 +137,8 @@ class Stepper::State {
   const Model model;
   const TrainOptions options;
   Updater updater;
-  std::vector<Tensor> accumulated;  // by bucket; none until it has a gradient
+  std::vector<Tensor> accumulated;  // by bucket
+  std::vector<bool> has_gradient;   // in some accumulated batch
   Index updates = 0, accumulated_samples = 0, accumulated_batches = 0;
   double lr_factor = 1;
   Execution execution;
@@ -143,9 +166,9 @@ class Stepper::State {
 
   Planned& planned_for(const Batch& batch, Purpose purpose) {
     constexpr std::size_t most_plans = 64;
-    const auto known = std::ranges::find_if(plans_, [&](const Planned& planned) {
-      return planned.purpose == purpose && planned.slots.front().batch.suits(batch);
-    });
+    const Signature signature = signature_of(batch);
+    const auto known = std::ranges::find_if(
+        plans_, [&](const Planned& planned) { return planned.purpose == purpose && planned.signature == signature; });
     if (known == plans_.end()) {
       plans_.push_front(plan(batch, purpose));
     } else {
@@ -155,23 +178,24 @@ class Stepper::State {
     return plans_.front();
   }
 
-  Planned plan(const Batch& batch, Purpose purpose) {
+  Planned plan(const Batch& given, Purpose purpose) {
     execution.wait();  // planning times the devices
-    const Shape& shape = batch.inputs[0].shape();
-    require_room(model, shape, purpose != Purpose::evaluate, options.plan);
-    Planned planned{purpose};
+    const std::vector<Shape> samples = sample_shapes(model, given);
+    const Shape& shape = given.inputs[0].shape();
+    Planned planned{purpose, signature_of(given),
+                    checked_output(model, samples, shape[0], purpose != Purpose::evaluate, options.plan)};
+    const Batch batch = checked_batch(model, planned.output, given);
     std::optional<StepGraph> graph;
     const auto add_slot = [&] {
       Slot& slot = planned.slots.emplace_back(Slot{{model.runtime(), batch}, {model.runtime(), DType::f64, {2}}});
       graph.emplace(
           Graph::Options{model.precision(), purpose != Purpose::evaluate, options.seed},
-          [this, &slot, purpose](Graph& built, const Cutting& cutting) { build(built, cutting, slot, purpose); });
+          [this, &planned, &slot](Graph& built, const Cutting& cutting) { build(built, cutting, planned, slot); });
     };
     add_slot();
     const Workload workload{model.runtime(), [&](CallGraph& calls) { graph->record(calls); }};
     Planner planner(workload, shape[0], options.plan,
                     purpose == Purpose::evaluate ? evaluation_trial_budget : training_trial_budget);
-    planned.plan = planner.plan();
     planned.slots.back().outputs.clear();  // of the shards that the planner only tried
     planned.slots.back().program = planner.compile(execution, shape[0]);
     if (purpose == Purpose::evaluate) return planned;
@@ -181,7 +205,8 @@ class Stepper::State {
     return planned;
   }
 
-  void build(Graph& graph, const Cutting& cutting, Slot& slot, Purpose purpose) {
+  void build(Graph& graph, const Cutting& cutting, Planned& planned, Slot& slot) {
+    const Purpose purpose = planned.purpose;
     BatchValues batch = slot.batch.add_to(graph);
     batch.inputs = for_model(batch.inputs);
     if (purpose == Purpose::evaluate) {
@@ -189,6 +214,8 @@ class Stepper::State {
       return optimize_forward(graph, cutting, {});
     }
     const auto [score, gradients] = updater.add_gradients(graph, cutting, batch);
+    planned.has_gradient = std::vector<bool>(gradients.size());
+    for (std::size_t i = 0; i < gradients.size(); ++i) planned.has_gradient[i] = static_cast<bool>(gradients[i]);
     if (purpose == Purpose::update) {
       updater.add_updates(gradients, slot.batch.rates(graph));
     } else {
@@ -218,13 +245,11 @@ class Stepper::State {
     Graph& graph = share.graph();
     const Value earlier_share = convert(share, {});
     for (std::size_t i = 0; i < gradients.size(); ++i) {
-      if (!gradients[i]) continue;
-      if (!accumulated[i]) accumulated[i] = Tensor(model.runtime(), graph.real(), gradients[i].shape()), rates_ = {};
       graph.origin = {.layer = updater.buckets()[i].members[0]->layer + ".accumulate", .whole_batch = true};
-      const Value earlier = graph.leaf(gradients[i].type(), accumulated[i]);
+      const Value earlier = graph.leaf({accumulated[i].shape(), graph.real(), Batching::shared}, accumulated[i]);
+      const Value own = gradients[i] ? gradients[i] : full(graph, earlier.type(), 0);
       // A share of zero would not cancel a NaN.
-      store(ops::where(earlier_share, gradients[i] + earlier_share * (earlier - gradients[i]), gradients[i]),
-            accumulated[i]);
+      store(ops::where(earlier_share, own + earlier_share * (earlier - own), own), accumulated[i]);
     }
   }
 
@@ -234,22 +259,25 @@ class Stepper::State {
     CallGraph calls(model.runtime(), {1}, true);
     StepGraph({model.precision(), true}, [&](Graph& graph, const Cutting&) {
       const auto leaf = [&](const Tensor& tensor) {
-        return tensor ? graph.leaf({tensor.shape(), tensor.dtype(), Batching::shared}, tensor) : Value();
+        return graph.leaf({tensor.shape(), tensor.dtype(), Batching::shared}, tensor);
       };
-      std::vector<Value> gradients;
-      std::ranges::transform(accumulated, std::back_inserter(gradients), leaf);
+      std::vector<Value> gradients(accumulated.size());
+      for (std::size_t i = 0; i < gradients.size(); ++i)
+        gradients[i] = has_gradient[i] ? leaf(accumulated[i]) : Value();
       updater.add_updates(gradients, leaf(rates_));
     }).record(calls);
     std::vector<Run> runs = cut(calls, Grain::step).runs;
     runs[0].name = "update";
     runs[0].workers = last_task_->run.workers;
     update_program_ = execution.compile(std::move(runs), last_task_->in_team);
+    updated_buckets_ = has_gradient;
   }
 
   std::list<Planned> plans_;  // the most recently used first
   std::shared_ptr<Task> last_task_;
   Tensor rates_;
   Program update_program_;
+  std::vector<bool> updated_buckets_;  // by that program
 };
 
 Stepper::Stepper(const Model& model, const TrainOptions& options) : state_(std::make_unique<State>(model, options)) {}
@@ -272,7 +300,7 @@ StateDict Stepper::gradients() const {
   TensorSources gradients;
   for (std::size_t i = 0; i < state_->accumulated.size(); ++i) {
     const Updater::Bucket& bucket = state_->updater.buckets()[i];
-    if (!state_->accumulated[i]) continue;
+    if (!state_->has_gradient[i]) continue;
     for (const ModelParameter* member : bucket.members)
       gradients[member->name] = source_of(bucket.part_of(state_->accumulated[i], *member), member->type);
   }
@@ -290,8 +318,7 @@ void Stepper::set_lr_factor(double factor) {
 }
 
 std::vector<Array> Stepper::outputs(const Batch& batch) {
-  const State::Planned& planned =
-      state_->submit(checked_batch(state_->model, {batch.inputs, {}, batch.lengths}), State::Purpose::evaluate);
+  const State::Planned& planned = state_->submit({batch.inputs, {}, batch.lengths}, State::Purpose::evaluate);
   wait();
   const State::Slot& slot = planned.slots.back();
   std::vector<Array> outputs;

@@ -81,9 +81,12 @@ Array checked_lengths(const Array& lengths, const Shape& batch) {
       .reshaped({batch[0]});
 }
 
-Array checked_targets(const Model& model, const Array& targets, const Shape& batch, const Array& lengths) {
+Array checked_targets(const Model& model, const Shape& output, const Array& targets, Index samples,
+                      const Array& lengths) {
   if (!targets) return {};
-  require_entries("targets", targets, batch[0]);
+  require_entries("targets", targets, samples);
+  if (targets.size() == 0)
+    throw InputError(fmt::format("the data's targets of shape {} are empty", to_string(targets.shape())));
   const Architecture& architecture = model.architecture();
   const DType real = stored_type(model.precision());
   if (architecture.loss_function) {
@@ -92,8 +95,6 @@ Array checked_targets(const Model& model, const Array& targets, const Shape& bat
         .reshaped(targets.shape());
   }
 
-  const bool is_open = std::ranges::count(model.output(), any_steps) > 0;
-  const Shape output = is_open ? Outline(architecture, model.precision(), batch[1]).outputs[0] : model.output();
   if (architecture.target_kind() == TargetKind::classify)
     return checked_classes(architecture, targets, output, lengths);
   if (!holds(targets, output)) {
@@ -101,7 +102,7 @@ Array checked_targets(const Model& model, const Array& targets, const Shape& bat
                                  output.rank() > 1 ? " of shape " + to_string(output) : "",
                                  to_string(targets.shape())));
   }
-  return targets.converted(real).reshaped(output.batched(batch[0]));
+  return targets.converted(real).reshaped(output.batched(samples));
 }
 
 }  // namespace yoke::detail

@@ -11,7 +11,8 @@ TrainingStep::TrainingStep(const Model& trained, const Dataset& data, const Trai
                          .shuffle = chosen.shuffle,
                          .seed = chosen.seed,
                          .augment = chosen.augment,
-                         .may_stream = may_stream}),
+                         .may_stream = may_stream,
+                         .plan = chosen.plan}),
                    chosen) {}
 
 TrainingStep::TrainingStep(Model trained, Feed samples, TrainOptions chosen)
@@ -21,9 +22,7 @@ TrainingStep::TrainingStep(Model trained, Feed samples, TrainOptions chosen)
       feed(std::move(samples)),
       step_counter(model.runtime(), DType::i64, {1}),
       totals(model.runtime(), DType::f64, {2}),
-      graph_({model.precision(), true, options.seed}, std::bind_front(&TrainingStep::build, this)) {
-  require_room(model, feed.sample().batched(feed.batch()), true, options.plan);
-}
+      graph_({model.precision(), true, options.seed}, std::bind_front(&TrainingStep::build, this)) {}
 
 void TrainingStep::build(Graph& graph, const Cutting& cutting) const {
   set_step(graph, step_counter);

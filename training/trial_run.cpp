@@ -23,7 +23,8 @@ SearchContext::SearchContext(const Model& example, const TrainingData& data, con
     : example_(example),
       training_(example, data.train, {options.batch, options.shuffle, options.seed, options.augment}),
       fills_cores_(2 * trials > std::ranges::count(example.runtime().workers(), Device::cpu, &Worker::device)) {
-  if (data.validation.size() > 0) validation_.emplace(example, data.validation, Feed::Options{options.batch});
+  if (data.validation.size() > 0)
+    validation_.emplace(example, data.validation, Feed::Options{.batch = options.batch, .training = false});
 }
 
 SearchContext::Plans& SearchContext::plans_for(const TrainOptions& options) {

@@ -110,7 +110,9 @@ Updater::Updater(Model model, TrainOptions options) : model_(std::move(model)), 
       return last.settings == settings && last.parameters.storage() == tensor.storage() &&
              last.parameters.offset() + last.parameters.bytes() == tensor.offset();
     };
-    if (buckets_.empty() || !extends(buckets_.back().update)) buckets_.emplace_back();
+    if (buckets_.empty() || !extends(buckets_.back().update) ||
+        buckets_.back().members[0]->is_read != parameter.is_read)
+      buckets_.emplace_back();
     auto& [members, update] = buckets_.back();
     members.push_back(&parameter);
     update.rule = rule_of(options_);

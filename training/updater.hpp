@@ -11,7 +11,8 @@ namespace yoke::detail {
 /// An optimiser: its state, and the operations that train a model's parameters.
 class Updater {
  public:
-  /// Parameters that are neighbours on one handle and have the same settings. One call updates them.
+  /// Parameters that are neighbours on one handle and have the same settings. One call updates them, or none if
+  /// the loss does not depend on them.
   struct Bucket {
     std::vector<const ModelParameter*> members;
     op::Updating update;

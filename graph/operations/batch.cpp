@@ -83,6 +83,7 @@ void store(const Value& value, const Tensor& to) {
 Value set_lengths(const Value& x, const Value& lengths) {
   Graph& graph = x.graph();
   graph.lengths = lengths;
+  graph.set_follows_lengths(x);
   graph.steps = x.shape()[0];
   std::vector<std::int32_t> steps(graph.steps);
   std::iota(steps.begin(), steps.end(), 0);

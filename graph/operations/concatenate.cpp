@@ -120,6 +120,7 @@ Value ops::pad(const Value& x, int axis, Index before, Index after, double fill)
   const auto margin = [&](Index extent) {
     ValueType type = x.type();
     type.shape[axis] = extent;
+    if (!is_floating(type.dtype)) type.dtype = x.graph().real();  // which holds any fill
     return full(x.graph(), type, fill);
   };
   std::vector parts{x};

@@ -4,6 +4,8 @@
 
 #include "yoke/codelets/loss/loss.hpp"
 #include "yoke/graph/lowering.hpp"
+#include "yoke/graph/operations/elementwise.hpp"
+#include "yoke/graph/operations/norm.hpp"
 #include "yoke/graph/operations/recurrent.hpp"
 #include "yoke/graph/operations/reduce.hpp"
 #include "yoke/graph/operations/views.hpp"
@@ -51,6 +53,15 @@ int class_axis(const Shape& output) {
   return output.rank() == 3 && output.size() != output.back() ? 0 : output.rank() - 1;
 }
 
+Value logits_in(const Node& node, Loss loss) {
+  const ValueType& type = node.outputs[0].type();
+  const auto* elementwise = node.as<op::Elementwise>();
+  const bool is_sigmoid = elementwise && elementwise->is(Primitive::sigmoid);
+  const bool is_softmax =
+      node.as<op::RowSoftmax>() && type.layout.axes[type.shape.rank() - 1] == class_axis(type.shape);
+  return (loss == Loss::bce && is_sigmoid) || (loss == Loss::cross_entropy && is_softmax) ? node.inputs[0] : Value();
+}
+
 Objective objective_of(Loss loss, const Value& y, const Value& targets) {
   Graph& graph = y.graph();
   const bool has_labels = targets.dtype() == DType::i32;
@@ -58,6 +69,7 @@ Objective objective_of(Loss loss, const Value& y, const Value& targets) {
   const Value outputs = convert_sample(y, MemoryLayout::channels_last(y.rank(), classes));
   const Shape stored = outputs.type().stored();
   const op::Scoring scoring(loss, has_labels ? stored.size() / stored.back() : y.rank() > 1 ? stored[0] : 1);
+  if (has_labels) require_targets({scoring.positions}, targets);
   const std::vector inputs{outputs,
                            has_labels ? targets : convert(ops::reshape(targets, y.shape()), outputs.type().layout),
                            y.rank() == 2 && scoring.positions > 1 ? lengths_of(y) : Value()};

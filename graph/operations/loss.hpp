@@ -29,6 +29,9 @@ struct Scoring final : Operation {
 /// The axis along which a model's outputs hold the classes: an image's channels, and otherwise the last.
 int class_axis(const Shape& output);
 
+/// If `node` computes the probabilities that `loss` would compute itself, its logits, and otherwise none.
+Value logits_in(const Node& node, Loss loss);
+
 /// One of the built-in losses. `targets` has y's shape, or is i32 and lacks the axis of the classes.
 Objective objective_of(Loss loss, const Value& y, const Value& targets);
 /// The mean of any value.

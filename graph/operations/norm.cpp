@@ -1,5 +1,7 @@
 // Softmax, and the norms that look at one sample.
 
+#include "yoke/graph/operations/norm.hpp"
+
 #include <fmt/core.h>
 
 #include "yoke/codelets/norm/layer_norm.hpp"
@@ -14,16 +16,7 @@ namespace {
 
 using namespace detail;
 
-/// Along the axis that is innermost in memory.
-struct RowSoftmax final : Operation {
-  EmitBackward emit(Emitter& emitter) const override {
-    const Tensor y = as_rows(emitter.output());
-    emitter.call<SoftmaxForward>(as_rows(emitter.input()), y);
-    return [=](Emitter& back, const Tensor& dy) { back.call<SoftmaxBackward>(y, as_rows(dy), as_rows(back.output())); };
-  }
-};
-
-/// Likewise, from the inputs x, weight and bias.
+/// Along the axis that is innermost in memory, from the inputs x, weight and bias.
 struct RowNorm final : Operation {
   explicit RowNorm(double epsilon) : eps(epsilon) {}
 
@@ -48,9 +41,15 @@ constexpr double least_eps = 1e-30;
 
 }  // namespace
 
+EmitBackward op::RowSoftmax::emit(Emitter& emitter) const {
+  const Tensor y = as_rows(emitter.output());
+  emitter.call<SoftmaxForward>(as_rows(emitter.input()), y);
+  return [=](Emitter& back, const Tensor& dy) { back.call<SoftmaxBackward>(y, as_rows(dy), as_rows(back.output())); };
+}
+
 Value ops::softmax(const Value& x, int axis) {
   const Value rows = in_rows_along(x, axis);
-  return x.graph().add(RowSoftmax(), {rows}, rows.type());
+  return x.graph().add(op::RowSoftmax(), {rows}, rows.type());
 }
 
 Value ops::log_softmax(const Value& x, int axis) {

@@ -67,11 +67,13 @@ Value gated_scan(const Value& x, bool every_step) { return over_steps<Scan>(x, {
 
 Value lengths_of(const Value& x) {
   const Graph& graph = x.graph();
-  if (!graph.lengths || x.shape()[0] == graph.steps) return graph.lengths;
-  throw InputError(fmt::format(
-      "it has a sequence {}, but the data's lengths count the {} steps of the model's input; keep those steps, or "
-      "leave the lengths out",
-      to_string(x.shape()), graph.steps));
+  if (!graph.follows_lengths(x)) return {};
+  // Operations leave the steps outermost in memory, which tells them from another axis of the same extent.
+  if (x.shape()[0] == graph.steps && x.type().is_stored_as({})) return graph.lengths;
+  throw InputError(
+      fmt::format("the data's lengths count the {} steps of the model's input, which are not the first axis of {}; "
+                  "keep those steps first, or leave the lengths out",
+                  graph.steps, to_string(x.shape())));
 }
 
 }  // namespace yoke::detail

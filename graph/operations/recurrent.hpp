@@ -11,7 +11,8 @@ Value lstm(const Value& x, const std::vector<Value>& weights, bool every_step);
 Value gru(const Value& x, const std::vector<Value>& weights, bool every_step);
 Value gated_scan(const Value& x, bool every_step);
 
-/// The lengths of the sequences that `x` holds; none if all are whole. Throws InputError if they count other steps.
+/// The lengths of the sequences that `x` holds; none if all are whole. Throws InputError unless they count its
+/// first axis.
 Value lengths_of(const Value& x);
 
 }  // namespace yoke::detail

@@ -55,6 +55,9 @@ Shape around(const Shape& shape, int axis) {
 
 /// `x` and `positions` have three axes, and the output's middle one has `extent` entries.
 Value index(Direction direction, Value x, Value positions, Index extent) {
+  if (is_floating(positions.dtype()))  // converting would make a valid position of 0.5 or NaN
+    positions =
+        ops::where(ops::equal(positions, convert(positions, positions.type().layout, DType::i32)), positions, -1);
   const Index outer = x.shape()[0];
   const bool has_own_positions = positions.type().is_per_sample();
   const bool shares_table = direction == Direction::take && outer == 1;

@@ -57,7 +57,8 @@ void fuse(Graph& graph, const Cutting& cutting, const std::vector<Value>& kept, 
         matcher.remove_reader(*part);
         at(part) = {};
       }
-      matcher.add_reader(at(fusion->parts.back()) = std::move(fusion->whole));
+      matcher.add_reader(at(fusion->comes_first ? fusion->parts.front() : fusion->parts.back()) =
+                             std::move(fusion->whole));
     }
   }
   std::erase_if(graph.nodes, [](const Node& node) { return !node.operation; });

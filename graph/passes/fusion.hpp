@@ -32,10 +32,12 @@ class Matcher {
   std::vector<std::vector<const Node*>> readers_;  // by value; null stands for the caller
 };
 
-/// Some nodes, in their order, and the one that replaces them in the place of the last.
+/// Some nodes, in their order, and the one that replaces them.
 struct Fusion {
   std::vector<const Node*> parts;
   Node whole;
+  /// It takes the last part's place, where all its inputs are ready, unless it has only the first part's inputs.
+  bool comes_first = false;
 };
 
 /// Finds a fusion whose first part is the given node.

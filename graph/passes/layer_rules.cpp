@@ -39,9 +39,9 @@ class Chain {
   template <class Op>
   Fusion as(Op operation) const {
     const Node &first = *parts_.front(), &last = *parts_.back();
-    return {
-        parts_,
-        {std::make_shared<Op>(std::move(operation)), first.inputs, last.outputs, first.origin.through(last.origin)}};
+    return {parts_,
+            {std::make_shared<Op>(std::move(operation)), first.inputs, last.outputs, first.origin.through(last.origin)},
+            true};
   }
 
  private:

@@ -77,6 +77,20 @@ TEST(Fusion, LeavesAValueThatAnotherLayerReads) {
   EXPECT_THAT(Recording(architecture).calls, Contains("d.forward dense_forward"));
 }
 
+TEST(Fusion, KeepsTheOrderInWhichATiedNormTracksItsInputs) {
+  const Architecture architecture{.input = {3}, .forward = [](Scope& scope, const std::vector<Value>& x) {
+                                    const Value a = scope("norm", BatchNorm{}, x[0] + 5),
+                                                b = scope("norm", BatchNorm{}, x[0]);
+                                    return std::vector{ops::relu(a) + b};
+                                  }};
+  const auto trained = [&](Grain grain) {
+    const Model model(runtime(), architecture, {Precision::f64});
+    Trainer(model, data_for(architecture, 4), {.epochs = 1, .optimizer = Optimizer::sgd, .plan = {grain, "1"}}).run();
+    return model.state_dict();
+  };
+  EXPECT_TRUE(near(trained(Grain::step), trained(Grain::layer), 1e-12));
+}
+
 TEST(Fusion, StoresImagesAsBf16BetweenConvolutionsAndNorms) {
   const std::vector<Layer> block{Conv2d{4, 3, 1, 1}, BatchNorm{}, Relu{}};
   const Architecture architecture{{4, 6, 6}, {block[0], block[1], Residual{block}, Flatten{}, Dense{3}}};

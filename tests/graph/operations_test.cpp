@@ -80,9 +80,30 @@ TEST_P(Operations, GiveNanForAPositionOutOfRange) {
   const Model model(runtime(), {.input = {1}, .loss = Loss::mse, .forward = [](Scope& scope, const auto& inputs) {
                                   return std::vector{take(scope.parameter("table", {3}, {.centre = 7}), 0, inputs[0])};
                                 }});
-  const Values y = values_of(evaluate(model, {Array({3, 1}, Values{2, 3, -1})}).outputs);
+  const Values y = values_of(evaluate(model, {Array({5, 1}, Values{2, 3, -1, 0.5, NAN})}).outputs);
   EXPECT_EQ(y[0], 7);
-  EXPECT_TRUE(std::isnan(y[1]) && std::isnan(y[2]));
+  for (int n = 1; n < 5; ++n) EXPECT_TRUE(std::isnan(y[n])) << n;
+}
+
+TEST_P(Operations, PadAComparisonWithAnyNumber) {
+  const Model model(runtime(), {.input = {1}, .loss = Loss::mse, .forward = [](Scope&, const auto& x) {
+                                  return std::vector{pad(x[0] > 0, 0, 0, 1, 0.5)};
+                                }});
+  EXPECT_EQ(values_of(evaluate(model, {Array({1, 1}, Values{2})}).outputs), (Values{1, 0.5}));
+}
+
+TEST(BuiltInLosses, TakeTheOutputThatTheFunctionGivesInEachMode) {
+  const auto loss_of = [](const std::function<Value(const Value&, bool)>& ending) {
+    const Architecture architecture{.input = {3}, .forward = [=](Scope& scope, const auto& x) {
+                                      return std::vector{ending(x[0], scope.training())};
+                                    }};
+    return evaluate(Model(runtime(), architecture, {Precision::f64}),
+                    {Array({1, 3}, Values{1, 2, 4}), Array({1}, std::vector{2})})
+        .loss;
+  };
+  EXPECT_EQ(loss_of([](const Value& x, bool) { return softmax(x); }), loss_of([](const Value& x, bool) { return x; }));
+  EXPECT_THAT([&] { loss_of([](const Value& x, bool training) { return training ? x : slice(x, 0, 0, 1); }); },
+              throws("has class 2"));
 }
 
 TEST_P(Operations, GiveAnAdaptivePoolsGradientToTheFirstOfEqualValues) {

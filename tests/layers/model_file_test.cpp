@@ -203,6 +203,7 @@ TEST(ModelFile, RefusesAGraphThatIsNotOne) {
               throws("no axis 1"));
   EXPECT_THAT(reading("[9]", R"({"type": "dense", "units": 3, "name": "optimizer"})"), throws("choose another"));
   EXPECT_THAT(reading("[9]", R"({"type": "relu", "name": "a b"})"), throws("spaces"));
+  EXPECT_THAT(reading("[9]", R"({"type": "relu", "name": "a.b"})"), throws("a dot"));
   EXPECT_THAT(reading("[9]", R"({"type": "relu", "from": []})"), throws("'from' must be a name"));
   EXPECT_THAT(reading("[9]", dense, R"(, "inputs": {"a": [9]})"), throws("both 'input' and 'inputs'"));
 }

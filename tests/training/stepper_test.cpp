@@ -89,6 +89,49 @@ TEST_P(Accumulation, ShowsTheGradientThatAnUpdateSubtracts) {
   }
 }
 
+TEST(Stepper, UpdatesOnlyWhatTheAccumulatedBatchesReached) {
+  const auto by_length = [](Scope& scope, const std::vector<Value>& x) {
+    const Value mean = ops::mean(x[0], {0}), brief = scope("short", Dense{1}, mean),
+                lengthy = scope("long", Dense{1}, mean);
+    return std::vector{x[0].shape()[0] < 5 ? brief : lengthy};
+  };
+  const Model model = exact(runtime(), {.input = {any_steps, 2}, .loss = Loss::mse, .forward = by_length});
+  const auto of_length = [](Index steps) {
+    return Batch{{Array(DType::f32, {2, steps, 2})}, Array({2, 1}, Values{3, 4})};
+  };
+  Stepper step(model, {.optimizer = Optimizer::adamw});
+  step.accumulate(of_length(3));
+  const double alone = values_of(step.gradients().at("short.bias"))[0];
+  step.accumulate(of_length(7));
+  EXPECT_NEAR(values_of(step.gradients().at("short.bias"))[0], alone / 2, 1e-14);
+
+  step.zero_gradients();
+  const StateDict before = model.state_dict();
+  step.accumulate(of_length(7));
+  EXPECT_FALSE(step.gradients().contains("short.bias"));
+  step.update();
+  for (const auto& [name, values] : model.state_dict())
+    EXPECT_EQ(values_of(values) == values_of(before.at(name)), name.starts_with("short")) << name;
+}
+
+TEST(Stepper, ChecksTargetsAndAppliesLengthsByEachInputsOwnSteps) {
+  const Architecture architecture{
+      .inputs = {{"ragged", {4, 2}}, {"whole", {any_steps, 2}}},
+      .forward = [](Scope& scope, const auto& x) { return std::vector{scope("gru", Gru{3, true}, x[1])}; }};
+  Stepper step(exact(runtime(), architecture));
+  const auto inputs = [](Index steps) {
+    return std::vector{Array(DType::f32, {1, 4, 2}), Array({1, steps, 2}, random_values(2 * steps, 1))};
+  };
+  EXPECT_TRUE(std::isfinite(step({inputs(7), Array(DType::i32, {1, 7})}).loss()));
+  EXPECT_THAT([&] { step({inputs(7), Array(DType::i32, {1, 4})}); }, throws("classes of shape [7]"));
+  EXPECT_EQ(values_of(step.outputs({inputs(4), {}, Array({1}, std::vector{2})})[0]),
+            values_of(step.outputs({inputs(4)})[0]));
+
+  Stepper over_channels(Model(runtime(), {{4, 2}, {SwapAxes{}, Conv1d{4, 1}}, Loss::mse}));
+  EXPECT_THAT([&] { over_channels({{inputs(4)[0]}, Array(DType::f32, {1, 4, 4}), Array({1}, std::vector{2})}); },
+              throws("not the first axis"));
+}
+
 TEST(Stepper, GoesOnFromItsState) {
   const Batch batch = batch_of(data_for(cnn, 6), 0, 6);
   const TrainOptions options{.plan = {Grain::step, "1"}};

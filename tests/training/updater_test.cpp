@@ -61,6 +61,16 @@ TEST_P(Groups, ThatAreFrozenKeepTheirWeightsAndStatistics) {
     EXPECT_EQ(values_of(values) == values_of(before.at(name)), !name.starts_with("6.")) << name;
 }
 
+TEST(Optimiser, DoesNotDecayAParameterThatNothingReads) {
+  const Model model(runtime(), {.input = {3}, .forward = [](Scope& scope, const std::vector<Value>& x) {
+                                  scope("d", Dense{4}, x[0]);
+                                  return std::vector{ops::linear(x[0], scope.parameter("d.weight"))};
+                                }});
+  const Values bias = values_of(model.state_dict().at("d.bias"));
+  Stepper(model, {.optimizer = Optimizer::adamw, .lr = 1})({{Array(DType::f32, {6, 3})}, data.targets});
+  EXPECT_EQ(values_of(model.state_dict().at("d.bias")), bias);
+}
+
 TEST(Optimiser, RefusesGroupsAndBetasThatMakeNoSense) {
   const auto making = [](const TrainOptions& options) { return [=] { Stepper(Model(runtime(), network), options); }; };
   EXPECT_THAT(making({.groups = {{.parameters = "backbone.*", .frozen = true}}}), throws("'backbone.*'", "0.weight"));
