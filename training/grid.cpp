@@ -21,8 +21,9 @@ void check(const GridAxis& axis, const Flags& fixed) {
   const std::vector<std::string> varied{"lr",       "seed", "batch",        "epochs",    "optimizer",
                                         "momentum", "eps",  "weight-decay", "clip-norm", "schedule"};
   if (!std::ranges::count(varied, axis.flag)) {
-    const std::string hint = suggestion(axis.flag, varied);
-    throw InputError("a search cannot vary that; " + (hint.ends_with('?') ? hint : "it varies " + join(varied, ", ")));
+    throw InputError("a search cannot vary that; " + (close_match(axis.flag, varied)
+                                                          ? suggestion(axis.flag, varied)
+                                                          : "it varies " + join(varied, ", ")));
   }
   if (fixed.contains(axis.flag)) throw InputError(fmt::format("--{} is given too; leave one of them out", axis.flag));
   if (axis.values.empty()) throw InputError("it has no values");

@@ -6,25 +6,30 @@
 
 #include "yoke/data/preprocessing/recipe.hpp"
 #include "yoke/data/preprocessing/shapes.hpp"
+#include "yoke/layers/all.hpp"
 #include "yoke/training/checkpoint.hpp"
 #include "yoke/training/checkpoint_checks.hpp"
 
 namespace yoke {
 namespace {
 
-bool is_one_of(const Layer& layer, std::initializer_list<std::string_view> types) {
-  return std::ranges::count(types, layer.type()) > 0;
+template <class... Types>
+bool is_one_of(const Layer& layer) {
+  return (... || layer.as<Types>());
+}
+
+bool resizes_images(const Layer& layer) {
+  return is_one_of<MaxPool2d, AvgPool2d, GlobalAvgPool2d, AdaptiveAvgPool2d, AdaptiveMaxPool2d, Upsample>(layer);
 }
 
 ModelSpec::Range reach_of(const std::vector<Layer>& layers) {
   for (const Layer& layer : std::views::reverse(layers)) {
     // The leaky and smooth ReLUs go below zero, but too slowly or too little to be of use there.
-    if (is_one_of(layer, {"relu", "leaky_relu", "gelu", "silu"})) return {.least = 0};
-    if (is_one_of(layer, {"sigmoid", "softmax"})) return {0, 1};
-    if (is_one_of(layer, {"tanh", "lstm", "gru"})) return {-1, 1};
-    const bool keeps_range =
-        is_one_of(layer, {"dropout", "flatten", "reshape", "upsample"}) || layer.type().ends_with("pool2d");
-    if (!keeps_range) break;
+    if (is_one_of<Relu, LeakyRelu, Gelu, GeluTanh, Silu>(layer)) return {.least = 0};
+    if (is_one_of<Sigmoid, Softmax>(layer)) return {0, 1};
+    if (is_one_of<Tanh, Lstm, Gru>(layer)) return {-1, 1};
+    const bool keeps_range = is_one_of<Dropout, Flatten, Reshape, SwapAxes>(layer) || resizes_images(layer);
+    if (!keeps_range || !layer.from.empty()) break;
   }
   return {};
 }
@@ -33,12 +38,13 @@ ModelSpec::Range reach_of(const std::vector<Layer>& layers) {
 
 ModelSpec spec_of(const Architecture& architecture) {
   const std::vector<Layer>& layers = architecture.layers;
-  ModelSpec spec{.input = architecture.sample(),
-                 .task = architecture.target_kind(),
-                 .classes = architecture.classes,
-                 .preprocess = architecture.preprocess,
-                 .reach = reach_of(layers),
-                 .takes_images = !layers.empty() && layers[0].type().ends_with("2d")};
+  ModelSpec spec{
+      .input = architecture.sample(),
+      .task = architecture.target_kind(),
+      .classes = architecture.classes,
+      .preprocess = architecture.preprocess,
+      .reach = reach_of(layers),
+      .takes_images = !layers.empty() && (is_one_of<Conv2d, ConvTranspose2d>(layers[0]) || resizes_images(layers[0]))};
   for (const auto& [name, shape] : architecture.inputs) spec.inputs.push_back({name, shape});
   if (!architecture.is_complete()) {
     spec.outputs = architecture.head() ? architecture.head()->units : 0;

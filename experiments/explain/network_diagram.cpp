@@ -9,7 +9,6 @@
 
 #include "yoke/experiments/report/svg.hpp"
 #include "yoke/layers/network.hpp"
-#include "yoke/runtime/support/text.hpp"
 
 namespace yoke::detail {
 namespace {
@@ -21,25 +20,30 @@ constexpr double cells_left = name_width + shape_width, width = cells_left + pas
 
 /// Real cores are interchangeable, so they are one device.
 std::string device_of(const Placement& placement, const Placement::Row& row) {
-  return !placement.emulated && row.worker.starts_with("cpu") ? "cpu" : row.worker;
+  return !placement.emulated && row.device == Device::cpu ? "cpu" : row.worker;
 }
 
+/// The place of each layer in the diagram.
+using Order = std::map<std::string, int>;
+
 /// Whether a call such as "3.forward relu", or "2-4.forward conv_relu_pool" for fused layers, does this layer's pass.
-bool does(const std::string& call, const std::string& path, const std::string& pass) {
+bool does(const std::string& call, const std::string& path, const std::string& pass, const Order& order) {
   const std::string label = call.substr(0, call.find(' '));
   const std::string suffix = '.' + pass;
   if (label == path + suffix || (label == path && pass != "update")) return true;
-  const std::size_t dash = label.find('-'), number = path.rfind('.') + 1;
-  if (dash == std::string::npos || dash < number || !label.ends_with(suffix)) return false;
-  const auto first = parse_number<int>(label.substr(number, dash - number)),
-             own = parse_number<int>(path.substr(number));
-  const auto last = parse_number<int>(label.substr(dash + 1, label.rfind('.') - dash - 1));
-  return label.starts_with(path.substr(0, number)) && first && own && *first <= *own && own <= last;
+  const std::size_t dash = label.rfind('-');
+  if (dash == std::string::npos || !label.ends_with(suffix) || !order.contains(path)) return false;
+  const std::string parent = label.substr(0, label.rfind('.', dash) + 1);
+  const auto first = order.find(label.substr(0, dash)),
+             last = order.find(parent + label.substr(dash + 1, label.size() - suffix.size() - dash - 1));
+  return first != order.end() && last != order.end() && first->second <= order.at(path) &&
+         order.at(path) <= last->second;
 }
 
 class Diagram {
  public:
-  Diagram(const Placement& placement, std::string_view title) : placement_(placement), title_(title) {
+  Diagram(const Placement& placement, Order order, std::string_view title)
+      : placement_(placement), order_(std::move(order)), title_(title) {
     svg_.text(8, 16, title_ + (placement.emulated ? " (emulated)" : ""), {.size = 14, .bold = true});
     for (const Placement::Row& row : placement.rows) devices_.insert(device_of(placement, row));
     double x = 8;
@@ -72,7 +76,7 @@ class Diagram {
 
   std::string_view colour_of(const std::string& device) const {
     // The first colour is the CPU's, also where only GPUs ran.
-    const bool has_cpu = devices_.begin()->starts_with("cpu");
+    const bool has_cpu = placement_.tasks_on(Device::cpu) > 0;
     return series_colour(std::distance(devices_.begin(), devices_.find(device)) + (has_cpu ? 0 : 1));
   }
 
@@ -80,7 +84,7 @@ class Diagram {
     std::map<std::string, double> tasks;
     double total = 0;
     for (const Placement::Row& row : placement_.rows) {
-      if (std::ranges::none_of(row.calls, [&](const auto& call) { return does(call, path, passes.at(pass)); }))
+      if (std::ranges::none_of(row.calls, [&](const auto& call) { return does(call, path, passes.at(pass), order_); }))
         continue;
       tasks[device_of(placement_, row)] += row.tasks;
       total += row.tasks;
@@ -100,6 +104,7 @@ class Diagram {
   }
 
   const Placement& placement_;
+  Order order_;
   std::string title_;
   std::set<std::string> devices_;
   Svg svg_;
@@ -109,10 +114,12 @@ class Diagram {
 }  // namespace
 
 std::string network_svg(const Architecture& architecture, const Placement& placement, std::string_view title) {
-  Diagram diagram(placement, title);
+  const Outline outline(architecture);
+  Order order;
+  for (const Outline::Entry& layer : outline.layers) order.emplace(layer.path, order.size());
+  Diagram diagram(placement, std::move(order), title);
   diagram.add_layer("batch", "batch", to_string(architecture.sample()));
-  for (const auto& [path, type, output] : Outline(architecture).layers)
-    diagram.add_layer(path, type, to_string(output));
+  for (const auto& [path, type, output] : outline.layers) diagram.add_layer(path, type, to_string(output));
   diagram.add_layer("loss", "loss", "");
   return diagram.str();
 }
