@@ -9,15 +9,14 @@
 namespace yoke {
 namespace {
 
-const std::vector<Value>& several(const std::vector<Value>& inputs) {
-  if (inputs.size() >= 2) return inputs;
-  throw InputError("it joins two or more inputs; list their names in 'from'");
+void require_several(const std::vector<Value>& inputs) {
+  if (inputs.size() < 2) throw InputError("it joins two or more inputs; list their names in 'from'");
 }
 
 template <class Combine>
 Value fold(const std::vector<Value>& inputs, const Combine& combine) {
-  const Value& first = several(inputs)[0];
-  return std::accumulate(inputs.begin() + 1, inputs.end(), first, combine);
+  require_several(inputs);
+  return std::accumulate(inputs.begin() + 1, inputs.end(), inputs[0], combine);
 }
 
 }  // namespace
@@ -26,7 +25,10 @@ Value Add::operator()(Scope&, const std::vector<Value>& inputs) const { return f
 
 Value Mul::operator()(Scope&, const std::vector<Value>& inputs) const { return fold(inputs, std::multiplies{}); }
 
-Value Concat::operator()(Scope&, const std::vector<Value>& inputs) const { return ops::concat(several(inputs), axis); }
+Value Concat::operator()(Scope&, const std::vector<Value>& inputs) const {
+  require_several(inputs);
+  return ops::concat(inputs, axis);
+}
 
 Value Residual::operator()(Scope& scope, const Value& x) const {
   if (layers.empty()) throw InputError("'layers' is empty; give it the layers whose output is added to the shortcut's");

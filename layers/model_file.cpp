@@ -106,7 +106,7 @@ class Object {
   }
 
  private:
-  static bool is_name(const Json& json) { return json.is_string() && json != ""; }
+  static bool is_name(const Json& json) { return json.is_string() && !json.get<std::string>().empty(); }
 
   static bool is_int(const Json& json) {
     return json.is_number() && std::abs(json.get<double>()) < 0x1p31 &&

@@ -100,6 +100,7 @@ Value apply_layers(const Scope& scope, const std::vector<Layer>& layers,
     for (const std::string& source : layer.from.empty() ? std::vector{previous} : layer.from) {
       if (!values.contains(source)) {
         std::vector<std::string> names;
+        names.reserve(values.size());
         for (const auto& [known, value] : values) names.push_back(known);
         refuse(fmt::format("'from' names '{}', which is no input or earlier layer; {}", source,
                            suggestion(source, names)));

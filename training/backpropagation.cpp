@@ -117,6 +117,7 @@ StateDict Backpropagation::gradients(const Batch& batch) {
 
 std::vector<Array> Backpropagation::outputs() const {
   std::vector<Array> arrays;
+  arrays.reserve(outputs_.size());
   for (const Tensor& output : outputs_) arrays.push_back(output.read());
   return arrays;
 }

@@ -73,6 +73,7 @@ BatchValues StagedBatch::add_to(Graph& graph) const {
   graph.origin = {"batch"};
   set_step(graph, {storage(), DType::i64, {1}, offsetof(Header, step)});
   std::vector<Value> values;
+  values.reserve(arrays_.size());
   for (const Tensor& tensor : arrays_)
     values.push_back(tensor ? graph.leaf({tensor.shape().sample(), tensor.dtype()}, tensor) : Value());
   graph.lengths = values.back();
@@ -90,6 +91,7 @@ Value StagedBatch::earlier_share(Graph& graph) const {
 
 std::vector<Value> for_model(const std::vector<Value>& inputs) {
   std::vector<Value> converted;
+  converted.reserve(inputs.size());
   for (const Value& input : inputs) converted.push_back(convert(input, MemoryLayout::usual(input.rank())));
   if (const Value lengths = inputs[0].graph().lengths) converted[0] = set_lengths(converted[0], lengths);
   return converted;

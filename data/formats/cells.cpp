@@ -73,7 +73,7 @@ std::optional<double> read_time(const char* text) {
     std::tm time{};
     const char* rest = scan(text + 1, format, time);
     if (!rest) continue;
-    const std::string_view fraction(rest, *rest == '.' ? 1 + std::strspn(rest + 1, digits.data()) : 0);
+    const std::string_view fraction(rest, *rest == '.' ? 1 + std::strspn(rest + 1, "0123456789") : 0);
     std::tm zone{};
     rest += fraction.size();
     if (*rest != '\0') rest = scan(rest, std::string_view(rest) == " UTC" ? " UTC" : " %z", zone);

@@ -4,6 +4,7 @@
 #include <array>
 #include <cstring>
 #include <map>
+#include <ranges>
 #include <utility>
 
 #include <fmt/core.h>
@@ -93,12 +94,12 @@ Fit fit_of(char separator, std::string_view head, char line_end) {
                         return std::pair(entry.second, entry.first);
                       })->first;
   Fit fit;
-  for (auto record = records.rbegin(); record != records.rend(); ++record) {
-    if (record->cells != width && record->numbers == 0 && fit.agreeing > 0) break;
+  for (const auto& record : std::views::reverse(records)) {
+    if (record.cells != width && record.numbers == 0 && fit.agreeing > 0) break;
     // Spaces also stand between the words of a cell, so they part only lines that no other separator could.
-    if (record->cells != width || (separator == ' ' && record->hides_separator && record->numbers > 0)) continue;
+    if (record.cells != width || (separator == ' ' && record.hides_separator && record.numbers > 0)) continue;
     ++fit.agreeing;
-    fit.numbers += static_cast<double>(record->numbers);
+    fit.numbers += static_cast<double>(record.numbers);
   }
   if (fit.numbers == 0) return separator == ' ' ? Fit{} : fit;
   return {fit.agreeing, fit.numbers / static_cast<double>(fit.agreeing * width)};

@@ -109,7 +109,8 @@ std::string decoded(std::string_view text, const char* encoding) {
 }
 
 std::string as_utf8(std::string_view text) {
-  const bool is_utf8 = is_ascii(text) || utf8proc_decompose(bytes_of(text), std::ssize(text), nullptr, 0, {}) >= 0;
+  const bool is_utf8 =
+      is_ascii(text) || utf8proc_decompose(bytes_of(text), std::ssize(text), nullptr, 0, UTF8PROC_STABLE) >= 0;
   return is_utf8 ? std::string(text) : decoded(text, "WINDOWS-1252");
 }
 

@@ -275,16 +275,16 @@ void fill_gaps(const TableSchema& schema, const Samples& samples, Notes& notes) 
 
 void require_variation(const TableSchema& schema, const Samples& samples) {
   const Index width = samples.features.shape()[1];
-  const bool varies = width > 0 && visit_dtype(samples.features.dtype(), [&]<class T>(T) {
-                        const std::span<T> values = samples.features.as<T>();
-                        std::vector<double> first(width, NAN);
-                        for (Index i = 0; i < std::ssize(values); ++i) {
-                          const auto value = static_cast<double>(values[i]);
-                          if (std::isnan(first[i % width])) first[i % width] = value;
-                          if (!std::isnan(value) && value != first[i % width]) return true;
-                        }
-                        return samples.size() == 1;
-                      });
+  const bool varies = visit_dtype(samples.features.dtype(), [&]<class T>(T) {
+    const std::span<T> values = samples.features.as<T>();
+    std::vector<double> first(width, NAN);
+    for (Index i = 0; i < std::ssize(values); ++i) {
+      const auto value = static_cast<double>(values[i]);
+      if (std::isnan(first[i % width])) first[i % width] = value;
+      if (!std::isnan(value) && value != first[i % width]) return true;
+    }
+    return samples.size() == 1;
+  });
   if (!varies) {
     refuse(samples.name, fmt::format("no feature varies, so nothing can be learnt: {}. --keep-columns keeps a dropped "
                                      "column, and --separator splits the cells at another character",

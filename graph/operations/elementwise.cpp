@@ -112,9 +112,9 @@ bool op::Elementwise::is(Primitive primitive) const {
 
 EmitBackward op::Elementwise::emit(Emitter& emitter) const {
   const Node& node = emitter.node();
-  std::vector<Strided> inputs;
+  std::vector<Strided> inputs(node.inputs.size());
   for (int i = 0; i < std::ssize(node.inputs); ++i)
-    inputs.push_back(read_as(emitter.input(i), node.inputs[i].type(), node.outputs[0].type()));
+    inputs[i] = read_as(emitter.input(i), node.inputs[i].type(), node.outputs[0].type());
   const auto& [layer, type, phase, whole_batch, last_layer] = node.origin;
   const std::string name = type.empty() || !last_layer.empty()
                                ? "elementwise"
@@ -129,6 +129,7 @@ std::vector<Value> op::Elementwise::vjp(const Node& node, const Value& dy, const
   std::vector<bool> matters;
   const auto operands_of = [&](const Instruction& instruction) {
     std::vector<ValueOrNumber> operands;
+    operands.reserve(instruction.operands.size());
     for (int k = 0; k < arity(instruction.primitive); ++k) operands.push_back(results[instruction.operands[k]]);
     return operands;
   };

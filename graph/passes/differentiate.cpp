@@ -69,6 +69,7 @@ std::vector<Value> differentiate(Graph& graph, const std::vector<Seed>& seeds, c
     const Node node = graph.nodes[position];  // a copy, since adding nodes moves them
     if (node.outputs.empty() || !gradients.contains(node.outputs[0].id())) continue;
     std::vector<bool> wanted;
+    wanted.reserve(node.inputs.size());
     for (const Value& input : node.inputs) wanted.push_back(dependents.contains(input.id()));
     if (std::ranges::count(wanted, true) == 0) continue;
 
@@ -81,6 +82,7 @@ std::vector<Value> differentiate(Graph& graph, const std::vector<Seed>& seeds, c
   }
 
   std::vector<Value> of_variables;
+  of_variables.reserve(variables.size());
   for (const Value& variable : variables) of_variables.push_back(gradients[variable.id()]);
   return of_variables;
 }

@@ -1,6 +1,7 @@
 #include "yoke/graph/passes/fusion.hpp"
 
 #include <algorithm>
+#include <ranges>
 
 #include "yoke/graph/lowering.hpp"
 
@@ -50,8 +51,8 @@ void fuse(Graph& graph, const Cutting& cutting, const std::vector<Value>& kept, 
   const auto at = [&](const Node* node) -> Node& { return graph.nodes[node - graph.nodes.data()]; };
   for (const FusionRule rule : rules) {
     // From the end, so that a value whose readers have merged is found to have only one.
-    for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
-      std::optional<Fusion> fusion = node->operation ? rule(matcher, *node) : std::nullopt;
+    for (const Node& node : std::views::reverse(graph.nodes)) {
+      std::optional<Fusion> fusion = node.operation ? rule(matcher, node) : std::nullopt;
       if (!fusion) continue;
       for (const Node* part : fusion->parts) {
         matcher.remove_reader(*part);

@@ -1,6 +1,7 @@
 #include "yoke/graph/passes/optimize.hpp"
 
 #include <algorithm>
+#include <ranges>
 #include <unordered_set>
 
 #include "yoke/graph/passes/fusion.hpp"
@@ -27,11 +28,11 @@ void prune(std::vector<Node>& nodes, const std::vector<Value>& kept) {
   std::unordered_set<int> needed;
   for (const Value& value : kept) needed.insert(value.id());
   const auto is_needed = [&](const Value& value) { return value && needed.contains(value.id()); };
-  for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
-    if (node->operation->has_effect() || std::ranges::any_of(node->outputs, is_needed)) {
-      for (const Value& input : node->inputs) needed.insert(input.id());
+  for (Node& node : std::views::reverse(nodes)) {
+    if (node.operation->has_effect() || std::ranges::any_of(node.outputs, is_needed)) {
+      for (const Value& input : node.inputs) needed.insert(input.id());
     } else {
-      node->operation = nullptr;
+      node.operation = nullptr;
     }
   }
   std::erase_if(nodes, [](const Node& node) { return !node.operation; });

@@ -58,7 +58,7 @@ OutputClaim::OutputClaim(const fs::path& file, std::string option) {
 /// The output itself cannot hold the lock, since each save replaces it. A folder that cannot be written is reported by
 /// the writer, and a file system without locks goes unguarded.
 void OutputClaim::lock(const fs::path& file, const std::string& option) {
-  lock_file_ = target_.parent_path() / ("." + target_.filename().string() + ".yoke-lock");
+  lock_file_ = target_.parent_path() / fmt::format(".{}.yoke-lock", target_.filename().string());
   while ((lock_ = open(lock_file_.c_str(), O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0666)) >= 0) {
     if (flock(lock_, LOCK_EX | LOCK_NB) != 0) {
       if (errno != EWOULDBLOCK) return;

@@ -1,3 +1,5 @@
+#include <fmt/core.h>
+
 #include "cli/workspace.hpp"
 
 namespace yoke::test {
@@ -14,8 +16,9 @@ TEST_F(LibraryVariables, DoNotChangeTheLossOfATeam) {
   for (const std::string& model : {lstm + " --batch 2 --shards 2@team", std::string("cnn.json --shards 32@team"),
                                    std::string("cnn.json --shards 32@team --dtype f64")}) {
     const auto loss_under = [&](const std::string& variables) -> double {
-      return json_of("STARPU_NCUDA=0 " + variables + " yoke train " + model +
-                     " --data synthetic:32 --epochs 3 --optimizer sgd --lr 0.1")["epochs"][2]["loss"];
+      return json_of(
+          fmt::format("STARPU_NCUDA=0 {} yoke train {} --data synthetic:32 --epochs 3 --optimizer sgd --lr 0.1",
+                      variables, model))["epochs"][2]["loss"];
     };
     const double loss = loss_under("");
     for (const std::string variables :

@@ -24,8 +24,8 @@ Dataset data_for(const Architecture& architecture, Index samples) {
 
 /// A training step, recorded as one shard.
 struct Recording {
-  explicit Recording(const Architecture& architecture, Grain grain = Grain::step, TrainOptions options = {.batch = 8},
-                     Precision precision = Precision::f32)
+  explicit Recording(const Architecture& architecture, Grain grain = Grain::step,
+                     const TrainOptions& options = {.batch = 8}, Precision precision = Precision::f32)
       : graph(runtime(), {options.batch}, grain == Grain::step) {
     detail::TrainingStep(Model(runtime(), architecture, {precision}), data_for(architecture, options.batch), options)
         .record(graph);

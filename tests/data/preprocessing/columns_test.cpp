@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include <fmt/core.h>
+
 #include "data/folder.hpp"
 
 namespace yoke::test {
@@ -14,8 +16,7 @@ TrainingData train_on(const std::string& text, const DataSource& options = {}, c
 /// The features of a table whose one column holds `cells`, beside labels that alternate.
 Numbers column_of(const Names& cells, const DataSource& options = {}, const std::string& separator = ",") {
   std::string text = "x" + separator + "label\n";
-  for (int n = 0; const std::string& cell : cells)
-    text += '"' + cell + '"' + separator + std::to_string(n++ % 2) + "\n";
+  for (int n = 0; const std::string& cell : cells) text += fmt::format("\"{}\"{}{}\n", cell, separator, n++ % 2);
   return values_of(train_on(text, options).train.features);
 }
 
