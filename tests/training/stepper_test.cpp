@@ -118,7 +118,7 @@ TEST(Stepper, ChecksTargetsAndAppliesLengthsByEachInputsOwnSteps) {
   const Architecture architecture{
       .inputs = {{"ragged", {4, 2}}, {"whole", {any_steps, 2}}},
       .forward = [](Scope& scope, const auto& x) { return std::vector{scope("gru", Gru{3, true}, x[1])}; }};
-  Stepper step(exact(runtime(), architecture));
+  Stepper step(exact(runtime(Devices::cpu), architecture), {.plan = {Grain::step, "1"}});  // which repeats bit for bit
   const auto inputs = [](Index steps) {
     return std::vector{Array(DType::f32, {1, 4, 2}), Array({1, steps, 2}, random_values(2 * steps, 1))};
   };
