@@ -6,6 +6,9 @@ set(YOKE_MPI AUTO CACHE STRING "Build the module for several ranks: AUTO, ON or 
 set(YOKE_GPUS AUTO CACHE STRING "The GPUs to make machine code for: LOCAL, ALL, or AUTO, which is ALL if there is no GPU")
 set(YOKE_STARPU "$ENV{YOKE_STARPU}" CACHE PATH "The prefix of a StarPU to use in place of Yoke's own")
 option(YOKE_BUILD_EXTRAS "Build the examples, benchmarks and tests" ${PROJECT_IS_TOP_LEVEL})
+option(YOKE_PYTHON "Build the Python package" OFF)
+string(TOUPPER ${YOKE_CUDA} YOKE_CUDA)
+string(TOUPPER ${YOKE_MPI} YOKE_MPI)
 
 include(cmake/dependencies.cmake)
 include(cmake/starpu.cmake)
@@ -20,13 +23,13 @@ target_link_options(yoke PRIVATE LINKER:--build-id LINKER:--no-undefined)
 set_target_properties(yoke PROPERTIES LINKER_LANGUAGE CXX LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib
   SOVERSION ${PROJECT_VERSION}) # releases keep sources working, not binaries
 
-yoke_add_folder(runtime USES PkgConfig::starpu PkgConfig::hwloc OpenMP::OpenMP_CXX CUDA_USES CUDA::cublas yoke_cudnn
-  WITHOUT mpi/module.cpp)
+yoke_add_folder(runtime USES PkgConfig::starpu PkgConfig::hwloc OpenMP::OpenMP_CXX yoke_isal
+  CUDA_USES CUDA::cublas yoke_cudnn WITHOUT mpi/module.cpp)
 yoke_add_folder(codelets USES yoke_onednn yoke_blas CUDA_USES CUDA::cublas yoke_cudnn ${CMAKE_DL_LIBS})
 yoke_add_folder(graph)
 yoke_add_folder(layers)
 yoke_add_folder(schedulers USES PkgConfig::starpu)
-yoke_add_folder(training USES yoke_isal)
+yoke_add_folder(training)
 yoke_add_folder(experiments)
 yoke_add_folder(data
   USES JPEG::JPEG LibArchive::LibArchive LibLZMA::LibLZMA OpenMP::OpenMP_CXX PNG::PNG PkgConfig::leptonica
@@ -41,6 +44,9 @@ target_compile_options(yoke_command PRIVATE -O0)
 
 if(PROJECT_IS_TOP_LEVEL)
   include(cmake/install.cmake)
+endif()
+if(YOKE_PYTHON)
+  include(cmake/python.cmake)
 endif()
 if(YOKE_BUILD_EXTRAS)
   enable_testing()

@@ -1,4 +1,5 @@
-# The command, the library, the public headers and the CMake package, for `cmake --install` and CPack.
+# The command, the library, the public headers and the CMake package, for `cmake --install` and CPack. A wheel takes the
+# component "runtime".
 include(GNUInstallDirs)
 include(CMakePackageConfigHelpers)
 
@@ -22,9 +23,9 @@ endwhile()
 # A StarPU from scripts/setup lies in a cache that may be deleted, so it comes along. Any other stays where it is.
 if(EXISTS ${starpu_PREFIX}/ready)
   file(GLOB starpu_files ${starpu_LIBDIR}/libstarpu-1.4.so.* ${starpu_LIBDIR}/libstarpumpi-1.4.so.*)
-  install(FILES ${starpu_files} DESTINATION ${CMAKE_INSTALL_LIBDIR}/yoke)
-  install(FILES ${starpu_PREFIX}/COPYING.LGPL DESTINATION ${CMAKE_INSTALL_DOCDIR}/starpu OPTIONAL)
-  install(DIRECTORY scripts/patches DESTINATION ${CMAKE_INSTALL_DOCDIR}/starpu)
+  install(FILES ${starpu_files} DESTINATION ${CMAKE_INSTALL_LIBDIR}/yoke COMPONENT runtime)
+  install(FILES ${starpu_PREFIX}/COPYING.LGPL DESTINATION ${CMAKE_INSTALL_DOCDIR}/starpu COMPONENT runtime OPTIONAL)
+  install(DIRECTORY scripts/patches DESTINATION ${CMAKE_INSTALL_DOCDIR}/starpu COMPONENT runtime)
   set(library_folders $ORIGIN/yoke)
   file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
   file(CREATE_LINK ${starpu_LIBDIR} ${PROJECT_BINARY_DIR}/lib/yoke SYMBOLIC)
@@ -48,15 +49,16 @@ file(RELATIVE_PATH from_programs ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FU
 set_target_properties(yoke PROPERTIES BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH "${library_folders}")
 set_target_properties(yoke_command PROPERTIES BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH_USE_LINK_PATH ON
   INSTALL_RPATH "$ORIGIN/${from_programs};$ORIGIN/../lib")
-install(TARGETS yoke_command)
-install(TARGETS yoke yoke_headers EXPORT yoke-targets INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+install(TARGETS yoke_command COMPONENT runtime)
+install(TARGETS yoke yoke_headers EXPORT yoke-targets LIBRARY COMPONENT runtime NAMELINK_COMPONENT Unspecified
+  INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 if(TARGET yoke_mpi)
   set_target_properties(yoke_mpi PROPERTIES BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH "${library_folders}")
-  install(TARGETS yoke_mpi LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR})
+  install(TARGETS yoke_mpi LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR} COMPONENT runtime)
 endif()
 install(FILES CHANGELOG.md LICENSE README.md TYPE DOC)
 install(DIRECTORY docs TYPE DOC)
-install(DIRECTORY examples/models examples/sweeps DESTINATION ${CMAKE_INSTALL_DATADIR}/yoke)
+install(DIRECTORY examples/models examples/sweeps DESTINATION ${CMAKE_INSTALL_DATADIR}/yoke COMPONENT runtime)
 install(FILES scripts/torch_model.py DESTINATION ${CMAKE_INSTALL_DATADIR}/yoke)
 
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/yoke)

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include <fmt/core.h>
-#include <isa-l/crc64.h>
 
 #include "yoke/data/formats/sources.hpp"
 #include "yoke/data/formats/text.hpp"
@@ -126,17 +125,11 @@ void keep_first(Index limit, Samples& samples, const LabelMap& map, Notes& notes
   samples.keep(indices(limit));
 }
 
-std::uint64_t with_checksum(std::uint64_t sum, const Array& array) {
-  return array
-             ? crc64_ecma_refl(sum, reinterpret_cast<const unsigned char*>(array.bytes().data()), array.bytes().size())
-             : sum;
-}
-
 /// Image files count as they are stored, so that a run may stream them at one time and hold them at another.
 std::uint64_t checksum_of_features(const Samples& samples, const Dataset& data) {
   if (!samples.images.empty()) return checksum_of(samples.images);
   std::uint64_t sum = 0;
-  for_each_block(data, [&](const Dataset& block) { sum = with_checksum(sum, block.features); });
+  for_each_block(data, [&](const Dataset& block) { sum = block.features.checksum(sum); });
   return sum;
 }
 
@@ -225,7 +218,7 @@ TrainingData load_training(const DataSource& source, const ModelSpec& model, con
                         .preprocessing = Preprocessing(recipe),
                         .has_new_outputs = fitter.has_new_outputs()};
     const Array& targets = samples.images.empty() ? result.train.targets : train.data.targets;
-    result.fingerprint = fmt::format("{:016x}", with_checksum(with_checksum(checksum, targets), result.train.lengths));
+    result.fingerprint = fmt::format("{:016x}", result.train.lengths.checksum(targets.checksum(checksum)));
     notes.remarks.push_back(report("training samples", samples, result.train, true));
     result.validation = validation ? validation->load(recipe, notes) : finish(recipe, held_out, notes);
     if (!validation)

@@ -80,8 +80,7 @@ std::string draw(const Samples& samples, const Dataset& data, const Array& class
   }
   const FileList files = samples.images.selected(chosen);
   const Array images =
-      ImageFiles(files, {preview_shape(summary.shape), Resize::stretch, count_deep(files) > 0 ? DType::u16 : DType::u8})
-          .all();
+      ImageFiles(files, {preview_shape(summary.shape), {}, count_deep(files) > 0 ? DType::u16 : DType::u8}).all();
   return draw_preview(images, images.dtype() == DType::u16 ? 65535 : 255, captions);
 }
 

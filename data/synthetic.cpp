@@ -34,7 +34,9 @@ Dataset synthetic_dataset(const SyntheticOptions& options) {
   Dataset data;
   detail::io::SplitMix random(options.seed);
   detail::io::SplitMix target_random(random.next());
-  if (options.bytes) {
+  if (options.tokens > 0) {
+    data.features = drawn<std::int32_t>(sample.batched(count), [&] { return random.below(options.tokens); });
+  } else if (options.bytes) {
     data.features = drawn<std::uint8_t>(sample.batched(count), [&] { return random.below(256); });
     data.scaling = {{1.0 / 255}, {0}};
   } else {

@@ -15,6 +15,16 @@ struct SyntheticOptions {
   std::uint64_t seed = 0;
   bool bytes = false;  ///< u8 features scaled by 1/255, in place of f32 ones in [-1, 1)
   Shape output;        ///< as ModelSpec's, for a target at each pixel or step
+  Index tokens = 0;    ///< if not zero, the features are whole numbers below this
+
+  static SyntheticOptions for_model(const ModelSpec& model, Index count) {
+    return {.samples = count,
+            .shape = model.input,
+            .outputs = model.outputs,
+            .task = model.task,
+            .output = model.output,
+            .tokens = model.tokens};
+  }
 };
 
 /// Random samples with random targets. A longer data set with the same seed starts with the shorter one.

@@ -3,6 +3,7 @@
 #include <deque>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -59,6 +60,15 @@ struct Node {
   }
 };
 
+/// Positions that must be whole numbers from `least` to below `end`, or else `ignored`.
+struct PositionRange {
+  Value positions;
+  Index least, end;
+  std::string_view noun;  ///< what a message calls one, such as "token"
+  std::optional<Index> ignored;
+  NodeOrigin origin;
+};
+
 /// The operations of one step, for any shard, in an order in which they can run.
 class Graph {
  public:
@@ -109,6 +119,7 @@ class Graph {
   Index steps = 0;    ///< of the sequences that `lengths` describes
   NodeOrigin origin;  ///< of the nodes that are added next
   std::vector<Node> nodes;
+  std::vector<PositionRange> ranges;
 
  private:
   struct Entry {

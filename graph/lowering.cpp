@@ -1,5 +1,6 @@
 #include "yoke/graph/lowering.hpp"
 
+#include "yoke/codelets/elementwise/elementwise.hpp"
 #include "yoke/codelets/elementwise/sum.hpp"
 #include "yoke/graph/operations/batch.hpp"
 #include "yoke/graph/passes/fusion.hpp"
@@ -65,7 +66,9 @@ Tensor Emitter::output_or_scratch(int position, const Tensor& model) const {
 }
 
 void Emitter::copy(const Tensor& from, const Tensor& to) const {
-  calls().call<Sum>(to.dtype(), from, Tensor(), Tensor(), Tensor(), to);
+  if (to.dtype() == DType::f32 || to.dtype() == DType::f64)
+    return calls().call<Sum>(to.dtype(), from, Tensor(), Tensor(), Tensor(), to);
+  calls().add(elementwise_call("copy", {{Primitive::input}}, std::array{Strided{from, {1}}}, to.reshaped({to.size()})));
 }
 
 void Emitter::once_per_step(const std::function<void()>& record) const {

@@ -13,7 +13,7 @@ class Graph;
 
 /// The order in which a value's axes lie in memory, outermost first. It is row-major by default.
 struct MemoryLayout {
-  std::array<int, Shape::max_rank> axes{0, 1, 2, 3, 4, 5};
+  std::array<int, Shape::max_rank> axes{0, 1, 2, 3, 4, 5, 6, 7};
 
   /// Row-major, except that the axis `channels` is innermost.
   static MemoryLayout channels_last(int rank, int channels = 0) {

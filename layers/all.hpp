@@ -9,3 +9,4 @@
 #include "yoke/layers/pool.hpp"
 #include "yoke/layers/recurrent.hpp"
 #include "yoke/layers/reshape.hpp"
+#include "yoke/layers/transformer.hpp"

@@ -8,6 +8,7 @@
 #include <fmt/core.h>
 
 #include "yoke/layers/dense.hpp"
+#include "yoke/layers/listing.hpp"
 #include "yoke/layers/network.hpp"
 #include "yoke/runtime/error.hpp"
 
@@ -40,6 +41,7 @@ auto last_dense(auto& layers) {
 
 std::string detail::last_layer_of(const Architecture& architecture) {
   const std::vector<Layer>& layers = architecture.layers;
+  if (architecture.graph) return "its graph";
   return layers.empty() ? "'forward'"
                         : fmt::format("layer {} ({})", name_of(layers, layers.back()), layers.back().type());
 }
@@ -64,7 +66,8 @@ Shape Architecture::output() const {
     check_input(shape);
     if (name.empty() || !names.insert(name).second) throw InputError("each of the 'inputs' needs a name of its own");
   }
-  if (layers.empty() == !forward)
+  if (graph && (forward || !layers.empty())) throw InputError("the model has both a 'graph' and layers; keep one");
+  if (!graph && layers.empty() == !forward)
     throw InputError(forward ? "the model has both 'layers' and 'forward'; keep one" : "the model has no layers");
   const Shape shape = detail::Outline(*this).outputs[0];
   if (loss_function) return shape;
@@ -96,6 +99,7 @@ Shape Architecture::sample() const {
 }
 
 std::optional<Architecture::Head> Architecture::head() const {
+  if (graph) return graph->head();
   const auto dense = last_dense(layers);
   if (dense == layers.rend()) return std::nullopt;
   return Head{name_of(layers, *dense), dense->as<Dense>()->units};
@@ -108,7 +112,7 @@ bool Architecture::is_complete() const {
 Architecture Architecture::completed(const Shape& sample, Index outputs) const {
   Architecture whole = *this;
   if (input.rank() == 0 && inputs.empty()) whole.input = sample;
-  if (head() && head()->units == 0) {
+  if (!graph && head() && head()->units == 0) {
     Layer& layer = *last_dense(whole.layers);
     Dense dense = *layer.as<Dense>();
     dense.units = static_cast<int>(outputs);

@@ -8,6 +8,10 @@
 
 namespace yoke {
 
+namespace detail {
+class Listing;
+}
+
 struct NamedInput {
   std::string name;
   Shape shape;
@@ -28,6 +32,8 @@ struct Architecture {
   /// In place of `loss`: one sample's loss, of which training minimises the mean. `target` is i32 if the data's targets
   /// are integers, and empty if it has none.
   std::function<Value(const std::vector<Value>& outputs, const Value& target)> loss_function;
+  /// In place of `layers`: the operations of a module that `yoke.save` wrote.
+  std::shared_ptr<const detail::Listing> graph;
 
   TargetKind target_kind() const;
   /// Whether its loss counts the samples that are classified right.

@@ -1,17 +1,16 @@
 #include "yoke/layers/dropout.hpp"
 
-#include <fmt/core.h>
-
 #include "yoke/graph/operations/dropout.hpp"
-#include "yoke/runtime/error.hpp"
+#include "yoke/graph/operations/views.hpp"
 
 namespace yoke {
 
 Value Dropout::operator()(Scope& scope, const Value& x) const {
-  if (!(p >= 0 && p <= 1)) {
-    throw InputError(fmt::format("'p' is the fraction of values to drop and must be from 0 to 1, not {}", p));
-  }
-  return scope.training() && p > 0 ? detail::dropout(x, p, scope.next_seed()) : x;
+  using namespace detail;
+  require_chance("p", p);
+  if (!scope.training() || p == 0) return x;
+  // The mask counts elements in the order of memory, which must not depend on the layers before.
+  return dropout(convert_sample(x, MemoryLayout::usual(x.rank())), p, scope.next_seed());
 }
 
 }  // namespace yoke

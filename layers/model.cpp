@@ -67,17 +67,21 @@ void initialize(const ModelParameter& parameter, Init init, std::uint64_t seed) 
 
 Model::Model(const Runtime& runtime, Architecture architecture, const ModelOptions& options) {
   const Shape output = architecture.output();
-  std::vector<ModelParameter> parameters = Outline(architecture, {options.precision, true}).parameters;
+  *this = holding(runtime, Outline(architecture, {options.precision, true}).parameters, options.precision);
+  for (const ModelParameter& parameter : parameters()) initialize(parameter, parameter.init, options.seed);
+  state_->architecture = std::move(architecture);
+  state_->output = output;
+}
+
+Model Model::holding(const Runtime& runtime, std::vector<ModelParameter> parameters, Precision precision) {
   group_by_layer(parameters);
   for (auto first = parameters.begin(); first != parameters.end();) {
     const auto last =
         std::find_if(first, parameters.end(), [&](const ModelParameter& p) { return p.layer != first->layer; });
-    allocate(runtime, stored_type(options.precision), {first, last});
+    allocate(runtime, stored_type(precision), {first, last});
     first = last;
   }
-  for (const ModelParameter& parameter : parameters) initialize(parameter, parameter.init, options.seed);
-  state_ = std::make_shared<State>(
-      State{runtime, std::move(architecture), options.precision, output, std::move(parameters)});
+  return Model(std::make_shared<State>(State{runtime, {}, precision, {}, std::move(parameters)}));
 }
 
 const Runtime& Model::runtime() const { return state_->runtime; }

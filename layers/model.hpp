@@ -20,6 +20,8 @@ class Model {
  public:
   /// Throws InputError, naming the layer, the shapes and a remedy, if the architecture does not fit together.
   Model(const Runtime& runtime, Architecture architecture, const ModelOptions& options = {});
+  /// Only these tensors, as zeros, for steps that bring their own forward pass.
+  static Model holding(const Runtime& runtime, std::vector<detail::ModelParameter> parameters, Precision precision);
 
   const Runtime& runtime() const;
   const Architecture& architecture() const;
@@ -42,6 +44,8 @@ class Model {
 
  private:
   struct State;
+  explicit Model(std::shared_ptr<State> state) : state_(std::move(state)) {}
+
   std::shared_ptr<State> state_;
 };
 

@@ -6,6 +6,7 @@
 #include <fmt/core.h>
 
 #include "yoke/layers/architecture.hpp"
+#include "yoke/layers/listing.hpp"
 #include "yoke/layers/registry.hpp"
 #include "yoke/runtime/error.hpp"
 #include "yoke/runtime/support/explained.hpp"
@@ -215,7 +216,7 @@ Json json_of(const std::vector<Layer>& layers) {
 Architecture parse_model(std::string_view json) {
   Json root = parse(json);
   const Object object(root, "");
-  object.allow_only({"input", "inputs", "layers", "loss", "task", "classes", "preprocess"});
+  object.allow_only({"input", "inputs", "layers", "graph", "loss", "task", "classes", "preprocess"});
   Architecture architecture;
   if (object.has("input")) {
     object.read("input", architecture.input);
@@ -228,8 +229,11 @@ Architecture parse_model(std::string_view json) {
     for (const auto& [name, shape] : root["inputs"].items())
       inputs.read(name.c_str(), architecture.inputs.emplace_back(NamedInput{name}).shape);
   }
-  if (object.at("layers").is_array()) allow_open_head(root["layers"]);
-  architecture.layers = read_layers(object, "layers", "");
+  if (object.has("graph")) architecture.graph = std::make_shared<detail::Listing>(std::move(root["graph"]));
+  if (object.has("layers") || !architecture.graph) {
+    if (object.at("layers").is_array()) allow_open_head(root["layers"]);
+    architecture.layers = read_layers(object, "layers", "");
+  }
   if (object.has("loss")) architecture.loss = object.choice<Loss>("loss", loss_names);
   if (object.has("task")) architecture.task = object.choice<TargetKind>("task", detail::spellings::tasks());
   if (object.has("classes")) {
@@ -276,6 +280,7 @@ std::string to_json(const Architecture& architecture) {
   for (Json& layer : root["layers"]) {
     if (layer["type"] == "dense" && layer["units"] == 0) layer.erase("units");
   }
+  if (architecture.graph) root.erase("layers"), root["graph"] = architecture.graph->json();
   if (!architecture.classes.empty()) root["classes"] = architecture.classes;
   if (!architecture.preprocess.empty()) root["preprocess"] = parse(architecture.preprocess);
   return root.dump(-1, ' ', false, Json::error_handler_t::replace);

@@ -6,6 +6,7 @@
 
 #include <fmt/core.h>
 
+#include "yoke/layers/listing.hpp"
 #include "yoke/runtime/machine.hpp"
 #include "yoke/runtime/support/explained.hpp"
 #include "yoke/runtime/support/text.hpp"
@@ -16,8 +17,8 @@ Network::Network(Graph& in, const Architecture& architecture, const std::vector<
     : graph(in), is_frozen(std::move(frozen)) {
   graph.origin = {.layer = "model", .phase = Phase::forward};
   Scope scope(*this, "");
-  if (architecture.forward) {
-    outputs = architecture.forward(scope, inputs);
+  if (architecture.forward || architecture.graph) {
+    outputs = architecture.graph ? architecture.graph->apply(scope, inputs) : architecture.forward(scope, inputs);
     if (outputs.empty() || !std::ranges::all_of(outputs, &Value::operator bool))
       throw InputError("the model's 'forward' must return at least one Value, and no empty one");
   } else {

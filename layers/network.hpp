@@ -66,6 +66,7 @@ struct Outline {
   std::vector<Entry> layers;
   bool has_own_codelets = false;
   bool gives_probabilities = false;  ///< rather than logits
+  Index tokens = 0;                  ///< if an input is read as tokens, how many are valid
 };
 
 /// Applies a list of layers to named values, of which the first feeds the first layer unless that names others.

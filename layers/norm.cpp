@@ -24,7 +24,7 @@ Value normalise_channels(Scope& scope, const Value& x, double eps, double moment
   const Shape channels = along(x, 0);
   const auto [weight, bias] = affine(scope, channels);
   return detail::normalise_batch(
-      {eps, momentum, scope.training() && !scope.is_frozen("weight")}, x,
+      {eps, momentum, scope.training() && !scope.is_frozen("weight")}, x, 0,
       {weight, bias, scope.buffer("running_mean", channels, 0), scope.buffer("running_var", channels, 1),
        scope.buffer("num_batches_tracked", {}, 0, true)});
 }

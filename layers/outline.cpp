@@ -76,6 +76,12 @@ Outline::Outline(const Architecture& architecture, const Graph::Options& options
   has_own_codelets = network.has_own_codelets;
   gives_probabilities = static_cast<bool>(network.logits);
 
+  const std::unordered_set<int> of_inputs = computed_from(graph, inputs);
+  for (const PositionRange& range : graph.ranges) {
+    if (range.noun == "token" && of_inputs.contains(range.positions.id()) && range.positions.type().is_per_sample())
+      tokens = tokens == 0 ? range.end : std::min(tokens, range.end);
+  }
+
   prune(graph.nodes, network.outputs);
   std::set<int> read;
   for (const Node& node : graph.nodes) std::ranges::transform(node.inputs, std::inserter(read, read.end()), &Value::id);

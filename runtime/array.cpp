@@ -3,6 +3,7 @@
 #include <cstdlib>
 
 #include <fmt/core.h>
+#include <isa-l/crc64.h>
 
 #include "yoke/runtime/error.hpp"
 
@@ -14,6 +15,13 @@ Array::Array(DType dtype, const Shape& shape) : dtype_(dtype), shape_(shape) {
   auto* memory = static_cast<std::byte*>(std::calloc(std::max<std::size_t>(bytes, 1), 1));
   if (!memory) throw Error(fmt::format("out of memory: an array of shape {} needs {} bytes", to_string(shape), bytes));
   data_.reset(memory, std::free);
+}
+
+Array Array::borrowed(DType dtype, const Shape& shape, void* elements) {
+  Array array;
+  array.data_ = {std::shared_ptr<void>(), static_cast<std::byte*>(elements)};
+  array.dtype_ = dtype, array.shape_ = shape;
+  return array;
 }
 
 Array Array::reshaped(const Shape& shape) const {
@@ -42,6 +50,10 @@ Array Array::converted(DType dtype) const {
     });
   });
   return result;
+}
+
+std::uint64_t Array::checksum(std::uint64_t so_far) const {
+  return crc64_ecma_refl(so_far, reinterpret_cast<const unsigned char*>(data_.get()), bytes().size());
 }
 
 void Array::require_type(DType dtype) const {

@@ -22,6 +22,9 @@ class Array {
     std::ranges::copy(values, as<T>().begin());
   }
 
+  /// The caller's own elements, which must outlive the array and its copies.
+  static Array borrowed(DType dtype, const Shape& shape, void* elements);
+
   /// False for a default-constructed array, which stands for "none".
   explicit operator bool() const { return data_ != nullptr; }
   DType dtype() const { return dtype_; }
@@ -41,6 +44,8 @@ class Array {
   Array rows(Index first, Index count) const;
   /// The elements as another type; this array itself if it has that type.
   Array converted(DType dtype) const;
+  /// The CRC-64 of its bytes, carried on from that of earlier arrays.
+  std::uint64_t checksum(std::uint64_t so_far = 0) const;
 
  private:
   void require_type(DType dtype) const;

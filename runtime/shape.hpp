@@ -17,7 +17,7 @@ inline constexpr Index any_steps = -1;
 /// The extents of a row-major array, outermost first.
 class Shape {
  public:
-  static constexpr int max_rank = 6;
+  static constexpr int max_rank = 8;
 
   Shape() = default;
   Shape(std::initializer_list<Index> extents) : Shape(std::span(extents.begin(), extents.size())) {}

@@ -41,3 +41,7 @@ yoke_add_tests(data JPEG::JPEG LibArchive::LibArchive LibLZMA::LibLZMA PNG::PNG 
 yoke_add_tests(cli JPEG::JPEG LibArchive::LibArchive LibLZMA::LibLZMA PNG::PNG ZLIB::ZLIB)
 target_sources(cli_tests PRIVATE data/writers.cpp)
 add_dependencies(cli_tests yoke_command predict)
+if(YOKE_PYTHON)
+  add_test(NAME python COMMAND ${Python_EXECUTABLE} -m pytest -q WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  set_tests_properties(python PROPERTIES TIMEOUT 1800 RUN_SERIAL ON ENVIRONMENT PYTHONPATH=${PROJECT_BINARY_DIR}/python)
+endif()

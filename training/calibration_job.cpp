@@ -26,12 +26,7 @@ CalibrationReport calibrate(const CalibrationJob& job) {
   detail::require_only(job.flags, {"batch", "dtype", "optimizer", "momentum", "clip-norm", "augment"}, "a calibration");
   options.train.plan = job.plan;
   const Architecture architecture = read_model_file(job.model_file);
-  const ModelSpec spec = spec_of(architecture);
-  const SyntheticOptions samples{.samples = options.train.batch,
-                                 .shape = spec.input,
-                                 .outputs = spec.outputs,
-                                 .task = spec.task,
-                                 .output = spec.output};
+  const auto samples = SyntheticOptions::for_model(spec_of(architecture), options.train.batch);
 
   const Runtime runtime;
   const Model model(runtime, architecture, {options.precision});

@@ -1,9 +1,9 @@
 #include "yoke/training/feed.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include <fmt/core.h>
-#include <isa-l/crc64.h>
 
 #include "yoke/data/preprocessing/shapes.hpp"
 #include "yoke/graph/operations/batch.hpp"
@@ -11,6 +11,7 @@
 #include "yoke/runtime/starpu/engine.hpp"
 #include "yoke/runtime/starpu/storage.hpp"
 #include "yoke/training/batch_stream.hpp"
+#include "yoke/training/position_check.hpp"
 #include "yoke/training/targets.hpp"
 
 namespace yoke::detail {
@@ -50,10 +51,6 @@ Array spread(const std::vector<double>& factors, double otherwise, const Shape& 
 /// Whether some worker reads copies of the host's arrays.
 bool has_other_memory(const Runtime& runtime) {
   return std::ranges::any_of(runtime.workers(), [](const Worker& worker) { return worker.memory_node != 0; });
-}
-
-std::uint64_t checksum_of(const Array& array, std::uint64_t so_far = 0) {
-  return crc64_ecma_refl(so_far, reinterpret_cast<const unsigned char*>(array.bytes().data()), array.bytes().size());
 }
 
 }  // namespace
@@ -101,6 +98,32 @@ Feed::Feed(const Model& model, const Dataset& data, const Options& options)
   lengths_ = {runtime, checked_lengths()};
   targets_ = {runtime, checked_targets()};
   checksums_ = checksums();
+  check_positions();
+}
+
+void Feed::check_positions() {
+  if (!has_positions_ || (window_ && data_.stream)) return;  // pictures and categories are no tokens
+  const Runtime& runtime = model_.runtime();
+  Feed in_order = *this;
+  in_order.order_ = {samples(), std::min<Index>(samples(), 256)};
+  in_order.augment_ = {};
+  if (std::exchange(in_order.window_, nullptr)) in_order.features_ = {runtime, data_.features};
+
+  Graph graph({model_.precision()});
+  const Tensor counter(runtime, DType::i64, {1});
+  set_step(graph, counter);
+  const BatchValues batch = in_order.add_to(graph);
+  const Network network(graph, model_.architecture(), batch.inputs);
+  if (batch.targets && model_.architecture().loss_function) network.objective(model_.architecture(), batch.targets);
+
+  std::optional<PositionCheck> check;
+  for (Index step = 0; has_positions_ && step < in_order.steps_per_epoch(); ++step) {
+    const Index first = step * in_order.batch(), count = std::min(in_order.batch(), samples() - first);
+    if (!check || count < in_order.batch()) check.emplace(runtime, graph, batch.all(), count);
+    has_positions_ = !check->is_empty();
+    if (has_positions_) counter.write({{1}, std::vector{step}});
+    check->run(first);
+  }
 }
 
 Array Feed::checked_lengths() const { return detail::checked_lengths(data_.lengths, sample_.batched(samples())); }
@@ -111,8 +134,8 @@ Array Feed::checked_targets() const {
 
 std::array<std::uint64_t, 2> Feed::checksums() const {
   if (data_.constant) return {};
-  return {has_other_memory(model_.runtime()) ? checksum_of(features_.array) : 0,
-          checksum_of(data_.targets, checksum_of(data_.lengths))};
+  return {has_other_memory(model_.runtime()) ? features_.array.checksum() : 0,
+          data_.targets.checksum(data_.lengths.checksum())};
 }
 
 void Feed::refresh() {
@@ -122,6 +145,8 @@ void Feed::refresh() {
     lengths_.replace(checked_lengths());
     targets_.replace(checked_targets());
   }
+  // Only the copies on other devices need the features' checksum, so without those it cannot tell.
+  if (!data_.constant) check_positions();
   checksums_ = now;
 }
 

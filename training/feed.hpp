@@ -65,6 +65,7 @@ class Feed {
     Tensor tensor;
   };
 
+  void check_positions();
   Array checked_lengths() const;
   Array checked_targets() const;
   std::array<std::uint64_t, 2> checksums() const;
@@ -74,6 +75,7 @@ class Feed {
   Shape sample_, output_;
   BatchOrder order_;
   Augmentation augment_;
+  bool has_positions_ = true;  // until a check has found none
   std::shared_ptr<const Window> window_;
   Resident features_, scale_, shift_, targets_, lengths_;
   std::array<std::uint64_t, 2> checksums_{};  // of the features, and of the rest

@@ -45,7 +45,10 @@ class Checker {
     constexpr Index samples = 3, steps = 8;
     for (auto [name, shape] : options.batch.inputs.empty() ? architecture.named_inputs() : std::vector<NamedInput>()) {
       if (shape[0] == any_steps) shape[0] = steps;
-      batch_.inputs.push_back(noise(shape.batched(samples), next_random()));
+      const Array values = noise(shape.batched(samples), next_random());
+      const auto tokens = static_cast<double>(Outline(architecture).tokens);
+      if (tokens > 0) std::ranges::for_each(values.as<double>(), [&](double& x) { x = (x + 1) / 2 * tokens; });
+      batch_.inputs.push_back(tokens > 0 ? values.converted(DType::i32) : values);
     }
     for (Array& input : batch_.inputs) {
       if (is_floating(input.dtype())) input = input.converted(stored_type(options.precision));

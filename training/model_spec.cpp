@@ -7,6 +7,7 @@
 #include "yoke/data/preprocessing/recipe.hpp"
 #include "yoke/data/preprocessing/shapes.hpp"
 #include "yoke/layers/all.hpp"
+#include "yoke/layers/network.hpp"
 #include "yoke/training/checkpoint.hpp"
 #include "yoke/training/checkpoint_checks.hpp"
 
@@ -48,9 +49,11 @@ ModelSpec spec_of(const Architecture& architecture) {
   for (const auto& [name, shape] : architecture.inputs) spec.inputs.push_back({name, shape});
   if (!architecture.is_complete()) {
     spec.outputs = architecture.head() ? architecture.head()->units : 0;
+    if (const Embedding* first = layers.empty() ? nullptr : layers[0].as<Embedding>()) spec.tokens = first->tokens;
     return spec;
   }
   const Shape output = architecture.output();
+  spec.tokens = detail::Outline(architecture).tokens;
   const bool has_positions = output.rank() <= 3 && (output[0] == any_steps || detail::io::squeezed(output).rank() > 1);
   if (has_positions) spec.output = output;
   spec.outputs = !has_positions ? output.size() : output.rank() == 3 ? output[0] : output.back();

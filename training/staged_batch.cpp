@@ -14,9 +14,10 @@
 namespace yoke::detail {
 namespace {
 
-std::vector<Array> arrays_of(const Batch& batch) {
+std::vector<Array> arrays_of(const Batch& batch, const std::vector<Array>& shared) {
   std::vector<Array> arrays = batch.inputs;
   arrays.insert(arrays.end(), {batch.targets, batch.lengths});
+  arrays.insert(arrays.end(), shared.begin(), shared.end());
   return arrays;
 }
 
@@ -48,8 +49,9 @@ Batch checked_batch(const Model& model, const Shape& output, const Batch& batch)
   return {batch.inputs, checked_targets(model, output, batch.targets, first[0], lengths), lengths};
 }
 
-StagedBatch::StagedBatch(const Runtime& runtime, const Batch& example) {
-  const std::vector<Array> arrays = arrays_of(example);
+StagedBatch::StagedBatch(const Runtime& runtime, const Batch& example, const std::vector<Array>& shared)
+    : inputs_(example.inputs.size()) {
+  const std::vector<Array> arrays = arrays_of(example, shared);
   std::size_t bytes = aligned(sizeof(Header));
   for (const Array& array : arrays) bytes += aligned(array.bytes().size());
   const auto storage = std::make_shared<Storage>(runtime.engine(), bytes);
@@ -58,12 +60,12 @@ StagedBatch::StagedBatch(const Runtime& runtime, const Batch& example) {
     arrays_.push_back(array ? Tensor(storage, array.dtype(), array.shape(), bytes) : Tensor());
     bytes += aligned(array.bytes().size());
   }
-  write(example, {});
+  write(example, {}, shared);
 }
 
-void StagedBatch::write(const Batch& batch, const Header& header) const {
+void StagedBatch::write(const Batch& batch, const Header& header, const std::vector<Array>& shared) const {
   storage()->write(0, std::as_bytes(std::span(&header, 1)));
-  const std::vector<Array> arrays = arrays_of(batch);
+  const std::vector<Array> arrays = arrays_of(batch, shared);
   for (std::size_t i = 0; i < arrays.size(); ++i) {
     if (arrays[i]) storage()->write(arrays_[i].offset(), arrays[i].bytes());
   }
@@ -74,7 +76,7 @@ BatchValues StagedBatch::add_to(Graph& graph) const {
   set_step(graph, {storage(), DType::i64, {1}, offsetof(Header, step)});
   std::vector<Value> values;
   values.reserve(arrays_.size());
-  for (const Tensor& tensor : arrays_)
+  for (const Tensor& tensor : std::span(arrays_).first(inputs_ + 2))
     values.push_back(tensor ? graph.leaf({tensor.shape().sample(), tensor.dtype()}, tensor) : Value());
   graph.lengths = values.back();
   return {{values.begin(), values.end() - 2}, values[values.size() - 2]};

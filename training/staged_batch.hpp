@@ -21,22 +21,25 @@ class StagedBatch {
     double earlier_share = 0;  ///< of the gradients that were accumulated before this batch's
   };
 
-  /// For checked batches with the types and shapes of `example`, which it then holds.
-  StagedBatch(const Runtime& runtime, const Batch& example);
+  /// For checked batches with the types and shapes of `example`, which it then holds. The `shared` arrays have no axis
+  /// for the samples.
+  StagedBatch(const Runtime& runtime, const Batch& example, const std::vector<Array>& shared = {});
 
   /// Waits for the steps that read the batch before.
-  void write(const Batch& batch, const Header& header) const;
+  void write(const Batch& batch, const Header& header, const std::vector<Array>& shared = {}) const;
 
   /// Gives the graph its step and lengths, and returns the inputs as they were given.
   BatchValues add_to(Graph& graph) const;
   Value rates(Graph& graph) const;
   Value earlier_share(Graph& graph) const;
+  const Tensor& shared(int position) const { return arrays_[inputs_ + 2 + position]; }
 
   Index samples() const { return arrays_[0].shape()[0]; }
   const std::shared_ptr<Storage>& storage() const { return arrays_[0].storage(); }
 
  private:
-  std::vector<Tensor> arrays_;  // the inputs, the targets and the lengths
+  std::size_t inputs_;
+  std::vector<Tensor> arrays_;  // the inputs, the targets, the lengths and the shared ones
 };
 
 /// Inputs as a model takes them: in its type, and with images channels-last.

@@ -46,6 +46,12 @@ void set_step(Graph& graph, const Tensor& counter) {
 
 Network apply_model(Graph& graph, const Model& model, const std::vector<Value>& inputs, IsFrozen is_frozen) {
   Network network(graph, model.architecture(), inputs, std::move(is_frozen));
+  bind_parameters(network, model);
+  return network;
+}
+
+void bind_parameters(const Network& network, const Model& model) {
+  Graph& graph = network.graph;
   for (const ModelParameter& parameter : model.parameters()) {
     const Value value = network.find(parameter.name);
     if (value && value.type() == parameter.type) graph.bind(value, parameter.tensor);
@@ -56,7 +62,6 @@ Network apply_model(Graph& graph, const Model& model, const std::vector<Value>& 
         "the model was made without a parameter {} of shape {}; its layers must declare the same ones each time",
         parameter.name, to_string(parameter.type.shape)));
   }
-  return network;
 }
 
 Shape checked_output(const Model& model, const std::vector<Shape>& samples, Index batch, bool training,

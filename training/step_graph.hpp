@@ -13,6 +13,13 @@ namespace yoke::detail {
 struct BatchValues {
   std::vector<Value> inputs;
   Value targets;
+
+  /// With the graph's lengths too.
+  std::vector<Value> all() const {
+    std::vector<Value> values = inputs;
+    values.insert(values.end(), {targets, inputs[0].graph().lengths});
+    return values;
+  }
 };
 
 /// A step that can be recorded for any shards. Its graph is built once for each way of cutting it.
@@ -35,6 +42,8 @@ class StepGraph {
 void set_step(Graph& graph, const Tensor& counter);
 /// Adds a model's forward pass, on its own weights.
 Network apply_model(Graph& graph, const Model& model, const std::vector<Value>& inputs, IsFrozen is_frozen = nullptr);
+/// Gives a network's parameters the model's tensors. Throws InputError if the model lacks one.
+void bind_parameters(const Network& network, const Model& model);
 
 /// The shape of one sample's first output, for inputs whose samples have these shapes. Throws Error, naming the layer,
 /// if one layer's outputs for a batch are more than any memory holds. The planner would say so only after timing the

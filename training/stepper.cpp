@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <list>
-#include <set>
 #include <utility>
 
 #include <fmt/core.h>
@@ -11,12 +10,11 @@
 #include "yoke/graph/operations/batch.hpp"
 #include "yoke/graph/operations/elementwise.hpp"
 #include "yoke/graph/operations/views.hpp"
-#include "yoke/runtime/execution.hpp"
 #include "yoke/runtime/launcher.hpp"
-#include "yoke/runtime/starpu/idle_workers.hpp"
+#include "yoke/runtime/starpu/engine.hpp"
 #include "yoke/runtime/starpu/storage.hpp"
-#include "yoke/schedulers/planner/planner.hpp"
-#include "yoke/training/staged_batch.hpp"
+#include "yoke/schedulers/planner/cut.hpp"
+#include "yoke/training/planned_step.hpp"
 #include "yoke/training/updater.hpp"
 
 namespace yoke {
@@ -36,43 +34,21 @@ Signature signature_of(const Batch& batch) {
 
 }  // namespace
 
-struct StepResult::State {
-  /// Fetches the score, which costs a transfer, only if it is wanted.
-  const std::vector<double>& sums() {
-    if (score) fetched = score.values<double>(), score = {};
-    return fetched;
-  }
+double StepResult::loss() const { return score_->loss(); }
 
-  Tensor score;
-  double samples;
-  bool has_accuracy;
-  std::vector<double> fetched;
-};
-
-double StepResult::loss() const { return state_->sums()[0] / state_->samples; }
-
-double StepResult::accuracy() const { return state_->has_accuracy ? state_->sums()[1] / state_->samples : NAN; }
+double StepResult::accuracy() const { return has_accuracy_ ? score_->accuracy() : NAN; }
 
 class Stepper::State {
  public:
   enum class Purpose { update, accumulate, evaluate };
+  using Slot = PlannedStep::Slot;
 
-  /// A program with its own input and results.
-  struct Slot {
-    StagedBatch batch;
-    Tensor score;
-    std::map<std::array<Index, 2>, std::vector<Tensor>> outputs;  // by a shard's offset and count
-    Program program;
-    std::weak_ptr<StepResult::State> result;
-  };
-
-  /// The programs for one shape of batch. They take turns, so that one's batch is copied while the other runs.
   struct Planned {
     Purpose purpose;
     Signature signature;
     Shape output;
     std::vector<bool> has_gradient;  // by bucket
-    std::list<Slot> slots;
+    std::optional<PlannedStep> step;
   };
 
   State(const Model& trained, const TrainOptions& chosen)
@@ -91,9 +67,8 @@ class Stepper::State {
 
   StepResult train(const Batch& batch, Purpose purpose) {
     if (!batch.targets && !model.architecture().loss_function) throw InputError("the batch has no labels or targets");
-    Planned& planned = submit(batch, purpose);
-    Slot& slot = planned.slots.back();
-    const Index samples = slot.batch.samples();
+    Planned& planned = planned_for(batch, purpose);
+    const Index samples = submit(planned, batch).batch.samples();
     if (purpose == Purpose::update) {
       ++updates;
     } else {
@@ -102,27 +77,10 @@ class Stepper::State {
                      std::logical_or{});
       accumulated_samples += samples, ++accumulated_batches;
     }
-    auto result = std::make_shared<StepResult::State>(
-        StepResult::State{slot.score, static_cast<double>(samples), model.architecture().has_accuracy()});
-    slot.result = result;
-    return StepResult(std::move(result));
+    return {planned.step->score(), model.architecture().has_accuracy()};
   }
 
-  /// Returns the plan, whose last slot is the one that was submitted.
-  Planned& submit(const Batch& batch, Purpose purpose) {
-    const Engine::Awake awake(execution.engine());
-    if (execution.failure()) execution.wait();
-    Planned& planned = planned_for(batch, purpose);
-    const Batch checked = checked_batch(model, planned.output, batch);
-    planned.slots.splice(planned.slots.end(), planned.slots, planned.slots.begin());
-    Slot& slot = planned.slots.back();
-    if (const auto earlier = slot.result.lock()) earlier->sums();
-    slot.batch.write(checked, header_for(slot.batch.samples()));
-    // StarPU would fetch the batch only once the step before has ended.
-    for (const unsigned node : device_memories(slot.program)) slot.batch.storage()->prefetch(node);
-    execution.submit(slot.program);
-    return planned;
-  }
+  const Slot& evaluate(const Batch& batch) { return submit(planned_for(batch, Purpose::evaluate), batch); }
 
   void update() {
     if (accumulated_samples == 0) throw InputError("there is no gradient to apply; call accumulate first");
@@ -154,14 +112,8 @@ class Stepper::State {
     return header;
   }
 
-  std::set<unsigned> device_memories(const Program& program) const {
-    std::set<unsigned> nodes;
-    const std::vector<Worker>& workers = model.runtime().workers();
-    for (int id = 0; id < std::ssize(workers); ++id) {
-      if (workers[id].device == Device::cuda && holds_worker(program.worker_mask, id))
-        nodes.insert(workers[id].memory_node);
-    }
-    return nodes;
+  const Slot& submit(Planned& planned, const Batch& batch) {
+    return planned.step->submit(checked_batch(model, planned.output, batch), header_for(batch.inputs[0].shape()[0]));
   }
 
   Planned& planned_for(const Batch& batch, Purpose purpose) {
@@ -179,44 +131,36 @@ class Stepper::State {
   }
 
   Planned plan(const Batch& given, Purpose purpose) {
-    execution.wait();  // planning times the devices
+    const bool trains = purpose != Purpose::evaluate;
     const std::vector<Shape> samples = sample_shapes(model, given);
-    const Shape& shape = given.inputs[0].shape();
     Planned planned{purpose, signature_of(given),
-                    checked_output(model, samples, shape[0], purpose != Purpose::evaluate, options.plan)};
-    const Batch batch = checked_batch(model, planned.output, given);
-    std::optional<StepGraph> graph;
-    const auto add_slot = [&] {
-      Slot& slot = planned.slots.emplace_back(Slot{{model.runtime(), batch}, {model.runtime(), DType::f64, {2}}});
-      graph.emplace(
-          Graph::Options{model.precision(), purpose != Purpose::evaluate, options.seed},
-          [this, &planned, &slot](Graph& built, const Cutting& cutting) { build(built, cutting, planned, slot); });
-    };
-    add_slot();
-    const Workload workload{model.runtime(), [&](CallGraph& calls) { graph->record(calls); }};
-    Planner planner(workload, shape[0], options.plan,
-                    purpose == Purpose::evaluate ? evaluation_trial_budget : training_trial_budget);
-    planned.slots.back().outputs.clear();  // of the shards that the planner only tried
-    planned.slots.back().program = planner.compile(execution, shape[0]);
-    if (purpose == Purpose::evaluate) return planned;
-    add_slot();
-    planned.slots.back().program = planner.compile(execution, shape[0]);
-    last_task_ = planned.slots.back().program.tasks.back();
+                    checked_output(model, samples, given.inputs[0].shape()[0], trains, options.plan)};
+    const PlannedStep::Recipe recipe{{model.precision(), trains, options.seed},
+                                     std::bind_front(&State::add_forward, this),
+                                     [&](const PlannedStep::Forward& forward, const Cutting& cutting, Slot& slot) {
+                                       if (trains) return add_training(forward, cutting, planned, slot);
+                                       keep_outputs(forward.network.outputs, slot);
+                                       optimize_forward(forward.network.graph, cutting, {});
+                                     }};
+    planned.step.emplace(model.runtime(), execution, checked_batch(model, planned.output, given), std::vector<Array>(),
+                         recipe, options.plan);
+    if (trains) last_task_ = planned.step->program().tasks.back();
     return planned;
   }
 
-  void build(Graph& graph, const Cutting& cutting, Planned& planned, Slot& slot) {
-    const Purpose purpose = planned.purpose;
-    BatchValues batch = slot.batch.add_to(graph);
-    batch.inputs = for_model(batch.inputs);
-    if (purpose == Purpose::evaluate) {
-      keep_outputs(apply_model(graph, model, batch.inputs).outputs, slot);
-      return optimize_forward(graph, cutting, {});
-    }
-    const auto [score, gradients] = updater.add_gradients(graph, cutting, batch);
+  PlannedStep::Forward add_forward(Graph& graph, const StagedBatch& staged) const {
+    const BatchValues batch = staged.add_to(graph);
+    PlannedStep::Forward forward{batch.all(), updater.apply_model(graph, for_model(batch.inputs))};
+    if (graph.options.training) forward.objective = forward.network.objective(model.architecture(), batch.targets);
+    return forward;
+  }
+
+  void add_training(const PlannedStep::Forward& forward, const Cutting& cutting, Planned& planned, Slot& slot) {
+    Graph& graph = forward.network.graph;
+    const auto [score, gradients] = updater.add_gradients(forward.network, forward.objective, cutting);
     planned.has_gradient = std::vector<bool>(gradients.size());
     for (std::size_t i = 0; i < gradients.size(); ++i) planned.has_gradient[i] = static_cast<bool>(gradients[i]);
-    if (purpose == Purpose::update) {
+    if (planned.purpose == Purpose::update) {
       updater.add_updates(gradients, slot.batch.rates(graph));
     } else {
       add_to_accumulated(gradients, slot.batch.earlier_share(graph));
@@ -318,9 +262,8 @@ void Stepper::set_lr_factor(double factor) {
 }
 
 std::vector<Array> Stepper::outputs(const Batch& batch) {
-  const State::Planned& planned = state_->submit({batch.inputs, {}, batch.lengths}, State::Purpose::evaluate);
+  const State::Slot& slot = state_->evaluate({batch.inputs, {}, batch.lengths});
   wait();
-  const State::Slot& slot = planned.slots.back();
   std::vector<Array> outputs;
   for (const auto& [place, tensors] : slot.outputs) {
     for (std::size_t i = 0; i < tensors.size(); ++i) {

@@ -5,6 +5,10 @@
 
 namespace yoke {
 
+namespace detail {
+class PendingScore;
+}
+
 /// The figures of one batch, scored with the weights that it met. Asking for one waits for its step.
 class StepResult {
  public:
@@ -15,10 +19,11 @@ class StepResult {
 
  private:
   friend class Stepper;
-  struct State;
-  explicit StepResult(std::shared_ptr<State> state) : state_(std::move(state)) {}
+  StepResult(std::shared_ptr<detail::PendingScore> score, bool has_accuracy)
+      : score_(std::move(score)), has_accuracy_(has_accuracy) {}
 
-  std::shared_ptr<State> state_;
+  std::shared_ptr<detail::PendingScore> score_;
+  bool has_accuracy_;
 };
 
 /// Trains a model, in place, on batches that your own loop provides.

@@ -26,7 +26,10 @@ TrainingStep::TrainingStep(Model trained, Feed samples, TrainOptions chosen)
 
 void TrainingStep::build(Graph& graph, const Cutting& cutting) const {
   set_step(graph, step_counter);
-  const auto [score, gradients] = updater.add_gradients(graph, cutting, feed.add_to(graph));
+  const auto [inputs, targets] = feed.add_to(graph);
+  const Network network = updater.apply_model(graph, inputs);
+  const auto [score, gradients] =
+      updater.add_gradients(network, network.objective(model.architecture(), targets), cutting);
   const Value rates = graph.add(op::EndOfStep(step_counter, totals, updater.schedule(feed.steps_per_epoch())), {score},
                                 {{rate_count}, DType::f64, Batching::shared});
   updater.add_updates(gradients, rates);

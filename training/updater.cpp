@@ -120,13 +120,31 @@ Updater::Updater(Model model, TrainOptions options) : model_(std::move(model)), 
     update.parameters = {
         tensor.storage(), tensor.dtype(), {update.parameters.size() + tensor.size()}, members[0]->tensor.offset()};
   }
+  allocate_state();
+}
+
+Updater::Updater(Model model, const std::map<std::string, Rule>& rules, std::optional<double> clip_norm)
+    : model_(std::move(model)), options_{.clip_norm = clip_norm} {
+  check(options_);
+  for (const ModelParameter& parameter : model_.parameters()) {
+    if (!rules.contains(parameter.name)) {
+      frozen_.insert(parameter.name);
+      continue;
+    }
+    auto& [members, update] = buckets_.emplace_back(Bucket{{&parameter}});
+    update.rule = rules.at(parameter.name);
+    update.parameters = parameter.tensor.reshaped({parameter.tensor.size()});
+  }
+  allocate_state();
+}
+
+void Updater::allocate_state() {
   if (buckets_.empty()) {
     throw InputError(frozen_.empty() ? "the model has no parameters to train; add a layer such as dense"
                                      : "every parameter is frozen, so there is nothing to train");
   }
-  const Index moments = std::ssize(state_names(rule_of(options_)));
   for (auto& [members, update] : buckets_) {
-    if (moments > 0)
+    if (const Index moments = std::ssize(state_names(update.rule)); moments > 0)
       update.state = Tensor(model_.runtime(), update.parameters.dtype(), {moments, update.parameters.size()});
   }
 }
@@ -136,10 +154,14 @@ RateSchedule Updater::schedule(Index steps_per_epoch) const {
   return {options_.schedule, options_.epochs * steps_per_epoch, beta1, beta2};
 }
 
-Updater::Gradients Updater::add_gradients(Graph& graph, const Cutting& cutting, const BatchValues& batch) const {
-  const Network network =
-      apply_model(graph, model_, batch.inputs, [&](const std::string& name) { return frozen_.contains(name); });
-  const auto [score, variable, gradient] = network.objective(model_.architecture(), batch.targets);
+Network Updater::apply_model(Graph& graph, const std::vector<Value>& inputs) const {
+  return detail::apply_model(graph, model_, inputs, [this](const std::string& name) { return frozen_.contains(name); });
+}
+
+Updater::Gradients Updater::add_gradients(const Network& network, const Objective& objective,
+                                          const Cutting& cutting) const {
+  Graph& graph = network.graph;
+  const auto [score, variable, gradient] = objective;
   optimize_forward(graph, cutting, {score, variable, gradient});
 
   std::vector<Value> variables;
@@ -169,8 +191,8 @@ Updater::Gradients Updater::add_gradients(Graph& graph, const Cutting& cutting, 
   return gradients;
 }
 
-void Updater::add_updates(const std::vector<Value>& gradients, const Value& rates) const {
-  Graph& graph = rates.graph();
+void Updater::add_updates(const std::vector<Value>& gradients, const std::vector<Value>& rates) const {
+  Graph& graph = rates[0].graph();
   Value squared_norm;
   for (std::size_t i = 0; options_.clip_norm && i < buckets_.size(); ++i) {
     graph.origin = {.layer = buckets_[i].members[0]->layer + ".norm", .whole_batch = true};
@@ -178,14 +200,14 @@ void Updater::add_updates(const std::vector<Value>& gradients, const Value& rate
   }
   for (std::size_t i = 0; i < buckets_.size(); ++i) {
     graph.origin = {.layer = buckets_[i].members[0]->layer, .phase = Phase::update, .whole_batch = true};
-    if (gradients[i]) graph.add(buckets_[i].update, {gradients[i], rates, squared_norm});
+    if (gradients[i]) graph.add(buckets_[i].update, {gradients[i], rates[i], squared_norm});
   }
 }
 
-template <class Visit>
-void Updater::for_each_state(const Visit& visit) const {
-  const std::vector<std::string> names = state_names(rule_of(options_));
+void Updater::for_each_state(
+    const std::function<void(const std::string&, const ValueType&, const Tensor&)>& visit) const {
   for (const Bucket& bucket : buckets_) {
+    const std::vector<std::string> names = state_names(bucket.update.rule);
     const Tensor& parameters = bucket.update.parameters;
     for (Index row = 0; row < std::ssize(names); ++row) {
       const Tensor flat = bucket.update.state.part(row * parameters.size(), parameters.shape());

@@ -29,22 +29,30 @@ class Updater {
 
   /// Throws InputError for an option that is out of range or does not apply.
   Updater(Model model, TrainOptions options);
+  /// With a bucket for each of the named parameters, whose settings come with its rates. The others are frozen.
+  Updater(Model model, const std::map<std::string, op::Updating::Rule>& rules, std::optional<double> clip_norm);
 
   const std::vector<Bucket>& buckets() const { return buckets_; }
   RateSchedule schedule(Index steps_per_epoch) const;
 
-  /// Adds the forward pass, the loss and the backward pass. The nodes that follow run once for the whole batch.
-  Gradients add_gradients(Graph& graph, const Cutting& cutting, const BatchValues& batch) const;
-  void add_updates(const std::vector<Value>& gradients, const Value& rates) const;
+  /// Adds the model's forward pass, which may depend on what is frozen.
+  Network apply_model(Graph& graph, const std::vector<Value>& inputs) const;
+  /// Adds the backward pass. The nodes that follow run once for the whole batch.
+  Gradients add_gradients(const Network& network, const Objective& objective, const Cutting& cutting) const;
+  void add_updates(const std::vector<Value>& gradients, const Value& rates) const {
+    add_updates(gradients, std::vector(buckets_.size(), rates));
+  }
+  /// With rates for each bucket.
+  void add_updates(const std::vector<Value>& gradients, const std::vector<Value>& rates) const;
 
   /// The state under PyTorch's names, such as "0.weight.exp_avg".
   TensorSources sources() const;
   /// Throws InputError if a tensor is missing or has the wrong shape.
   void load(const TensorSources& tensors);
+  void for_each_state(const std::function<void(const std::string& name, const ValueType&, const Tensor&)>& visit) const;
 
  private:
-  template <class Visit>
-  void for_each_state(const Visit& visit) const;
+  void allocate_state();
 
   Model model_;
   TrainOptions options_;

@@ -17,6 +17,14 @@ void ApplyDropout<T>::cpu(CpuContext& context, In<T, 2> x, In<Index> step, Out<T
   });
 }
 
+template <class T>
+void DrawUniform<T>::cpu(CpuContext& context, In<Index> step, Out<T, 2> y, Untimed<DropoutMask> mask) {
+  for_each_row(context, y.extent(0), y.extent(1), [=](Index n) {
+    across(y.extent(1), [=, sample = mask.value.of(step[0], n)](Index i) { y(n, i) = at(sample, i); });
+  });
+}
+
 YOKE_INSTANTIATE(ApplyDropout);
+YOKE_INSTANTIATE(DrawUniform);
 
 }  // namespace yoke::detail

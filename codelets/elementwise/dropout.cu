@@ -28,6 +28,13 @@ void ApplyDropout<T>::cuda(CudaContext& context, In<T, 2> x, In<Index> step, Out
   for_each_position(context, x.size(), Drop<T>{x, step, y, mask.value, scale});
 }
 
+template <class T>
+void DrawUniform<T>::cuda(CudaContext& context, In<Index> step, Out<T, 2> y, Untimed<DropoutMask> mask) {
+  for_each(context, y.size(),
+           [=] __device__(Index i) { y[i] = at(mask.value.of(step[0], i / y.extent(1)), i % y.extent(1)); });
+}
+
 YOKE_INSTANTIATE(ApplyDropout);
+YOKE_INSTANTIATE(DrawUniform);
 
 }  // namespace yoke::detail

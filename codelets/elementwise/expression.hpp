@@ -14,6 +14,7 @@ enum class Primitive {
   negative,
   abs,
   sign,
+  floor,
   exp,
   log,
   log1p,

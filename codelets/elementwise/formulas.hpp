@@ -7,6 +7,7 @@
   FORMULA(negative, -a)                     \
   FORMULA(abs, fabs(a))                     \
   FORMULA(sign, a > 0 ? 1 : a < 0 ? -1 : 0) \
+  FORMULA(floor, floor(a))                  \
   FORMULA(exp, exp(a))                      \
   FORMULA(log, log(a))                      \
   FORMULA(log1p, log1p(a))                  \

@@ -7,9 +7,7 @@
 namespace yoke::detail {
 
 template <class T>
-void BatchedProduct<T>::cpu(CpuContext& context, In<T, 3> a, In<T, 3> b, Out<T, 3> c, bool transposes_a,
-                            bool transposes_b, Precision precision) {
-  const ProductBatch<T> batch(a, b, c, transposes_a, transposes_b, precision);
+void multiply(CpuContext& context, const ProductBatch<T>& batch) {
   const auto multiply_some = [&](Index first, Index last, int) {
     for (Index n = first; n < last; ++n) multiply(context, batch[n]);
   };
@@ -19,6 +17,14 @@ void BatchedProduct<T>::cpu(CpuContext& context, In<T, 3> a, In<T, 3> b, Out<T, 
   context.parallel_for(batch.count, 8 * team_grain / (work + 1) + 1, multiply_some);
 }
 
+template <class T>
+void BatchedProduct<T>::cpu(CpuContext& context, In<T, 3> a, In<T, 3> b, Out<T, 3> c, bool transposes_a,
+                            bool transposes_b, Precision precision) {
+  multiply(context, ProductBatch<T>(a, b, c, transposes_a, transposes_b, precision));
+}
+
+template void multiply(CpuContext&, const ProductBatch<float>&);
+template void multiply(CpuContext&, const ProductBatch<double>&);
 YOKE_INSTANTIATE(BatchedProduct);
 
 }  // namespace yoke::detail

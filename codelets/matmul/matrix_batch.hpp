@@ -10,6 +10,8 @@ struct ProductBatch {
   Product<T> first;
   Index count, a_step, b_step, c_step;
 
+  ProductBatch(const Product<T>& product, Index products, Index a_distance, Index b_distance, Index c_distance)
+      : first(product), count(products), a_step(a_distance), b_step(b_distance), c_step(c_distance) {}
   ProductBatch(In<T, 3> a, In<T, 3> b, Out<T, 3> c, bool transposes_a, bool transposes_b, Precision precision)
       : first{first_of(a, transposes_a), first_of(b, transposes_b), first_of(c, false), precision},
         count(c.extent(0)),
@@ -36,5 +38,11 @@ struct ProductBatch {
   }
   static Index step_of(const auto& view) { return view.extent(0) == 1 ? 0 : view.extent(1) * view.extent(2); }
 };
+
+/// The products have no bias.
+template <class T>
+void multiply(CpuContext& context, const ProductBatch<T>& batch);
+template <class T>
+void multiply(CudaContext& context, const ProductBatch<T>& batch);
 
 }  // namespace yoke::detail

@@ -159,7 +159,7 @@ struct Track {
     const double kept = 1 - momentum;
     running_mean[c] = T(kept * running_mean[c] + momentum * mean[c]);
     if (count > 1) running_variance[c] = T(kept * running_variance[c] + momentum * variance[c] * count / (count - 1));
-    if (c == 0) ++batches[0];
+    if (c == 0 && batches) ++batches[0];
   }
 };
 

@@ -23,10 +23,21 @@ YOKE_HOST_DEVICE auto sum_along(Index width, const Term& term) {
   return Lanes::sum(sum);
 }
 
+/// exp(x) for x <= 0, with zero in place of results so small that a core's vector code would leave them to a slow path.
+template <class T>
+YOKE_HOST_DEVICE T exp_of_negative(T x) {
+  const bool vanishes = x < (sizeof(T) == 4 ? -80 : -700);
+  const T value = std::exp(vanishes ? T{0} : x);
+  return vanishes ? 0 : value;
+}
+
 /// Passes over NaN.
 template <class Lanes, class T>
 YOKE_HOST_DEVICE T largest_along(Index width, const T* values) {
   T most = -INFINITY;
+#ifndef __CUDACC__
+#pragma omp simd reduction(max : most)
+#endif
   for (Index i = Lanes::lane(); i < width; i += Lanes::count) most = values[i] > most ? values[i] : most;
   return Lanes::max(most);
 }

@@ -6,7 +6,7 @@
 namespace yoke::detail {
 namespace {
 
-/// The updates of several layers with the same factors. Each layer has a range of the kernel's blocks.
+/// The updates of several layers with the same settings. Each layer has a range of the kernel's blocks.
 template <class T>
 struct Updates {
   static constexpr int capacity = 8;
@@ -14,17 +14,18 @@ struct Updates {
     InOut<T> w;
     const T* dw;
     InOut<T, 2> state;
+    In<double> rates;
     unsigned blocks;
   };
 
-  In<double> rates, squared_norm;
+  In<double> squared_norm;
   UpdateSettings settings;
   Layer layers[capacity];
   int count = 0;
   unsigned blocks = 0;
 
-  void add(CudaContext& context, InOut<T> w, In<T> dw, InOut<T, 2> state) {
-    layers[count] = {w, dw.data, state, blocks_for(context, w.size())};
+  void add(CudaContext& context, InOut<T> w, In<T> dw, InOut<T, 2> state, In<double> rates) {
+    layers[count] = {w, dw.data, state, rates, blocks_for(context, w.size())};
     blocks += layers[count++].blocks;
   }
 };
@@ -33,9 +34,9 @@ template <class T, class Rule>
 __global__ void update_kernel(const __grid_constant__ Updates<T> updates) {
   unsigned block = blockIdx.x, which = 0;
   while (block >= updates.layers[which].blocks) block -= updates.layers[which++].blocks;
-  const auto [w, dw, state, blocks] = updates.layers[which];
+  const auto [w, dw, state, rates, blocks] = updates.layers[which];
   await_earlier_kernels();
-  const UpdateFactors<T> factors(updates.settings, updates.rates, updates.squared_norm);
+  const UpdateFactors<T> factors(updates.settings, rates, updates.squared_norm);
   for (Index i = block * blockDim.x + threadIdx.x; i < w.size(); i += blocks * blockDim.x)
     w[i] = factors.template updated<Rule>(w[i], dw[i], state, i);
 }
@@ -45,8 +46,8 @@ bool run_alike(CudaContext& context, Parts parts) {
   Updates<T> updates{};
   while (const auto call = parts.take<Update<T, Rule>>()) {
     const auto& [w, dw, state, rates, squared_norm, settings] = *call;
-    if (updates.count == 0 || updates.count == updates.capacity) updates = {rates, squared_norm, settings.value};
-    updates.add(context, w, dw, state);
+    if (updates.count == 0 || updates.count == updates.capacity) updates = {squared_norm, settings.value};
+    updates.add(context, w, dw, state, rates);
     if (updates.count == updates.capacity || parts.empty())
       launch(context, update_kernel<T, Rule>, {updates.blocks}, updates);
   }
@@ -67,8 +68,8 @@ bool run_updates(CudaContext& context, Parts parts, int) {
 template <class T, class Rule>
 void Update<T, Rule>::cuda(CudaContext& context, InOut<T> w, In<T> dw, InOut<T, 2> state, In<double> rates,
                            In<double> squared_norm, Untimed<UpdateSettings> settings) {
-  Updates<T> updates{rates, squared_norm, settings.value};
-  updates.add(context, w, dw, state);
+  Updates<T> updates{squared_norm, settings.value};
+  updates.add(context, w, dw, state, rates);
   launch(context, update_kernel<T, Rule>, {updates.blocks}, updates);
 }
 

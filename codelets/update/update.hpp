@@ -6,29 +6,40 @@ namespace yoke::detail {
 
 struct UpdateSettings {
   double lr, momentum, beta1, beta2, eps, weight_decay, clip_norm;
+  double dampening;      ///< the share of a gradient that momentum leaves out
   bool decouples_decay;  ///< AdamW shrinks the weights; the others add to the gradient
+  bool nesterov, maximizes;
 
   bool operator==(const UpdateSettings&) const = default;
+};
+
+/// What an update takes for its rates if its settings change from step to step. They replace those of the call.
+struct RatesAndSettings {
+  double rates[rate_count];
+  UpdateSettings settings;
+
+  static constexpr Index doubles = rate_count + sizeof(UpdateSettings) / sizeof(double);
 };
 
 /// The numbers that are the same for every weight of one update.
 template <class T>
 struct UpdateFactors {
-  T rate, momentum, beta1, beta2, rest1, rest2, eps, decay, shrink, clip, first_correction, second_correction;
+  T rate, momentum, undamped, beta1, beta2, rest1, rest2, eps, decay, shrink, clip, first_correction, second_correction;
+  bool nesterov;
 
-  YOKE_HOST_DEVICE UpdateFactors(const UpdateSettings& settings, In<double> rates, In<double> squared_norm)
-      : rate(settings.lr * rates[rate_factor]),
-        momentum(settings.momentum),
-        beta1(settings.beta1),
-        beta2(settings.beta2),
-        rest1(1 - settings.beta1),
-        rest2(1 - settings.beta2),
-        eps(settings.eps),
-        decay(settings.decouples_decay ? 0 : settings.weight_decay),
-        shrink(settings.decouples_decay ? 1 - settings.lr * rates[rate_factor] * settings.weight_decay : 1),
-        clip(squared_norm ? std::fmin(1.0, settings.clip_norm / (std::sqrt(squared_norm[0]) + 1e-6)) : 1),
-        first_correction(rates[first_moment_correction]),
-        second_correction(rates[second_moment_correction]) {}
+  YOKE_HOST_DEVICE UpdateFactors(UpdateSettings settings, In<double> rates, In<double> squared_norm) {
+    if (rates.size() == RatesAndSettings::doubles)
+      settings = reinterpret_cast<const RatesAndSettings*>(rates.data)->settings;
+    rate = settings.lr * rates[rate_factor];
+    momentum = settings.momentum, undamped = 1 - settings.dampening, nesterov = settings.nesterov;
+    beta1 = settings.beta1, rest1 = 1 - settings.beta1, first_correction = rates[first_moment_correction];
+    beta2 = settings.beta2, rest2 = 1 - settings.beta2, second_correction = rates[second_moment_correction];
+    eps = settings.eps;
+    decay = settings.decouples_decay ? 0 : settings.weight_decay;
+    shrink = settings.decouples_decay ? 1 - settings.lr * rates[rate_factor] * settings.weight_decay : 1;
+    clip = squared_norm ? std::fmin(1.0, settings.clip_norm / (std::sqrt(squared_norm[0]) + 1e-6)) : 1;
+    if (settings.maximizes) clip = -clip;
+  }
 
   /// The next value of a weight, whose state is in column `i`.
   template <class Rule>
@@ -56,7 +67,8 @@ struct MomentumRule {
   static constexpr auto name = "momentum_update";
   template <class T>
   YOKE_HOST_DEVICE static T direction(const UpdateFactors<T>& f, T gradient, InOut<T, 2> state, Index i) {
-    return state[i] = f.momentum * state[i] + gradient;
+    const T velocity = state[i] = f.momentum * state[i] + f.undamped * gradient;
+    return f.nesterov ? gradient + f.momentum * velocity : velocity;
   }
 };
 

@@ -241,8 +241,7 @@ Samples synthesize(const std::string& name, const ModelSpec& model) {
   if (!(count > 0)) refuse(name, "the number of samples must be a whole number from 1, as in synthetic:1024");
   if (model.input.rank() == 0 || model.outputs == 0)
     refuse(name, "synthetic samples take their shape from a model, which must state its input and its outputs");
-  const Dataset data = synthetic_dataset(
-      {.samples = *count, .shape = model.input, .outputs = model.outputs, .task = model.task, .output = model.output});
+  const Dataset data = synthetic_dataset(SyntheticOptions::for_model(model, *count));
   const Array labels = data.targets.converted(DType::f64).reshaped({*count, data.targets.size() / *count});
   return {
       .name = name, .format = "synthetic", .features = data.features, .labels = {.source = name, .numbers = labels}};

@@ -1,6 +1,7 @@
 #include "yoke/data/preprocessing/image.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <limits>
 #include <span>
@@ -11,26 +12,39 @@
 namespace yoke::detail::io {
 namespace {
 
-/// A triangle filter over the middle `used` of `size` pixels. It widens when shrinking, which is what antialiases.
+/// Where the outputs lie along one axis of a picture, in its pixels.
+struct Sampling {
+  double start, step;
+};
+
+/// Pillow's filters: a triangle, and Keys' cubic with a = -1/2.
+double response(Resize::Filter filter, double distance) {
+  if (filter == Resize::Filter::bilinear) return std::max(0.0, 1 - distance);
+  if (distance < 1) return (1.5 * distance - 2.5) * distance * distance + 1;
+  return distance < 2 ? ((2.5 - 0.5 * distance) * distance - 4) * distance + 2 : 0;
+}
+
+/// A filter along an axis of `size` pixels. It widens when shrinking, which is what antialiases.
 class Filter {
  public:
-  Filter(Index size, double used, Index outputs) : first_(outputs), starts_(outputs + 1) {
-    const double step = used / outputs;
-    const double radius = std::max(step, 1.0);
+  Filter(Resize::Filter shape, Index size, Sampling sampling, Index outputs) : first_(outputs), starts_(outputs + 1) {
+    const double width = std::max(sampling.step, 1.0), radius = shape == Resize::Filter::bicubic ? 2 * width : width;
     weights_.reserve(outputs * static_cast<Index>(2 * radius + 1));
     for (Index i = 0; i < outputs; ++i) {
-      const double centre = (size - used) / 2 + (i + 0.5) * step;
+      const double centre = sampling.start + (i + 0.5) * sampling.step;
       first_[i] = static_cast<Index>(std::max(centre - radius + 0.5, 0.0));
       double total = 0;
       const Index end = std::min<Index>(std::lround(centre + radius), size);
-      for (Index at = first_[i]; at < end; ++at) {
-        total += weights_.emplace_back(std::max(0.0, 1 - std::abs(at + 0.5 - centre) / radius));
-      }
+      for (Index at = first_[i]; at < end; ++at)
+        total += weights_.emplace_back(response(shape, std::abs(at + 0.5 - centre) / width));
       while (weights_.back() == 0) weights_.pop_back();
       starts_[i + 1] = std::ssize(weights_);
       for (float& weight : std::span(weights_).subspan(starts_[i])) weight /= total;
     }
   }
+
+  /// The one that changes nothing.
+  explicit Filter(Index size) : Filter(Resize::Filter::bilinear, size, {0, 1}, size) {}
 
   /// An output pixel is the sum of the input pixels from `first` on, times `weights`.
   Index first(Index output) const { return first_[output]; }
@@ -89,7 +103,7 @@ void resample(const Array& picture, const Filter& down, const Filter& across, co
 #pragma omp simd
         for (Index x = 0; x < width; ++x) {
           // NOLINTNEXTLINE(bugprone-incorrect-roundings): no value is negative, and lround does not vectorise
-          to[x] = static_cast<int>(std::min(value_at(x) * (white<To> / white<From>), white<To>) + 0.5F);
+          to[x] = static_cast<int>(std::clamp(value_at(x) * (white<To> / white<From>), 0.0F, white<To>) + 0.5F);
         }
       };
       if (channels == 1 && green == 1) {  // BT.601
@@ -103,22 +117,54 @@ void resample(const Array& picture, const Filter& down, const Filter& across, co
   });
 }
 
-template <class Visit>
-void visit_depth(const Array& pixels, const Visit& visit) {
-  pixels.dtype() == DType::u8 ? visit(std::uint8_t{}) : visit(std::uint16_t{});
+void resample_any(const Array& picture, const Filter& down, const Filter& across, const Array& planes) {
+  const auto visit_depth = [](const Array& pixels, const auto& visit) {
+    pixels.dtype() == DType::u8 ? visit(std::uint8_t{}) : visit(std::uint16_t{});
+  };
+  visit_depth(picture, [&]<class From>(From) {
+    visit_depth(planes, [&]<class To>(To) { resample<From, To>(picture, down, across, planes); });
+  });
+}
+
+/// `inputs` and `outputs` are a height and a width.
+std::array<Sampling, 2> sampling_of(const Resize& resize, std::array<double, 2> inputs, std::array<double, 2> outputs) {
+  std::array<double, 2> resized{}, steps{};
+  for (int axis = 0; axis < 2; ++axis) {
+    resized[axis] = std::floor(outputs[axis] / resize.crop_fraction.value_or(1));
+    steps[axis] = inputs[axis] / resized[axis];
+  }
+  const int tighter = steps[0] <= steps[1] ? 0 : 1, other = 1 - tighter;
+  if (resize.fit == Resize::Fit::crop) resized[other] = resized[tighter] * inputs[other] / inputs[tighter];
+
+  std::array<Sampling, 2> sampling{};
+  for (int axis = 0; axis < 2; ++axis) {
+    if (resize.crop_fraction) {  // whole pixels, rounded as torchvision rounds them
+      const double whole = std::floor(resized[axis]), step = inputs[axis] / whole;
+      sampling[axis] = {std::nearbyint((whole - outputs[axis]) / 2) * step, step};
+    } else {
+      const double used = resize.fit == Resize::Fit::crop ? steps[tighter] * outputs[axis] : inputs[axis];
+      sampling[axis] = {(inputs[axis] - used) / 2, used / outputs[axis]};
+    }
+  }
+  return sampling;
 }
 
 }  // namespace
 
-void fit_picture(const Array& picture, Resize resize, const Array& planes) {
+void fit_picture(const Array& picture, const Resize& resize, const Array& planes) {
   const Index in_height = picture.shape()[0], in_width = picture.shape()[1];
-  const Index height = planes.shape()[2], width = planes.shape()[3];
-  const double step = std::min(static_cast<double>(in_height) / height, static_cast<double>(in_width) / width);
-  const Filter down(in_height, resize == Resize::crop ? step * height : in_height, height);
-  const Filter across(in_width, resize == Resize::crop ? step * width : in_width, width);
-  visit_depth(picture, [&]<class From>(From) {
-    visit_depth(planes, [&]<class To>(To) { resample<From, To>(picture, down, across, planes); });
-  });
+  const Index channels = planes.shape()[1], height = planes.shape()[2], width = planes.shape()[3];
+  const auto [rows, columns] = sampling_of(resize, {1.0 * in_height, 1.0 * in_width}, {1.0 * height, 1.0 * width});
+  const Filter down(resize.filter, in_height, rows, height), across(resize.filter, in_width, columns, width);
+  if (!resize.crop_fraction) return resample_any(picture, down, across, planes);
+
+  // Pillow rounds and clips between its two passes.
+  const Array narrowed(planes.dtype(), {channels, in_height, width});
+  resample_any(picture, Filter(in_height), across, narrowed.reshaped(narrowed.shape().batched(1)));
+  for (Index c = 0; c < channels; ++c) {
+    resample_any(narrowed.rows(c, 1).reshaped({in_height, width, 1}), down, Filter(width),
+                 planes.reshaped({channels, 1, height, width}).rows(c, 1));
+  }
 }
 
 }  // namespace yoke::detail::io

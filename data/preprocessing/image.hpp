@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <string>
 
 #include "yoke/runtime/array.hpp"
@@ -12,7 +13,17 @@ namespace yoke::detail::io {
 /// 16-bit values are this many times their 8-bit equivalents.
 inline constexpr double deep_per_byte = 257;
 
-enum class Resize { stretch, crop };
+/// How a picture gets a model's size.
+struct Resize {
+  enum class Fit { stretch, crop };
+  enum class Filter { bilinear, bicubic };
+
+  Fit fit = Fit::stretch;
+  Filter filter = Filter::bilinear;
+  /// If set, pictures are resized to the model's size over this, and their centre is cut out. That goes pixel by pixel
+  /// as in timm, since a pretrained model notices the difference.
+  std::optional<double> crop_fraction;
+};
 
 /// A file that should be an image cannot be read as one.
 class BrokenImage : public InputError {
@@ -31,6 +42,6 @@ bool is_deep_picture(const std::string& file);
 std::string encode_png(const Array& picture);
 
 /// Converts and resizes `picture` into `planes`, which is u8 or u16 [1, 1 or 3, height, width].
-void fit_picture(const Array& picture, Resize resize, const Array& planes);
+void fit_picture(const Array& picture, const Resize& resize, const Array& planes);
 
 }  // namespace yoke::detail::io

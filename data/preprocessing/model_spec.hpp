@@ -31,6 +31,7 @@ struct ModelSpec {
   std::vector<Part> inputs;
   Range reach;                ///< of the last layer's values
   bool takes_images = false;  ///< whether an `input` that is left out needs channels, a height and a width
+  Index tokens = 0;           ///< if it reads features as tokens, which are never scaled: how many it knows
 };
 
 }  // namespace yoke

@@ -19,7 +19,7 @@ struct Recipe {
   std::optional<Layout> layout;  ///< of those, if the user stated it
   bool has_lengths = false;      ///< whether they were padded sequences
   bool had_image_files = false;
-  Resize resize = Resize::stretch;
+  Resize resize;
   LabelMap labels;
   ScalePlan scale;
   TargetScale targets;

@@ -19,6 +19,7 @@ Words roles() { return {"feature", "label", "ignored"}; }
 Words decimals() { return {"point", "comma"}; }
 Words date_orders() { return {"dmy", "mdy"}; }
 Words resizes() { return {"stretch", "crop"}; }
+Words filters() { return {"bilinear", "bicubic"}; }
 
 /// Reads the keys of one JSON object, naming the one that is wrong.
 class Reader {
@@ -72,7 +73,12 @@ void read_stated(const Reader& reader, Recipe& recipe) {
   ScalePlan& plan = recipe.scale;
   if (reader.has("scale")) plan.scale = reader.choice<Scale>("scale", spellings::scales());
   if (reader.has("invert")) plan.invert = reader.get<bool>("invert");
-  if (reader.has("resize")) recipe.resize = reader.choice<Resize>("resize", resizes());
+  if (reader.has("resize")) recipe.resize.fit = reader.choice<Resize::Fit>("resize", resizes());
+  if (reader.has("interpolation")) recipe.resize.filter = reader.choice<Resize::Filter>("interpolation", filters());
+  if (reader.has("crop_fraction")) {
+    const double fraction = recipe.resize.crop_fraction.emplace(reader.get<double>("crop_fraction"));
+    if (!(fraction >= 0.01 && fraction <= 1)) reader.fail("crop_fraction", "must be from 0.01 to 1");
+  }
   plan.mean = reader.numbers("mean");
   plan.std = reader.numbers("std");
 
@@ -161,6 +167,7 @@ Recipe stated_recipe(const ModelSpec& model, Scale scale) {
     read_stated(reader, recipe);
   }
   if (scale != Scale::automatic) recipe.scale.scale = scale;
+  if (recipe.scale.scale == Scale::automatic && model.tokens > 0) recipe.scale.scale = Scale::none;
   return recipe;
 }
 
@@ -192,7 +199,9 @@ std::string to_json(const Recipe& recipe) {
   object["columns"] = columns;
   object["stored_sample"] = extents(recipe.stored_sample);
   if (recipe.layout) object["layout"] = name_in(spellings::layouts(), *recipe.layout);
-  object["resize"] = name_in(resizes(), recipe.resize);
+  object["resize"] = name_in(resizes(), recipe.resize.fit);
+  object["interpolation"] = name_in(filters(), recipe.resize.filter);
+  if (recipe.resize.crop_fraction) object["crop_fraction"] = *recipe.resize.crop_fraction;
   object["classes"] = recipe.labels.classes;
   object["classes_stated"] = !recipe.model.classes.empty();
   object["classes_by_name"] = recipe.labels.by_name;

@@ -22,7 +22,9 @@ namespace yoke::detail::io {
 
 Array ImageFiles::sample(Index n) const {
   const Array planes(form_.dtype, form_.planes.batched(1));
-  fit_picture(read_picture(paths_[n], form_.planes[1], form_.planes[2]), form_.resize, planes);
+  const Array picture =
+      form_.resize.crop_fraction ? read_picture(paths_[n]) : read_picture(paths_[n], form_.planes[1], form_.planes[2]);
+  fit_picture(picture, form_.resize, planes);
   return form_.channels_last ? transposed(planes, std::array{0, 2, 3, 1}) : planes;
 }
 
@@ -55,7 +57,7 @@ PictureSurvey survey_pictures(const FileList& files) {
     const Array picture = read_picture(files[n]);
     shapes[n] = {picture.shape()[2] >= 3 ? 3 : 1, picture.shape()[0], picture.shape()[1]};
     const Array planes(picture.dtype(), shapes[n].batched(1));
-    fit_picture(picture, Resize::stretch, planes);
+    fit_picture(picture, {}, planes);
     means[n] = statistics_of({planes}).mean / (planes.dtype() == DType::u16 ? deep_per_byte : 1);
   });
   std::map<std::pair<Index, Index>, Index> counts;

@@ -15,7 +15,7 @@ class ImageFiles final : public SampleStream {
  public:
   struct Form {
     Shape planes;  ///< [1 or 3, height, width]
-    Resize resize = Resize::stretch;
+    Resize resize;
     DType dtype = DType::u8;
     bool channels_last = false;
   };

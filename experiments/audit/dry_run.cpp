@@ -19,8 +19,7 @@ Dataset random_batches(const Architecture& architecture, Index batch) {
   if (batch < 1) throw InputError("the batch must hold at least one sample");
   architecture.output();  // which refuses a model that leaves a shape to its data
   const ModelSpec spec = spec_of(architecture);
-  return synthetic_dataset(
-      {.samples = 4 * batch, .shape = spec.input, .outputs = spec.outputs, .task = spec.task, .output = spec.output});
+  return synthetic_dataset(SyntheticOptions::for_model(spec, 4 * batch));
 }
 
 DryRun::DryRun(const Model& model, const Dataset& data, const TrainOptions& options)

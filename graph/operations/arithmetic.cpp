@@ -33,6 +33,7 @@ namespace ops {
 
 Value abs(const Value& x) { return apply(Primitive::abs, {x}); }
 Value sign(const Value& x) { return apply(Primitive::sign, {x}); }
+Value floor(const Value& x) { return apply(Primitive::floor, {x}); }
 Value square(const Value& x) { return x * x; }
 Value sqrt(const Value& x) { return apply(Primitive::sqrt, {x}); }
 Value rsqrt(const Value& x) { return apply(Primitive::rsqrt, {x}); }

@@ -1,8 +1,11 @@
 #include "yoke/graph/operations/batch.hpp"
 
+#include <cmath>
 #include <numeric>
 
 #include "yoke/graph/lowering.hpp"
+#include "yoke/graph/operations/elementwise.hpp"
+#include "yoke/graph/operations/reduce.hpp"
 #include "yoke/graph/operations/views.hpp"
 
 namespace yoke::detail {
@@ -16,6 +19,18 @@ Untimed<BatchOrder> for_shard(BatchOrder order, const Emitter& emitter) {
 Tensor one_row_each(const Emitter& emitter) {
   return emitter.output().reshaped({emitter.samples().count, emitter.node().outputs[0].shape().size()});
 }
+
+struct BatchSize final : Operation {
+  explicit BatchSize(double power) : exponent(power) {}
+
+  EmitBackward emit(Emitter& emitter) const override {
+    const Expression size{{Primitive::constant, {}, std::pow(emitter.samples().batch, exponent)}};
+    emitter.calls().add(elementwise_call("batch_size", size, {}, emitter.output()));
+    return {};
+  }
+
+  double exponent;
+};
 
 }  // namespace
 
@@ -54,6 +69,11 @@ EmitBackward op::SumOverBatch::emit(Emitter& emitter) const {
   return {};
 }
 
+// Every shard's part went into the sum, so each gets all of its gradient.
+std::vector<Value> op::SumOverBatch::vjp(const Node&, const Value& dy, const std::vector<bool>&) const {
+  return {sum_over_batch(dy)};
+}
+
 EmitBackward op::Effect::emit(Emitter& emitter) const {
   record(emitter);
   return {};
@@ -71,6 +91,18 @@ Value sum_over_batch(const Value& partial) {
   return partial.graph().add(op::SumOverBatch(), {partial}, type);
 }
 
+Value batch_size(Graph& graph, Batching batching, double exponent) {
+  return graph.add(BatchSize(exponent), {}, {{}, graph.real(), batching});
+}
+
+void assign(const Value& buffer, const Value& value) {
+  Graph& graph = buffer.graph();
+  // Always a copy, since a view of another buffer would change when that is assigned.
+  const Value copy = graph.add(op::Elementwise({{Primitive::input}}), {value}, buffer.type());
+  graph.add(op::Effect([](Emitter& emitter) { emitter.copy(emitter.input(0), emitter.input(1)); }), {copy, buffer});
+  graph.nodes.back().origin.whole_batch = true;
+}
+
 void store(const Value& value, const Tensor& to) {
   const Index stride = value.type().is_per_sample() ? value.shape().size() : 0;
   value.graph().add(op::Effect([=](Emitter& emitter) {
@@ -80,15 +112,24 @@ void store(const Value& value, const Tensor& to) {
                     {value});
 }
 
+Value valid_steps(const Value& lengths) {
+  std::vector<std::int32_t> steps(lengths.graph().steps);
+  std::iota(steps.begin(), steps.end(), 0);
+  return constant(lengths.graph(), {{std::ssize(steps)}, steps}) < lengths;
+}
+
 Value set_lengths(const Value& x, const Value& lengths) {
   Graph& graph = x.graph();
   graph.lengths = lengths;
   graph.set_follows_lengths(x);
   graph.steps = x.shape()[0];
-  std::vector<std::int32_t> steps(graph.steps);
-  std::iota(steps.begin(), steps.end(), 0);
   // A gradient of zero would not cancel a NaN in the padding.
-  return ops::where(constant(graph, {{graph.steps, 1}, steps}) < lengths, x, 0);
+  return ops::where(ops::reshape(valid_steps(lengths), {-1, 1}), x, 0);
 }
 
 }  // namespace yoke::detail
+
+yoke::Value yoke::ops::mean_over_batch(const Value& x) {
+  using namespace detail;
+  return x.type().is_per_sample() ? sum_over_batch(sum_to(x, x.shape(), true)) / batch_size(x.graph()) : x;
+}

@@ -35,6 +35,7 @@ struct Pack final : Operation {
 
 struct SumOverBatch final : Operation {
   EmitBackward emit(Emitter& emitter) const override;
+  std::vector<Value> vjp(const Node& node, const Value& dy, const std::vector<bool>& wanted) const override;
 };
 
 /// Calls that keep or change state.
@@ -52,8 +53,14 @@ struct Effect final : Operation {
 Value pack(const std::vector<Value>& parts);
 /// Adds up the shards' parts of a summed value.
 Value sum_over_batch(const Value& partial);
+/// The number of samples in the whole batch, to the power of `exponent`.
+Value batch_size(Graph& graph, Batching batching = Batching::shared, double exponent = 1);
+/// Makes `value`, which is the same for every sample, that of a buffer once the step has ended.
+void assign(const Value& buffer, const Value& value);
 /// Copies a value's bytes to a tensor that outlives the step, and has room for the whole batch if each sample has one.
 void store(const Value& value, const Tensor& to);
+/// bool [steps]: those within a sample's length.
+Value valid_steps(const Value& lengths);
 /// Makes `lengths` those of the graph's sequences, and returns `x` with zeros in its padding.
 Value set_lengths(const Value& x, const Value& lengths);
 

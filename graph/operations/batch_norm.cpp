@@ -52,6 +52,7 @@ Moments batch_moments(const Emitter& emitter, double momentum, Pools pools, cons
     emitter.call<BatchNormRecentre>(own.mean, own.variance, whole.mean, part, share);
     whole.variance = emitter.calls().sum_over_batch(part);
   }
+  if (!emitter.input(running_mean)) return whole;
   emitter.once_per_step([&] {
     emitter.call<BatchNormTrack>(whole.mean, whole.variance, emitter.input(running_mean),
                                  emitter.input(running_variance), emitter.input(batches), momentum,
@@ -65,8 +66,9 @@ Moments batch_moments(const Emitter& emitter, double momentum, Pools pools, cons
 EmitBackward op::BatchNorm::emit(Emitter& emitter) const {
   const Tensor x = emitter.input(input), w = emitter.input(weight), b = emitter.input(bias), y = emitter.output();
   const bool relu = then != Then::nothing;
+  const Index* const end = x.shape().end();
   const Pools pools =
-      then == Then::relu_and_pool ? Pools{static_cast<int>(x.shape()[1]), static_cast<int>(x.shape()[2])} : Pools{};
+      then == Then::relu_and_pool ? Pools{static_cast<int>(end[-3]), static_cast<int>(end[-2])} : Pools{};
   const Tensor chosen = pools ? emitter.like(y) : Tensor(), kept = pools ? chosen : x;
   const Moments moments = uses_batch ? batch_moments(emitter, momentum, pools, chosen) : running_moments(emitter);
   call_on<BatchNormForward>(emitter, kept, moments.mean, moments.variance, w, b, y, eps, relu);
@@ -82,8 +84,8 @@ EmitBackward op::BatchNorm::emit(Emitter& emitter) const {
   };
 }
 
-Value normalise_batch(const op::BatchNorm& norm, const Value& x, std::vector<Value> state) {
-  state.insert(state.begin(), convert_sample(x, MemoryLayout::channels_last(x.rank())));
+Value normalise_batch(const op::BatchNorm& norm, const Value& x, int axis, std::vector<Value> state) {
+  state.insert(state.begin(), convert_sample(x, MemoryLayout::channels_last(x.rank(), axis)));
   return x.graph().add(norm, state, state[0].type());
 }
 

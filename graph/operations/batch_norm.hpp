@@ -5,8 +5,8 @@
 namespace yoke::detail {
 namespace op {
 
-/// From the inputs x, weight, bias, running mean, running variance and count of batches. x and the output may be stored
-/// as bf16.
+/// From the inputs x, weight, bias, running mean, running variance and count of batches. With `uses_batch`, the count
+/// or all of the last three may be left out. x and the output may be stored as bf16.
 struct BatchNorm final : Operation {
   /// What follows in the same kernels. The pool is a 2x2 max pool, and needs `uses_batch`.
   enum class Then { nothing, relu, relu_and_pool };
@@ -23,7 +23,7 @@ struct BatchNorm final : Operation {
 
 }  // namespace op
 
-/// Normalises each entry of the first axis of `x`. `state` holds the operation's other inputs.
-Value normalise_batch(const op::BatchNorm& norm, const Value& x, std::vector<Value> state);
+/// Normalises each entry of an axis of `x`. `state` holds the operation's other inputs.
+Value normalise_batch(const op::BatchNorm& norm, const Value& x, int axis, std::vector<Value> state);
 
 }  // namespace yoke::detail

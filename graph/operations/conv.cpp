@@ -15,12 +15,13 @@ namespace yoke {
 namespace detail {
 namespace {
 
-const MemoryLayout image_layout = MemoryLayout::channels_last(3), filter_layout = MemoryLayout::channels_last(4, 1);
+const MemoryLayout filter_layout = MemoryLayout::channels_last(4, 1);
 
 /// Of one pass of the convolution of `x` with `w`.
 double flops_of(const Tensor& x, const Tensor& w, const Window& window) {
-  const Shape& in = x.shape();
-  return 2.0 * in[0] * window.y.outputs(in[1]) * window.x.outputs(in[2]) * w.size();
+  const Index* const end = x.shape().end();
+  const Index height = end[-3], width = end[-2], images = x.size() / (height * width * end[-1]);
+  return 2.0 * images * window.y.outputs(height) * window.x.outputs(width) * w.size();
 }
 
 /// Where a backward pass puts dx, dw and db. It computes db only together with dw.
@@ -92,7 +93,7 @@ EmitBackward op::ConvReluPool::emit(Emitter& emitter) const {
 
 void require_groups(int groups, Index filters, const Value& x) {
   require_at_least("groups", groups, 1);
-  if (x.shape()[0] % groups == 0 && filters % groups == 0) return;
+  if (x.shape()[std::max(x.rank() - 3, 0)] % groups == 0 && filters % groups == 0) return;
   throw InputError(
       fmt::format("{} groups must divide both the {} filters and the channels of input {}; change 'groups'", groups,
                   filters, to_string(x.shape())));
@@ -107,29 +108,30 @@ Value ops::conv2d(const Value& x, const Value& weight, const Value& bias, const 
   Shape filters = weight.shape();
   const ValueType type = slide_over(x, settings.window, filters[0]);
   require_groups(options.groups, filters[0], x);
-  filters[1] = x.shape()[0] / options.groups;
+  filters[1] = shape_of_each_image(x)[0] / options.groups;
   return x.graph().add(op::Conv(settings),
-                       {convert_sample(x, image_layout), convert_weight("weight", weight, filters, filter_layout),
+                       {convert_sample(x, type.layout), convert_weight("weight", weight, filters, filter_layout),
                         convert_weight("bias", bias, {filters[0]})},
                        type);
 }
 
 Value ops::conv1d(const Value& x, const Value& weight, const Value& bias, const ConvOptions& options) {
-  if (x.rank() != 2 || weight.rank() != 3) {
+  if ((x.rank() != 2 && x.rank() != 3) || weight.rank() != 3) {
     throw InputError(fmt::format("it takes [channels,length] and filters of 3 axes, not {} and {}",
                                  to_string(x.shape()), to_string(weight.shape())));
   }
   const Shape& filters = weight.shape();
+  const auto stacked = [&](const Shape& shape) { return x.rank() == 3 ? shape.batched(x.shape()[0]) : shape; };
   const Value y =
-      conv2d(reshape(x, {x.shape()[0], 1, -1}), reshape(weight, {filters[0], filters[1], 1, -1}), bias,
+      conv2d(reshape(x, stacked({-1, 1, x.shape().back()})), reshape(weight, {filters[0], filters[1], 1, -1}), bias,
              {{1, options.stride.width}, {0, options.padding.width}, {1, options.dilation.width}, options.groups});
-  return reshape(y, {filters[0], -1});
+  return reshape(y, stacked({filters[0], -1}));
 }
 
 Value ops::conv_transpose2d(const Value& x, const Value& weight, const Value& bias, const ConvOptions& options,
                             Size2 output_padding) {
   const Conv2dSettings settings = settings_of(weight, options);
-  const Shape& input = image_shape(x);
+  const Shape input = shape_of_each_image(x);
   const auto extent = [&](const Slide& slide, Index inputs, int added) {
     if (added < 0 || added >= slide.stride)
       throw InputError(
@@ -143,12 +145,11 @@ Value ops::conv_transpose2d(const Value& x, const Value& weight, const Value& bi
   const Index channels = filters[1] * options.groups;
   require_groups(options.groups, channels, x);
   filters[0] = input[0];
-  const Shape shape{channels, extent(settings.window.y, input[1], output_padding.height),
-                    extent(settings.window.x, input[2], output_padding.width)};
+  const ValueType type = images_like(x, {channels, extent(settings.window.y, input[1], output_padding.height),
+                                         extent(settings.window.x, input[2], output_padding.width)});
   const Value y =
       x.graph().add(ConvTranspose(settings),
-                    {convert_sample(x, image_layout), convert_weight("weight", weight, filters, filter_layout)},
-                    {shape, x.graph().real(), Batching::per_sample, image_layout});
+                    {convert_sample(x, type.layout), convert_weight("weight", weight, filters, filter_layout)}, type);
   return bias ? y + reshape(convert_weight("bias", bias, {channels}), {-1, 1, 1}) : y;
 }
 

@@ -1,13 +1,18 @@
 #include "yoke/graph/operations/loss.hpp"
 
+#include <numeric>
+
 #include <fmt/core.h>
 
 #include "yoke/codelets/loss/loss.hpp"
+#include "yoke/codelets/loss/token_loss.hpp"
 #include "yoke/graph/lowering.hpp"
+#include "yoke/graph/operations/batch.hpp"
 #include "yoke/graph/operations/elementwise.hpp"
 #include "yoke/graph/operations/norm.hpp"
 #include "yoke/graph/operations/recurrent.hpp"
 #include "yoke/graph/operations/reduce.hpp"
+#include "yoke/graph/operations/take.hpp"
 #include "yoke/graph/operations/views.hpp"
 #include "yoke/runtime/error.hpp"
 
@@ -15,13 +20,20 @@ namespace yoke {
 namespace detail {
 namespace {
 
-/// 1 / the size of the batch, for each sample.
-struct ShareOfBatch final : Operation {
+/// From the inputs logits, whose classes are innermost, labels and class weights.
+struct TokenLoss final : Operation {
+  explicit TokenLoss(const TokenLossSettings& chosen) : settings{chosen} {}
+
   EmitBackward emit(Emitter& emitter) const override {
-    const Expression share{{Primitive::constant, {}, 1 / static_cast<double>(emitter.samples().batch)}};
-    emitter.calls().add(elementwise_call("mean_backward", share, {}, emitter.output()));
-    return {};
+    const Tensor logits = as_rows(emitter.input(0)), labels = emitter.input(1), weights = emitter.input(2);
+    const Tensor sums = emitter.temporary({labels.size(), 2}, logits.dtype());
+    emitter.call<TokenLossForward>(logits, labels, weights, emitter.output(), sums, settings);
+    return [=, this](Emitter& back, const Tensor& dy) {
+      back.call<TokenLossBackward>(logits, labels, weights, sums, dy, as_rows(back.output(0)), settings);
+    };
   }
+
+  Untimed<TokenLossSettings> settings;
 };
 
 /// Broadcasting would silently compare every output with every target.
@@ -89,21 +101,38 @@ Objective objective_of(const Value& losses) {
   const Value total = convert(ops::reshape(sum_to(each, {}, true), {1}), {}, DType::f64);
   const Value score = ops::pad(total, 0, 0, 1);
   graph.origin.phase = Phase::backward;
-  return {score, each, graph.add(ShareOfBatch(), {}, each.type())};
+  return {score, each, batch_size(graph, Batching::per_sample, -1)};
 }
 
 }  // namespace detail
 
 using namespace detail;
 
-Value ops::cross_entropy(const Value& logits, const Value& labels, int axis) {
-  axis = checked_axis(logits, axis);
-  Shape one_class = logits.shape();
-  one_class[axis] = 1;
-  std::vector<Index> others(one_class.begin(), one_class.end());
-  others.erase(others.begin() + axis);
-  require_targets(Shape(others), labels);
-  return -mean(gather(log_softmax(logits, axis), axis, reshape(labels, one_class)));
+Value ops::cross_entropies(const Value& logits, const Value& labels, const CrossEntropyOptions& options) {
+  const int axis = checked_axis(logits, options.axis);
+  Axes order(logits.rank());
+  std::iota(order.begin(), order.end(), 0);
+  std::rotate(order.begin() + axis, order.begin() + axis + 1, order.end());
+  const Value rows = convert_sample(permute(logits, order), {});
+  const Index classes = rows.shape().back();
+  require_targets(Shape(std::span(rows.shape().begin(), rows.shape().end() - 1)), labels);
+  if (!(options.label_smoothing >= 0 && options.label_smoothing <= 1))
+    throw InputError(fmt::format("'label_smoothing' must be from 0 to 1, not {}", options.label_smoothing));
+  require_in_range({labels, 0, classes, "class", options.ignore_index});
+
+  const Value weight = options.weight ? detach(convert_weight("class weights", options.weight, {classes})) : Value();
+  return logits.graph().add(TokenLoss({options.ignore_index.value_or(INT64_MIN), options.label_smoothing}),
+                            {rows, expand(as_positions(labels), {labels.shape(), DType::i32}), weight},
+                            {labels.shape(), rows.dtype()});
+}
+
+Value ops::cross_entropy(const Value& logits, const Value& labels, const CrossEntropyOptions& options) {
+  const Value losses = cross_entropies(logits, labels, options);
+  if (!options.ignore_index && !options.weight) return mean(losses);
+  const Value is_ignored = equal(labels, options.ignore_index ? static_cast<double>(*options.ignore_index) : NAN);
+  const ValueOrNumber weights =
+      options.weight ? ValueOrNumber(take_unchecked(detach(options.weight), 0, where(is_ignored, 0, labels))) : 1;
+  return sum(losses) / mean_over_batch(sum(where(is_ignored, 0, weights)));
 }
 
 Value ops::mse_loss(const Value& y, const Value& target) {

@@ -10,6 +10,7 @@
 #include "yoke/codelets/pool/resample.hpp"
 #include "yoke/codelets/support/arithmetic.hpp"
 #include "yoke/graph/lowering.hpp"
+#include "yoke/graph/operations/take.hpp"
 #include "yoke/graph/operations/views.hpp"
 #include "yoke/graph/operations/windows.hpp"
 #include "yoke/runtime/error.hpp"
@@ -51,7 +52,7 @@ struct Resample final : Operation {
 
 template <class Pool>
 Value pool(const Value& x, Size2 kernel, std::optional<Size2> stride, Size2 padding) {
-  const Index channels = image_shape(x)[0];
+  const Index channels = shape_of_each_image(x)[0];
   const Window window = checked_window(kernel, stride.value_or(kernel), padding);
   const ValueType type = slide_over(x, window, channels);
   // Each window must hold a real input.
@@ -65,10 +66,10 @@ Value pool(const Value& x, Size2 kernel, std::optional<Size2> stride, Size2 padd
 /// Calls `resize(x, axis, extent)` for the width and then the height of an image, where they differ from `size`.
 template <class Resize>
 Value resized(Value x, Size2 size, const Resize& resize) {
-  image_shape(x);
+  const Shape image = shape_of_each_image(x);
   require_at_least("size", std::min(size.height, size.width), 1);
-  if (x.shape()[2] != size.width) x = resize(x, 2, size.width);
-  return x.shape()[1] == size.height ? x : resize(x, 1, size.height);
+  if (image[2] != size.width) x = resize(x, x.rank() - 1, size.width);
+  return image[1] == size.height ? x : resize(x, x.rank() - 2, size.height);
 }
 
 Value resample(const Value& image, Size2 size, Interpolation interpolation) {
@@ -126,15 +127,16 @@ Value ops::avg_pool2d(const Value& x, Size2 kernel, std::optional<Size2> stride,
 }
 
 Value ops::adaptive_avg_pool2d(const Value& x, Size2 size) {
-  image_shape(x);
-  return size == Size2(1) ? mean(x, {1, 2}, true) : resample(x, size, Interpolation::area);
+  shape_of_each_image(x);
+  return size == Size2(1) ? mean(x, {-2, -1}, true) : resample(x, size, Interpolation::area);
 }
 
 Value ops::adaptive_max_pool2d(const Value& x, Size2 size) {
+  image_shape(x);
   return resized(x, size, [](const Value& image, int axis, Index extent) {
     const Array positions = adaptive_windows(image.shape()[axis], extent);
-    const Value windows = take(image, axis, constant(image.graph(), positions));
-    return reshape(gather(windows, axis + 1, first_largest(windows, axis + 1)),
+    const Value windows = take_unchecked(image, axis, constant(image.graph(), positions));
+    return reshape(gather_unchecked(windows, axis + 1, first_largest(windows, axis + 1)),
                    axis == 1 ? Shape{-1, extent, image.shape()[2]} : Shape{-1, image.shape()[1], extent});
   });
 }

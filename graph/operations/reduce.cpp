@@ -55,8 +55,10 @@ struct Reducing final : Operation {
 
   std::vector<Value> vjp(const Node& node, const Value& dy, const std::vector<bool>&) const override {
     const Value &x = node.inputs[0], &y = node.outputs[0];
-    if (reduction == Reduction::sum)
-      return {expand(scale == 1 ? dy : dy * scale, {x.shape(), dy.dtype(), dy.type().batching, x.type().layout})};
+    if (reduction == Reduction::sum) {
+      const Batching batching = std::max(dy.type().batching, x.type().batching);
+      return {expand(scale == 1 ? dy : dy * scale, {x.shape(), dy.dtype(), batching, x.type().layout})};
+    }
     const Value is_extreme = ops::equal(x, y);
     return {is_extreme * (dy / sum_to(is_extreme, y.shape(), false))};
   }

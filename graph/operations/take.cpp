@@ -1,11 +1,12 @@
 // Reading and adding at positions that are themselves values.
 
-#include "yoke/codelets/indexing/take.hpp"
+#include "yoke/graph/operations/take.hpp"
 
 #include <algorithm>
 
 #include <fmt/core.h>
 
+#include "yoke/codelets/indexing/take.hpp"
 #include "yoke/graph/lowering.hpp"
 #include "yoke/graph/operations/elementwise.hpp"
 #include "yoke/graph/operations/views.hpp"
@@ -15,6 +16,7 @@ namespace yoke {
 namespace {
 
 using namespace detail;
+using ops::reshape;
 
 enum class Direction { take, scatter };
 
@@ -55,9 +57,7 @@ Shape around(const Shape& shape, int axis) {
 
 /// `x` and `positions` have three axes, and the output's middle one has `extent` entries.
 Value index(Direction direction, Value x, Value positions, Index extent) {
-  if (is_floating(positions.dtype()))  // converting would make a valid position of 0.5 or NaN
-    positions =
-        ops::where(ops::equal(positions, convert(positions, positions.type().layout, DType::i32)), positions, -1);
+  positions = as_positions(positions);
   const Index outer = x.shape()[0];
   const bool has_own_positions = positions.type().is_per_sample();
   const bool shares_table = direction == Direction::take && outer == 1;
@@ -79,7 +79,19 @@ void require_positions_for(const Shape& shape, const Value& x, const Value& posi
 
 }  // namespace
 
-Value ops::take(const Value& x, int axis, const Value& positions) {
+void detail::require_in_range(PositionRange range) {
+  Graph& graph = range.positions.graph();
+  range.origin = graph.origin;
+  graph.ranges.push_back(std::move(range));
+}
+
+Value detail::as_positions(const Value& positions) {
+  const auto as_integers = [&](const Value& x) { return convert(x, x.type().layout, DType::i32); };
+  if (!is_floating(positions.dtype())) return as_integers(positions);
+  return as_integers(ops::where(ops::equal(positions, ops::floor(positions)), positions, -1));
+}
+
+Value detail::take_unchecked(const Value& x, int axis, const Value& positions) {
   axis = checked_axis(x, axis);
   std::vector<Index> extents(x.shape().begin(), x.shape().end());
   extents.insert(extents.erase(extents.begin() + axis), positions.shape().begin(), positions.shape().end());
@@ -88,7 +100,7 @@ Value ops::take(const Value& x, int axis, const Value& positions) {
                  Shape(extents));
 }
 
-Value ops::gather(const Value& x, int axis, const Value& positions) {
+Value detail::gather_unchecked(const Value& x, int axis, const Value& positions) {
   axis = checked_axis(x, axis);
   Shape shape = x.shape();
   if (positions.rank() == x.rank()) shape[axis] = positions.shape()[axis];
@@ -98,10 +110,32 @@ Value ops::gather(const Value& x, int axis, const Value& positions) {
       shape);
 }
 
+Value ops::take(const Value& x, int axis, const Value& positions) {
+  require_in_range({positions, 0, x.shape()[checked_axis(x, axis)], "position"});
+  return take_unchecked(x, axis, positions);
+}
+
+Value ops::gather(const Value& x, int axis, const Value& positions) {
+  require_in_range({positions, 0, x.shape()[checked_axis(x, axis)], "position"});
+  return gather_unchecked(x, axis, positions);
+}
+
+Value ops::embedding(const Value& weight, const Value& tokens, std::optional<Index> padding) {
+  if (weight.rank() != 2)
+    throw InputError(fmt::format("an embedding's weight must be [tokens,features], not {}", to_string(weight.shape())));
+  require_in_range({tokens, 0, weight.shape()[0], "token"});
+  const Value rows = take_unchecked(weight, 0, tokens);
+  if (!padding) return rows;
+  Shape each = rows.shape();
+  each[rows.rank() - 1] = 1;
+  return where(equal(reshape(tokens, each), static_cast<double>(*padding)), detach(rows), rows);
+}
+
 Value ops::scatter_add(const Value& x, int axis, const Value& positions, Index extent) {
   axis = checked_axis(x, axis);
   require_positions_for(x.shape(), x, positions);
   if (extent < 1) throw InputError(fmt::format("an axis needs at least one entry, not {}", extent));
+  require_in_range({positions, 0, extent, "position"});
   const Shape three = around(x.shape(), axis);
   Shape shape = x.shape();
   shape[axis] = extent;

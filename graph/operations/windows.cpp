@@ -20,6 +20,13 @@ const Shape& image_shape(const Value& x) {
                   to_string(x.shape())));
 }
 
+Shape shape_of_each_image(const Value& x) { return x.rank() == 4 ? x.shape().sample() : image_shape(x); }
+
+ValueType images_like(const Value& x, const Shape& image) {
+  return {x.rank() == 4 ? image.batched(x.shape()[0]) : image, x.graph().real(), Batching::per_sample,
+          MemoryLayout::channels_last(x.rank(), x.rank() - 3)};
+}
+
 Window checked_window(Size2 kernel, Size2 stride, Size2 padding, Size2 dilation) {
   constexpr int largest = 1 << 15;  // keeps every position within 32 bits
   const Window window{{kernel.height, stride.height, padding.height, dilation.height},
@@ -37,17 +44,14 @@ Window checked_window(Size2 kernel, Size2 stride, Size2 padding, Size2 dilation)
 }
 
 ValueType slide_over(const Value& x, const Window& window, Index channels) {
-  const Shape& input = image_shape(x);
+  const Shape input = shape_of_each_image(x);
   if (window.y.reach() > input[1] + 2 * window.y.padding || window.x.reach() > input[2] + 2 * window.x.padding) {
     const bool is_dilated = window.y.dilation > 1 || window.x.dilation > 1;
     throw InputError(fmt::format(
         "kernel {}x{}{} does not fit input {}; add padding or use a smaller kernel", window.y.size, window.x.size,
         is_dilated ? fmt::format(", dilated to {}x{},", window.y.reach(), window.x.reach()) : "", to_string(input)));
   }
-  return {{channels, window.y.outputs(input[1]), window.x.outputs(input[2])},
-          x.graph().real(),
-          Batching::per_sample,
-          MemoryLayout::channels_last(3)};
+  return images_like(x, {channels, window.y.outputs(input[1]), window.x.outputs(input[2])});
 }
 
 }  // namespace yoke::detail

@@ -148,7 +148,7 @@ std::optional<Fusion> updates(const Matcher& matcher, const Node& first) {
   const auto* update = first.as<op::Updating>();
   const auto is_alike = [&](const Node* node) {
     const auto* other = as<op::Updating>(node);
-    return other && other->settings == update->settings;
+    return other && other->rule == update->rule && other->settings == update->settings;
   };
   if (!update || is_alike(matcher.previous(first)) || !is_alike(matcher.next(first))) return std::nullopt;
   const Node* last = &first;

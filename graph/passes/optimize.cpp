@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <ranges>
-#include <unordered_set>
 
 #include "yoke/graph/passes/fusion.hpp"
 
@@ -22,6 +21,16 @@ void optimize_step(Graph& graph, const Cutting& cutting) {
   prune(graph.nodes, {});
   fuse(graph, cutting, {}, {elementwise_chain});
   if (cutting.fuses_layers) fuse(graph, cutting, {}, kernel_rules());
+}
+
+std::unordered_set<int> computed_from(const Graph& graph, const std::vector<Value>& given) {
+  std::unordered_set<int> known{Value().id()};
+  for (const Value& value : given) known.insert(value.id());
+  for (const Node& node : graph.nodes) {
+    if (!std::ranges::all_of(node.inputs, [&](const Value& input) { return known.contains(input.id()); })) continue;
+    for (const Value& output : node.outputs) known.insert(output.id());
+  }
+  return known;
 }
 
 void prune(std::vector<Node>& nodes, const std::vector<Value>& kept) {

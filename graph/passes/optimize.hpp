@@ -1,5 +1,7 @@
 #pragma once
 
+#include <unordered_set>
+
 #include "yoke/graph/graph.hpp"
 
 // The passes, and their order. `kept` lists the values that the caller still needs.
@@ -18,6 +20,8 @@ void optimize_forward(Graph& graph, const Cutting& cutting, const std::vector<Va
 /// The passes over the finished step.
 void optimize_step(Graph& graph, const Cutting& cutting);
 
+/// The ids of `given`, and of the values that follow from those and from constants alone.
+std::unordered_set<int> computed_from(const Graph& graph, const std::vector<Value>& given);
 /// Removes the nodes that nothing needs.
 void prune(std::vector<Node>& nodes, const std::vector<Value>& kept);
 /// Keeps the images between convolutions, batch norms and their sums in bf16, which halves what their passes move.

@@ -173,9 +173,13 @@ std::byte* Storage::pointer_in(void* buffer) {
   return reinterpret_cast<std::byte*>(StorageInterface::of(buffer).pointer);
 }
 
-void Storage::read(std::size_t offset, std::span<std::byte> into) {
+void Storage::look_at(const std::function<void(const std::byte*)>& use) {
   handle_for(true);
-  on_host(STARPU_R, [&](const std::byte* memory) { std::memcpy(into.data(), memory + offset, into.size()); });
+  on_host(STARPU_R, use);
+}
+
+void Storage::read(std::size_t offset, std::span<std::byte> into) {
+  look_at([&](const std::byte* memory) { std::memcpy(into.data(), memory + offset, into.size()); });
   const std::scoped_lock lock(failure_mutex_);
   if (failure_) std::rethrow_exception(failure_);
 }

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <exception>
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <span>
@@ -39,6 +40,8 @@ class Storage {
   static std::byte* pointer_in(void* buffer);
 
   void read(std::size_t offset, std::span<std::byte> into);
+  /// Lends the value where it is on the host. `use` must not throw.
+  void look_at(const std::function<void(const std::byte*)>& use);
   void write(std::size_t offset, std::span<const std::byte> from);
   std::shared_ptr<Storage> copy();
   /// Makes the value present on a memory node, unless it has none yet.

@@ -13,7 +13,9 @@ inline Words tasks() { return {"classify", "regress", "multilabel"}; }
 inline Words scales() { return {"auto", "none", "pixels", "standard"}; }
 inline Words layouts() { return {"chw", "hwc"}; }
 
-inline Words preprocess_keys() { return {"scale", "mean", "std", "invert", "resize"}; }
+inline Words preprocess_keys() {
+  return {"scale", "mean", "std", "invert", "resize", "interpolation", "crop_fraction"};
+}
 
 /// A data source that starts with this is generated, not read.
 inline constexpr std::string_view synthetic = "synthetic:";

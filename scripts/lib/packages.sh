@@ -15,7 +15,11 @@ FUZZ_PACKAGES=(clang-22 libclang-rt-22-dev libomp-22-dev)
 THREAD_PACKAGES=(libomp-22-dev)
 BROWSER_PACKAGES=(chromium fonts-dejavu-core) # large, and Ubuntu has Chromium only as a snap
 LINT_WHEELS=(mypy==1.13.0 ruff==0.8.4 numpy==2.1.3)
+PYTHON_PACKAGES=(python3-dev python3-venv)
+PYTORCH_VERSION=2.13
+PYTORCH_WHEELS=(jax nanobind==3.1.0 pillow pytest==8.4.2 safetensors timm==1.0.32 transformers==5.17.0)
 export BUILD_PACKAGES DEVELOPMENT_PACKAGES MPI_PACKAGES LINT_PACKAGES FUZZ_PACKAGES THREAD_PACKAGES BROWSER_PACKAGES
+export PYTHON_PACKAGES
 
 # install_packages MAY_INSTALL PACKAGE...
 install_packages() {
@@ -51,17 +55,18 @@ install_python_linters() {
   echo "${LINT_WHEELS[*]}" >"$venv/wheels"
 }
 
-# PyTorch and JAX are the benchmark's peers, and PyTorch makes the test fixtures; building and testing need neither.
+# PyTorch tests the Python package and makes the C++ tests' fixtures. With JAX it is also the benchmarks' peer.
 install_pytorch() {
-  local prefix=$YOKE_SETUP_CACHE/pytorch
-  [[ -f $prefix/ready ]] && return
+  local prefix=$YOKE_SETUP_CACHE/pytorch log=$YOKE_SETUP_CACHE/pytorch.log
+  [[ -f $prefix/ready && $(<"$prefix/ready") == "$PYTORCH_VERSION ${PYTORCH_WHEELS[*]}" ]] && return
   say "installing PyTorch in $prefix"
-  if command -v micromamba >/dev/null; then
-    logged "$YOKE_SETUP_CACHE/pytorch.log" micromamba create -y -p "$prefix" -c conda-forge \
-      python=3.12 pytorch-cpu jax 'jaxlib=*=cpu*' numpy safetensors pillow
+  rm -rf "$prefix"
+  if command -v micromamba >/dev/null; then # whose PyTorch comes without gigabytes of CUDA libraries
+    logged "$log" micromamba create -y -p "$prefix" -c conda-forge python=3.12 pip "pytorch-cpu=$PYTORCH_VERSION" 'torchvision=*=cpu*'
   else
-    logged "$YOKE_SETUP_CACHE/pytorch.log" python3 -m venv --clear "$prefix"
-    logged "$YOKE_SETUP_CACHE/pytorch.log" "$prefix/bin/pip" install torch jax numpy safetensors pillow
+    logged "$log" python3 -m venv "$prefix"
+    logged "$log" "$prefix/bin/pip" install "torch==$PYTORCH_VERSION.*" torchvision
   fi
-  touch "$prefix/ready"
+  logged "$log" "$prefix/bin/python" -m pip install "${PYTORCH_WHEELS[@]}"
+  echo "$PYTORCH_VERSION ${PYTORCH_WHEELS[*]}" >"$prefix/ready"
 }

@@ -66,6 +66,7 @@ const std::vector<std::pair<Primitive, Definition>> definitions{
     YOKE_DEFINE(negative, 0 - a),
     YOKE_DEFINE(abs, std::abs(a)),
     YOKE_DEFINE(sign, a == 0 || std::isnan(a) ? 0 : std::copysign(1, a)),
+    YOKE_DEFINE(floor, std::floor(a)),
     YOKE_DEFINE(exp, std::exp(a)),
     YOKE_DEFINE(log, std::log(a)),
     YOKE_DEFINE(log1p, std::log1p(a)),

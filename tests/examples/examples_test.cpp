@@ -2,6 +2,7 @@
 
 #include <gmock/gmock.h>
 
+#include "support/files.hpp"
 #include "support/programs.hpp"
 #include "yoke/runtime/support/text.hpp"
 
@@ -53,6 +54,15 @@ TEST(Examples, GatedRecurrenceMatchesItsDefinitionAndLearns) {
   const std::string out = output_of({"gated_recurrence"});
   EXPECT_THAT(numbers_in(out, "Largest difference: (\\S+)"), testing::ElementsAre(testing::Le(1e-12)));
   EXPECT_THAT(numbers_in(out, "Held-out accuracy: (\\S+)"), testing::ElementsAre(testing::Gt(0.7)));
+}
+
+TEST(Examples, GptLearnsAText) {
+  const TemporaryFolder folder;
+  std::string text;
+  for (int i = 0; i < 20; ++i) text += "the quick brown fox jumps over the lazy dog. ";
+  const std::string out = output_of({"gpt", folder.write("fox.txt", text), "60"});
+  EXPECT_THAT(numbers_in(out, "loss (\\S+)"), testing::ElementsAre(testing::Gt(4), testing::Lt(0.5)));
+  EXPECT_GE(numbers_in(std::regex_replace(out, std::regex("lazy dog"), "<1>"), "<(1)>").size(), 3) << out;
 }
 
 TEST(Examples, CustomLayerLearnsItsParameter) {

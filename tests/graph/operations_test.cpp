@@ -63,8 +63,18 @@ const std::vector<std::pair<const char*, Function>> cases{
     CASE(s("group", GroupNorm{2}, x) * s("rms", RmsNorm{}, x)),
     CASE(s("tied", Dense{5}, tanh(s("tied", Dense{5}, x)))),
     CASE(s("drop", Dropout{}, x) * s("drop", Dropout{}, w)),
-    CASE(cross_entropy(x* w, positions(s, {3, 5}, 4), 0) + mse_loss(x * w, x) + l1_loss(x * w, x) +
+    CASE(cross_entropy(x* w, positions(s, {3, 5}, 4), {.axis = 0}) + mse_loss(x * w, x) + l1_loss(x * w, x) +
          bce_with_logits(x * w, sigmoid(x))),
+    CASE(cross_entropy(x* w, positions(s, {4, 3}, 5),
+                       {.ignore_index = 4, .weight = 1 + positions(s, {5}, 3), .label_smoothing = 0.2})),
+    CASE(x / mean_over_batch(square(x * w) + 1) + mean_over_batch(w)),
+    CASE(embedding(s.parameter("table", {2, 3}, {.spread = 1}), x > 0)),
+    CASE(rotary(transpose(x* w, 0, 2)) * rotary(transpose(x, 0, 2), 50, true)),
+    CASE(attention(x* w, slice(x, 0, 0, 2), slice(x, 0, 2, 4), s.parameter("bias", {4, 1, 3}, {.spread = 1}))),
+    CASE(attention(x, x* w, slice(x, 2, 0, 2), slice(x, 2, 0, 3), {.causal = true, .dropout = 0.3})),
+    CASE(s("cross", Attention{.heads = 2, .key_heads = 1, .rotary = 100, .dropout = 0.2},
+           std::vector({s("places", PositionEmbedding{20}, reshape(x, {15, 4})), reshape(x, {12, 5})}))),
+    CASE(max_pool2d(conv2d(reshape(x, {2, 2, 3, 5}), s.filter_parameter("f", {3, 2, 2, 2}, {.spread = 1})), 2)),
 };
 
 YOKE_TEST_ON_EACH_DEVICE(Operations);
@@ -76,12 +86,27 @@ TEST_P(Operations, HaveTheGradientsOfFiniteDifferences) {
   }
 }
 
-TEST_P(Operations, GiveNanForAPositionOutOfRange) {
+TEST_P(Operations, RefuseAPositionOutOfRangeWithItsValue) {
+  const Model model(runtime(),
+                    {.input = {1}, .loss = Loss::mse, .forward = [](Scope& scope, const auto& inputs) {
+                       return std::vector{take(scope.parameter("table", {3}, {.centre = 7}), 0, inputs[0] - 1)};
+                     }});
+  EXPECT_EQ(values_of(evaluate(model, {Array({2, 1}, Values{1, 3})}).outputs), (Values{7, 7}));
+  for (const auto& [wrong, shown] : {std::pair(4.0, "3"), {0, "-1"}, {1.5, "0.5"}, {NAN, "nan"}}) {
+    Values positions(300, 1);
+    positions.back() = wrong;
+    EXPECT_THAT([&] { evaluate(model, {Array({300, 1}, positions)}); },
+                throws(std::string("sample 299 has position ") + shown, "from 0 to 2"));
+  }
+}
+
+TEST_P(Operations, GiveNanForAPositionOutOfRangeThatAWeightDecides) {
   const Model model(runtime(), {.input = {1}, .loss = Loss::mse, .forward = [](Scope& scope, const auto& inputs) {
-                                  return std::vector{take(scope.parameter("table", {3}, {.centre = 7}), 0, inputs[0])};
+                                  const Value table = scope.parameter("table", {3}, {.centre = 1});
+                                  return std::vector{take(table, 0, inputs[0] * amax(table))};
                                 }});
   const Values y = values_of(evaluate(model, {Array({5, 1}, Values{2, 3, -1, 0.5, NAN})}).outputs);
-  EXPECT_EQ(y[0], 7);
+  EXPECT_EQ(y[0], 1);
   for (int n = 1; n < 5; ++n) EXPECT_TRUE(std::isnan(y[n])) << n;
 }
 
@@ -132,6 +157,9 @@ TEST(ShapeRules, GiveTheRuleAndTheShapes) {
   refuses(CASE(gather(x, 0, w)), "positions of shape [5]");
   refuses(CASE(linear(w, reshape(x, {12, 5}))), "must not depend on the sample");
   refuses(CASE(mse_loss(x, w)), "targets of shape [4,3,5]");
+  refuses(CASE(attention(x, slice(x, 0, 0, 3), slice(x, 0, 0, 3))), "keys [3,3,5]", "must divide");
+  refuses(CASE(attention(x, x, x, w)), "[5]", "[4,3,3]");
+  refuses(CASE(rotary(x)), "even number of features");
   refuses(CASE(x + Value()), "empty Value");
   refuses(CASE(s("d", Dense{2}, s("d", Dense{4}, x))), "layer d (dense)", "tied weights");
   refuses(CASE(s.parameter("later.weight")), "no parameter 'later.weight'");

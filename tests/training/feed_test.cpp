@@ -61,7 +61,7 @@ TEST_P(Feeding, GivesTheBuiltInLossesTargetsForEachPixel) {
     EXPECT_TRUE(near(built_in, trained(runtime(), architecture, data, GetParam().plan(3)), 1e-12));
   };
   compare(Loss::cross_entropy, classes({6, 4, 5}, 3),
-          [](const auto& y, const Value& t) { return ops::cross_entropy(y[0], t, 0); });
+          [](const auto& y, const Value& t) { return ops::cross_entropy(y[0], t, {.axis = 0}); });
   compare(Loss::mse, random_array({6, 3, 4, 5}, 2),
           [](const auto& y, const Value& t) { return ops::mse_loss(y[0], t); });
   compare(Loss::bce, classes({6, 3, 4, 5}, 2).converted(DType::f32),

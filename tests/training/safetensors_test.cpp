@@ -51,7 +51,7 @@ TEST(Safetensors, NamesWhatIsWrongWithAFile) {
       {one(tensor("a", "F32", "[-1]", "[0,4]")), "whole numbers"},
       {one(tensor("a", "F32", "[1.0]", "[0,4]")), "whole numbers"},
       {one(tensor("a", "F32", "[1]", "[18446744073709551612,0]")), "whole numbers"},
-      {one(tensor("a", "F32", "[1,1,1,1,1,1,1]", "[0,4]")), "at most 6 axes"},
+      {one(tensor("a", "F32", "[1,1,1,1,1,1,1,1,1]", "[0,4]")), "at most 8 axes"},
       {one(tensor("a", "F32", "[4294967296,4294967296]", "[0,0]")), "too many elements"},
       {one(tensor("a", "F32", "[2]", "[0,4]")), "takes 8 bytes"},
       {one(tensor("a", "F32", "[1]", "[4]")), "takes 4 bytes"},

@@ -1,0 +1,77 @@
+"""A module's parameters and buffers, under the names that Yoke knows them by."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from yoke.errors import UnsupportedError
+
+_STORED_TYPES = {torch.uint8: "u8", torch.int32: "i32", torch.int64: "i64", torch.bool: "bool"}
+
+
+def on_host(tensor: Tensor, real: torch.dtype | None = None) -> Tensor:
+    """The tensor as the extension module takes it. It is copied only if it must be."""
+    if tensor.is_complex() or tensor.is_quantized or tensor.is_meta or tensor.layout != torch.strided:
+        raise UnsupportedError(f"Yoke takes dense tensors of real numbers, not {tensor.type()} on {tensor.device}")
+    if tensor.is_floating_point():
+        dtype = real or (torch.float64 if tensor.dtype == torch.float64 else torch.float32)
+    else:
+        dtype = tensor.dtype if tensor.dtype in _STORED_TYPES else torch.int64
+    return tensor.detach().to("cpu", dtype).contiguous()
+
+
+def _state_of(module: nn.Module, prefix: str) -> Iterator[tuple[str, Tensor]]:
+    yield from module.named_parameters(prefix, remove_duplicate=False)
+    for path, owner in module.named_modules(prefix=prefix, remove_duplicate=False):
+        for name, buffer in owner.named_buffers(recurse=False, remove_duplicate=False):
+            if name not in owner._non_persistent_buffers_set:
+                yield f"{path}.{name}" if path else name, buffer
+
+
+class ModuleTensors:
+    """Those of a model's state dict, then those of a loss that is a module, then any further trained ones."""
+
+    def __init__(self, model: nn.Module, loss: object = None, further: Iterable[Tensor] = ()) -> None:
+        named = list(_state_of(model, ""))
+        if isinstance(loss, nn.Module):
+            named += _state_of(loss, "(loss)")
+        named += ((f"(further).{number}", tensor) for number, tensor in enumerate(further))
+
+        self.by_name: dict[str, Tensor] = {}
+        self.names: dict[int, str] = {}  # by id
+        self.tied: dict[str, str] = {}  # further names, each with the first
+        for name, tensor in named:
+            if nn.parameter.is_lazy(tensor):
+                raise UnsupportedError(f"{name} has no shape yet; call the module once, so that it makes its weights")
+            if id(tensor) in self.names:
+                self.tied[name] = self.names[id(tensor)]
+            elif tensor.numel() > 0:
+                self.by_name[name], self.names[id(tensor)] = tensor, name
+        self.shapes = [tensor.shape for tensor in self.by_name.values()]
+        self._filters = {
+            id(module._parameters.get("weight"))
+            for module in model.modules()
+            if isinstance(module, nn.modules.conv._ConvNd)
+        }
+
+    def precision(self) -> str:
+        """The `--dtype` that suits the parameters."""
+        dtypes = {tensor.dtype for tensor in self.by_name.values() if isinstance(tensor, nn.Parameter)}
+        return "f64" if torch.float64 in dtypes else "bf16" if torch.bfloat16 in dtypes else "f32"
+
+    def typical(self) -> Tensor:
+        """A tensor with the device and the type that the module's inputs should have."""
+        return next((tensor for tensor in self.by_name.values() if tensor.is_floating_point()), torch.empty(0))
+
+    def listed(self) -> list[dict[str, Any]]:
+        """As a listing declares them."""
+        return [{"name": name, "shape": list(t.shape), **self._kind_of(t)} for name, t in self.by_name.items()]
+
+    def _kind_of(self, tensor: Tensor) -> dict[str, str]:
+        if not tensor.is_floating_point():
+            return {"kind": "buffer", "dtype": _STORED_TYPES.get(tensor.dtype, "i64")}
+        if isinstance(tensor, nn.Parameter) or tensor.requires_grad:
+            return {"kind": "filters" if id(tensor) in self._filters else "parameter"}
+        return {"kind": "buffer", "dtype": "f32"}
