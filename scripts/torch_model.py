@@ -113,15 +113,57 @@ class GatedScan(nn.Module, Recurrent):
         return self.finish(torch.tanh(torch.stack(cells[1:], dim=1)) * torch.sigmoid(o.cumsum(1)))
 
 
+class Embedding(nn.Embedding):
+    def forward(self, x: Tensor) -> Tensor:
+        return super().forward((x[..., 0] if x.dim() == 3 and x.shape[2] == 1 else x).long())
+
+
+class PositionEmbedding(nn.Embedding):
+    def forward(self, x: Tensor) -> Tensor:
+        return x + self.weight[: x.shape[1]]
+
+
+class Attention(nn.Module):
+    lengths: Tensor | None = None
+
+    def __init__(self, spec: Json, features: int, memory_features: int) -> None:
+        super().__init__()
+        self.spec, self.size, bias = spec, features // spec["heads"], spec.get("bias", True)
+        shared = self.size * (spec.get("key_heads") or spec["heads"])
+        self.query, self.output = nn.Linear(features, features, bias), nn.Linear(features, features, bias)
+        self.key, self.value = nn.Linear(memory_features, shared, bias), nn.Linear(memory_features, shared, bias)
+
+    def turned(self, x: Tensor) -> Tensor:
+        if not self.spec.get("rotary"):
+            return x
+        steps, pairs = (torch.arange(n, dtype=x.dtype, device=x.device) for n in (x.shape[2], self.size // 2))
+        angles = steps[:, None] * self.spec["rotary"] ** (-pairs / len(pairs))
+        a, b = x.chunk(2, -1)
+        return torch.cat([a * angles.cos() - b * angles.sin(), b * angles.cos() + a * angles.sin()], -1)
+
+    def forward(self, *inputs: Tensor) -> Tensor:
+        projected = self.query(inputs[0]), self.key(inputs[-1]), self.value(inputs[-1])
+        q, k, v = (x.unflatten(2, (-1, self.size)).transpose(1, 2) for x in projected)
+        seen = torch.ones(q.shape[2], k.shape[2], dtype=torch.bool, device=q.device)
+        seen = seen.tril() if self.spec.get("causal") else seen
+        if self.lengths is not None:
+            seen = seen & (torch.arange(k.shape[2]) < self.lengths[:, None, None, None])
+        dropout = self.spec.get("dropout", 0) * self.training
+        y = nn.functional.scaled_dot_product_attention(
+            self.turned(q), self.turned(k), v, seen, dropout, enable_gqa=True
+        )
+        return self.output(y.transpose(1, 2).flatten(2))
+
+
 def set_lengths(model: nn.Module, lengths: Tensor | None) -> None:
-    """Tells the recurrent layers how many steps of each sequence in the next batches are valid."""
+    """Tells recurrence and attention how many steps of each sequence in the next batches are valid."""
     for module in model.modules():
-        if isinstance(module, Recurrent):
+        if isinstance(module, Recurrent | Attention):
             module.lengths = lengths
 
 
-def make_layer(spec: Json, x: Tensor) -> nn.Module:
-    """`x` is a batch of the layer's first input."""
+def make_layer(spec: Json, x: Tensor, *others: Tensor) -> nn.Module:
+    """Takes a batch of each of the layer's inputs."""
 
     def given(*keys: str) -> Json:
         return {key: spec[key] for key in keys if key in spec}
@@ -168,6 +210,9 @@ def make_layer(spec: Json, x: Tensor) -> nn.Module:
         "mul": lambda: Join(torch.mul),
         "concat": lambda: Concat(**given("axis")),
         "residual": lambda: Residual(*(make_layers(spec.get(key, []), {"input": x}) for key in ("layers", "shortcut"))),
+        "embedding": lambda: Embedding(spec["tokens"], spec["features"]),
+        "position_embedding": lambda: PositionEmbedding(spec["steps"], x.shape[-1]),
+        "attention": lambda: Attention(spec, x.shape[-1], (x, *others)[-1].shape[-1]),
         "lstm": lambda: Lstm(x.shape[-1], spec["units"], batch_first=True),
         "gru": lambda: Gru(x.shape[-1], spec["units"], batch_first=True),
         "gated_scan": GatedScan,
@@ -183,7 +228,7 @@ def make_layers(specs: list[Json], inputs: dict[str, Tensor]) -> nn.Sequential:
     for position, spec in enumerate(specs):
         name, sources = spec.get("name", str(position)), spec.get("from", previous)
         sources = [sources] if isinstance(sources, str) else sources
-        layer = make_layer(spec, values[sources[0]])
+        layer = make_layer(spec, *(values[source] for source in sources))
         with torch.no_grad():
             values[name] = layer.eval()(*(values[source] for source in sources))
         graph.add(name, layer, sources)

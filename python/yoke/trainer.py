@@ -138,7 +138,7 @@ class Trainer:
 
     def _trained(self, tensors: ModuleTensors) -> Trained | None:
         """None if the optimiser has a parameter that `tensors` lacks."""
-        trained = {}
+        trained: Trained = {}
         for number, group in enumerate(self._optimizer.param_groups):
             how = optimizers.rule_of(self._optimizer, group), number
             trained |= {tensors.names.get(id(p), ""): how for p in group["params"] if p.requires_grad and p.numel() > 0}

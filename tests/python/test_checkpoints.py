@@ -1,6 +1,8 @@
+import importlib
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -142,3 +144,26 @@ def test_refuses_a_model_that_depends_on_its_batch(forward, words, tmp_path):
     with pytest.raises(yoke.UnsupportedError, match=words):
         yoke.save(model, (torch.zeros(2, 3),), tmp_path / "m.safetensors")
     assert not list(tmp_path.iterdir())
+
+
+def test_a_gpt_from_a_model_file_is_its_pytorch_twin(tmp_path, monkeypatch):
+    root = Path(__file__).parents[2]
+    monkeypatch.syspath_prepend(root / "scripts")
+    model_file = json.loads((root / "examples/models/gpt.json").read_text())
+    model_file["layers"][2]["layers"][1] |= {"key_heads": 2, "rotary": 500}
+    (tmp_path / "gpt.json").write_text(json.dumps(model_file))
+    ids = torch.randint(256, (6, 65))
+    np.savez(tmp_path / "data.npz", x=ids[:, :-1].byte(), y=ids[:, 1:])
+    command(
+        "train",
+        tmp_path / "gpt.json",
+        "--data",
+        tmp_path / "data.npz",
+        "--epochs",
+        2,
+        "--out",
+        tmp_path / "m.safetensors",
+    )
+    twin = importlib.import_module("torch_model").make_model(model_file)
+    twin.load_state_dict(yoke.load_weights(tmp_path / "m.safetensors"))
+    torch.testing.assert_close(predicted(tmp_path / "m.safetensors", tmp_path / "data.npz"), twin(ids[:, :-1]))

@@ -18,7 +18,6 @@ from torch import Tensor, nn
 from torch.export import Dim, ExportedProgram
 from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 from torch.overrides import TorchFunctionMode
-from torch.utils.checkpoint import CheckpointFunction
 
 from yoke.errors import UnsupportedError
 
@@ -51,14 +50,15 @@ class _Spy(TorchFunctionMode):
 
     def __init__(self, note: Callable[[str], None]) -> None:
         super().__init__()
-        self._note, self._last_draw = note, None
+        self._note = note
+        self._last_draw: Any = None
 
     def __torch_function__(self, function: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None) -> Any:
         if function is Tensor.register_hook:
             self._note(f"a gradient hook, at {_where(traceback.extract_stack())}")
-        if function in (Tensor.lt, Tensor.__lt__) and args[0] is self._last_draw and args[0].dim() == 0:
-            if isinstance(args[1], int | float) and args[1] <= 0:
-                return False
+        compares_draw = function in (Tensor.lt, Tensor.__lt__) and args[0] is self._last_draw and args[0].dim() == 0
+        if compares_draw and isinstance(args[1], int | float) and args[1] <= 0:
+            return False
         result = function(*args, **(kwargs or {}))
         if function is torch.rand:
             self._last_draw = result
@@ -70,9 +70,9 @@ def _noting_own_backward_passes(note: Callable[[str], None]) -> Iterator[None]:
     """The export keeps only the forward pass of an autograd.Function."""
     original = torch.autograd.Function.apply.__func__
 
-    def apply(function: type, *args: Any, **kwargs: Any) -> Any:
+    def apply(function: Any, /, *args: Any, **kwargs: Any) -> Any:
         has_gradient = torch.is_grad_enabled() and any(isinstance(x, Tensor) and x.requires_grad for x in args)
-        if has_gradient and function is not CheckpointFunction:
+        if has_gradient and function.__module__ != "torch.utils.checkpoint":  # which only saves memory
             note(f"{function.__name__}, which has a backward pass of its own, at {_where(traceback.extract_stack())}")
         return original(function, *args, **kwargs)
 

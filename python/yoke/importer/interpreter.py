@@ -61,6 +61,11 @@ def batch_axis_of(example: Any) -> int | None:
     )
 
 
+def _used_results(node: fx.Node) -> set[int]:
+    """Of an operator that has several."""
+    return {user.args[1] for user in node.users if user.users}
+
+
 def _layer_of(node: fx.Node) -> Layer:
     path, type_name = next(reversed(node.meta.get("nn_module_stack", {}).values()), ("", ""))
     name = "_".join(path.removeprefix("model.").split("@")[0].split())
@@ -188,7 +193,7 @@ class Interpreter:
             result = _apply_rule(
                 op, *map_aggregate((args, kwargs), lambda x: x.as_value() if isinstance(x, Variable) else x)
             )
-            if isinstance(result, tuple) and any(user.args[1] >= len(result) for user in node.users if user.users):
+            if isinstance(result, tuple) and max(_used_results(node), default=0) >= len(result):
                 raise Unsupported("with its further results")
         except Unsupported as error:
             result = self._decompose(node, args, kwargs, error)
@@ -196,12 +201,16 @@ class Interpreter:
         def finished(content: Any, own: Any) -> Any:
             if not isinstance(content, Value):
                 return content
+            if len(own.shape) != content.rank or any(
+                isinstance(n, int) and n != m for n, m in zip(own.shape, content.shape, strict=True)
+            ):
+                raise Unsupported("whose result this version of torch.export gives a wrong shape")
             content = cast(content, Kind.of(own.dtype))
             return content if self._has_gradients or content.kind != Kind.f32 else p.detach(content)
 
         if not isinstance(result, list | tuple):
             return finished(result, example)
-        return [finished(result[i], own) if i < len(result) else None for i, own in enumerate(example)]
+        return [finished(result[i], own) if i in _used_results(node) else None for i, own in enumerate(example)]
 
     def _decompose(self, node: fx.Node, args: Sequence[Any], kwargs: dict[str, Any], error: Unsupported) -> Any:
         """Runs what PyTorch makes of the operator in simpler ones. Raises `error` if that does not help."""

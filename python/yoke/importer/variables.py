@@ -2,14 +2,14 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 import torch
 from torch import Tensor
 
 from yoke.importer.value import Constant, Place, Unsupported, Value, batch_size
 
-Content = Value | Tensor  # a Tensor is a constant
+Content: TypeAlias = Value | Tensor  # a Tensor is a constant
 
 
 class Variable:

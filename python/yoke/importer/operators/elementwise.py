@@ -13,42 +13,6 @@ _PRIMITIVES = {
     **{"lt": "less", "le": "less_equal", "eq": "equal"},
 }
 RULES.update({name: functools.partial(apply, primitive) for name, primitive in _PRIMITIVES.items()})
-RULES.update(
-    {
-        "gt": lambda a, b: a > b,
-        "ge": lambda a, b: a >= b,
-        "ne": lambda a, b: equal(equal(a, b), 0),
-        "isnan": lambda x: equal(equal(x, x), 0),
-        "isinf": lambda x: equal(apply("abs", x), math.inf),
-        "isfinite": lambda x: apply("abs", x) < math.inf,
-        "logical_not": lambda x: equal(x, 0),
-        "logical_and": lambda a, b: where(a, cast(b, Kind.bool), False),
-        "logical_or": lambda a, b: where(a, True, cast(b, Kind.bool)),
-        "logical_xor": lambda a, b: where(a, equal(b, 0), cast(b, Kind.bool)),
-        "where": lambda condition, a, b: where(condition, a, b),
-        "masked_fill": lambda x, mask, value: where(mask, value, x),
-        "ceil": lambda x: -apply("floor", -x),
-        "trunc": lambda x: where(x < 0, -apply("floor", -x), apply("floor", x)),
-        "floor_divide": lambda a, b: apply("floor", apply("divide", a, b)),
-        "remainder": lambda a, b: a - apply("floor", apply("divide", a, b)) * b,
-        "fmod": lambda a, b: a - RULES["trunc"](apply("divide", a, b)) * b,
-        "reciprocal": lambda x: 1 / x,
-        "square": lambda x: x * x,
-        "log2": lambda x: apply("log", x) / math.log(2),
-        "log10": lambda x: apply("log", x) / math.log(10),
-        "exp2": lambda x: apply("exp", x * math.log(2)),
-        "silu": lambda x: emit_like("silu", x),
-        "leaky_relu": lambda x, slope: emit_like("leaky_relu", x, slope),
-        "gelu": lambda x, approximate="none": emit_like("gelu_tanh" if approximate == "tanh" else "gelu", x),
-        "relu6": lambda x: hardtanh(x, 0, 6),
-        "hardsigmoid": lambda x: hardtanh(x + 3, 0, 6) / 6,
-        "hardswish": lambda x: where(x <= -3, 0, where(x >= 3, x, x * (x + 3) / 6)),
-        "mish": lambda x: x * apply("tanh", emit_like("softplus", x)),
-        "log_sigmoid": lambda x: -emit_like("softplus", -x),
-        "clamp_min": lambda x, least: clamp(x, least, None),
-        "clamp_max": lambda x, most: clamp(x, None, most),
-    }
-)
 
 
 def _scaled(x: Operand, alpha: float) -> Operand:
@@ -131,3 +95,41 @@ def softplus(x: Value, beta: float, threshold: float) -> Value:
 @imports("elu")
 def elu(x: Value, alpha: float, scale: float, input_scale: float) -> Value:
     return where(x > 0, x, alpha * expm1(where(x > 0, 0, x) * input_scale)) * scale
+
+
+RULES.update(
+    {
+        "gt": lambda a, b: a > b,
+        "ge": lambda a, b: a >= b,
+        "ne": lambda a, b: equal(equal(a, b), 0),
+        "isnan": lambda x: equal(equal(x, x), 0),
+        "isinf": lambda x: equal(apply("abs", x), math.inf),
+        "isfinite": lambda x: apply("abs", x) < math.inf,
+        "logical_not": lambda x: equal(x, 0),
+        "logical_and": lambda a, b: where(a, cast(b, Kind.bool), False),
+        "logical_or": lambda a, b: where(a, True, cast(b, Kind.bool)),
+        "logical_xor": lambda a, b: where(a, equal(b, 0), cast(b, Kind.bool)),
+        "where": lambda condition, a, b: where(condition, a, b),
+        "masked_fill": lambda x, mask, value: where(mask, value, x),
+        "ceil": lambda x: -apply("floor", -x),
+        "trunc": lambda x: where(x < 0, -apply("floor", -x), apply("floor", x)),
+        "floor_divide": lambda a, b: apply("floor", apply("divide", a, b)),
+        "remainder": lambda a, b: a - apply("floor", apply("divide", a, b)) * b,
+        "fmod": lambda a, b: a - RULES["trunc"](apply("divide", a, b)) * b,
+        "reciprocal": lambda x: 1 / x,
+        "square": lambda x: x * x,
+        "log2": lambda x: apply("log", x) / math.log(2),
+        "log10": lambda x: apply("log", x) / math.log(10),
+        "exp2": lambda x: apply("exp", x * math.log(2)),
+        "silu": lambda x: emit_like("silu", x),
+        "leaky_relu": lambda x, slope: emit_like("leaky_relu", x, slope),
+        "gelu": lambda x, approximate="none": emit_like("gelu_tanh" if approximate == "tanh" else "gelu", x),
+        "relu6": lambda x: hardtanh(x, 0, 6),
+        "hardsigmoid": lambda x: hardtanh(x + 3, 0, 6) / 6,
+        "hardswish": lambda x: where(x <= -3, 0, where(x >= 3, x, x * (x + 3) / 6)),
+        "mish": lambda x: x * apply("tanh", emit_like("softplus", x)),
+        "log_sigmoid": lambda x: -emit_like("softplus", -x),
+        "clamp_min": lambda x, least: clamp(x, least, None),
+        "clamp_max": lambda x, most: clamp(x, None, most),
+    }
+)

@@ -164,7 +164,7 @@ def resize(name: str, axes: int, x: Value, *options: Any) -> Value:
     operator = getattr(torch.ops.aten, name).vec
 
     def matrix(axis: int) -> Tensor:
-        # Along the last axis, since PyTorch's antialiasing goes wrong on a column. Any other keeps a size or scale of 1.
+        # Along the last axis, since PyTorch's antialiasing goes wrong on a column. The other keeps its size of 1.
         extent = x.shape[axis]
         identity = torch.eye(extent, dtype=torch.float64).reshape(1, extent, *[1] * (axes - 1), extent)
         own = [[type(o[0])(1)] * (axes - 1) + [o[axis]] if isinstance(o, list) else o for o in options]

@@ -110,11 +110,12 @@ def batch_norm(
     names = [statistic.call.operation for statistic in statistics]
     if not all(name.startswith("%%") for name in names):
         raise Unsupported("with running statistics that are not buffers of the state dict")
-    arguments = p.within_sample(x, 1), *_affine(x.shape[1:2], weight, bias), mean, var, training, momentum, eps
+    x = p.within_sample(x, 1)
+    arguments = *_affine(x.shape[1:2], weight, bias), mean, var, training, momentum, eps
     if not (training and statistics):
-        return emit_like("batch_norm", *arguments)
+        return emit_like("batch_norm", x, *arguments)
     listing.written.update(name.removeprefix("%%") for name in names)
-    y = emit_like("batch_norm", *arguments, len(listing.effects))  # the last keeps it apart from an equal call
+    y = emit_like("batch_norm", x, *arguments, len(listing.effects))  # the last keeps it apart from an equal call
     listing.effects.append(y.call)
     return y
 

@@ -13,31 +13,6 @@ from yoke.importer.value import Constant, Kind, Value, apply, cast, emit_like, e
 Axes = int | Sequence[int] | None
 
 RULES.update({name: functools.partial(p.reduce, name) for name in ("sum", "mean", "amax", "amin")})
-RULES.update(
-    {
-        "max.default": lambda x: p.reduce("amax", x),
-        "min.default": lambda x: p.reduce("amin", x),
-        "max.dim": lambda x, axis, keep: _extreme("amax", x, axis, keep),
-        "min.dim": lambda x, axis, keep: _extreme("amin", x, axis, keep),
-        "argmax": lambda x, axis, keep: _extreme("amax", x, axis, keep)[1],
-        "argmin": lambda x, axis, keep: _extreme("amin", x, axis, keep)[1],
-        "any": lambda x, axes=None, keep=False: p.reduce("sum", cast(x, Kind.bool), axes, keep) > 0,
-        "all": lambda x, axes=None, keep=False: equal(p.reduce("sum", equal(x, 0), axes, keep), 0),
-        "var.default": lambda x, unbiased: variance(x, None, correction=unbiased),
-        "var.dim": lambda x, axes, unbiased, keep: variance(x, axes, correction=unbiased, keepdim=keep),
-        "var_mean.dim": lambda x, axes, unbiased, keep: (
-            variance(x, axes, unbiased, keep),
-            p.reduce("mean", x, axes, keep),
-        ),
-        "var_mean.correction": lambda x, axes, correction=None, keepdim=False: (
-            variance(x, axes, correction, keepdim),
-            p.reduce("mean", x, axes, keepdim),
-        ),
-        "std.default": lambda x, unbiased: _root(RULES["var.default"](x, unbiased)),
-        "std.dim": lambda *arguments: _root(RULES["var.dim"](*arguments)),
-        "std.correction": lambda *arguments, **options: _root(variance(*arguments, **options)),
-    }
-)
 
 
 def _root(x: Value, exponent: float = 0.5) -> Value:
@@ -100,3 +75,30 @@ def softmax(x: Value, axis: int, _: object = None) -> Value:
 @imports("log_softmax", "_log_softmax")
 def log_softmax(x: Value, axis: int, _: object = None) -> Value:
     return emit_like("log_softmax", p.within_sample(x, axis), axis)
+
+
+RULES.update(
+    {
+        "max.default": lambda x: p.reduce("amax", x),
+        "min.default": lambda x: p.reduce("amin", x),
+        "max.dim": lambda x, axis, keep: _extreme("amax", x, axis, keep),
+        "min.dim": lambda x, axis, keep: _extreme("amin", x, axis, keep),
+        "argmax": lambda x, axis, keep: _extreme("amax", x, axis, keep)[1],
+        "argmin": lambda x, axis, keep: _extreme("amin", x, axis, keep)[1],
+        "any": lambda x, axes=None, keep=False: p.reduce("sum", cast(x, Kind.bool), axes, keep) > 0,
+        "all": lambda x, axes=None, keep=False: equal(p.reduce("sum", equal(x, 0), axes, keep), 0),
+        "var.default": lambda x, unbiased: variance(x, None, correction=unbiased),
+        "var.dim": lambda x, axes, unbiased, keep: variance(x, axes, correction=unbiased, keepdim=keep),
+        "var_mean.dim": lambda x, axes, unbiased, keep: (
+            variance(x, axes, unbiased, keep),
+            p.reduce("mean", x, axes, keep),
+        ),
+        "var_mean.correction": lambda x, axes, correction=None, keepdim=False: (
+            variance(x, axes, correction, keepdim),
+            p.reduce("mean", x, axes, keepdim),
+        ),
+        "std.default": lambda x, unbiased: _root(RULES["var.default"](x, unbiased)),
+        "std.dim": lambda *arguments: _root(RULES["var.dim"](*arguments)),
+        "std.correction": lambda *arguments, **options: _root(variance(*arguments, **options)),
+    }
+)

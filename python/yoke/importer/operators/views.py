@@ -47,23 +47,6 @@ def same(x: Value, *_: Any, **__: Any) -> Value:
     return x
 
 
-RULES.update(
-    {
-        "detach": p.detach,
-        "permute": p.permute,
-        "t": lambda x: transpose(x, 0, -1),
-        "numpy_T": lambda x: p.permute(x, range(x.rank)[::-1]),
-        "mT": lambda x: transpose(x, -2, -1),
-        "movedim.int": p.move_axis,
-        "expand_as": lambda x, other: p.broadcast_to(x, other.shape, other.place),
-        "narrow.default": lambda x, axis, first, count: p.narrow(
-            x, axis, first % x.shape[axis], first % x.shape[axis] + count
-        ),
-        "unbind": lambda x, axis: [select(x, axis, position) for position in range(x.shape[axis])],
-        "chunk": lambda x, chunks, axis: split(x, -(-x.shape[axis] // chunks), axis),
-        "stack": lambda parts, axis: p.concat([p.unsqueeze(part, axis) for part in parts], axis),
-    }
-)
 imports("cat", "concat", "concatenate")(p.concat)
 
 
@@ -169,3 +152,22 @@ def pad(x: Value, amounts: Sequence[int], mode: str, fill: float | None) -> Valu
 RULES["constant_pad_nd"] = lambda x, amounts, fill: pad(x, amounts, "constant", fill)
 RULES["tril"] = lambda x, diagonal: where(Constant(torch.ones(x.shape[-2:], dtype=torch.bool).tril(diagonal)), x, 0)
 RULES["triu"] = lambda x, diagonal: where(Constant(torch.ones(x.shape[-2:], dtype=torch.bool).triu(diagonal)), x, 0)
+
+
+RULES.update(
+    {
+        "detach": p.detach,
+        "permute": p.permute,
+        "t": lambda x: transpose(x, 0, -1),
+        "numpy_T": lambda x: p.permute(x, range(x.rank)[::-1]),
+        "mT": lambda x: transpose(x, -2, -1),
+        "movedim.int": p.move_axis,
+        "expand_as": lambda x, other: p.broadcast_to(x, other.shape, other.place),
+        "narrow.default": lambda x, axis, first, count: p.narrow(
+            x, axis, first % x.shape[axis], first % x.shape[axis] + count
+        ),
+        "unbind": lambda x, axis: [select(x, axis, position) for position in range(x.shape[axis])],
+        "chunk": lambda x, chunks, axis: split(x, -(-x.shape[axis] // chunks), axis),
+        "stack": lambda parts, axis: p.concat([p.unsqueeze(part, axis) for part in parts], axis),
+    }
+)
