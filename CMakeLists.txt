@@ -25,7 +25,7 @@ set_target_properties(yoke PROPERTIES LINKER_LANGUAGE CXX LIBRARY_OUTPUT_DIRECTO
 
 yoke_add_folder(runtime USES PkgConfig::starpu PkgConfig::hwloc OpenMP::OpenMP_CXX yoke_isal
   CUDA_USES CUDA::cublas yoke_cudnn WITHOUT mpi/module.cpp)
-yoke_add_folder(codelets USES yoke_onednn yoke_blas CUDA_USES CUDA::cublas yoke_cudnn ${CMAKE_DL_LIBS})
+yoke_add_folder(codelets USES yoke_onednn yoke_blas CUDA_USES CUDA::cublas CUDA::cublasLt yoke_cudnn ${CMAKE_DL_LIBS})
 yoke_add_folder(graph)
 yoke_add_folder(layers)
 yoke_add_folder(schedulers USES PkgConfig::starpu)

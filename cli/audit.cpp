@@ -102,6 +102,7 @@ Dataset data_of(const Arguments& arguments, const RunOptions& options, Architect
 
 void run(Arguments arguments) {
   const auto placement = arguments.take("placement"), tolerance = arguments.take("tolerance");
+  arguments.flags.try_emplace("dtype", "f32");
   const RunOptions run = parse_flags(arguments.flags);
   AuditOptions options{run.precision, run.train};
   if (tolerance) options.tolerance = parse_number<double>(*tolerance).value_or(NAN);
@@ -125,7 +126,7 @@ Command audit_command() {
   const OptionGroup auditing{
       "Audit",
       {{"batch", "N", "samples in each step [32]"},
-       {"dtype", "f32|tf32|bf16|f64", "the precision of products [f32]"},
+       {"dtype", "f32|auto|tf32|bf16|f64", "the precision of products [f32]"},
        {"tolerance", "X", "the largest relative difference [1e-3 in f32, 1e-9 in f64, else 3e-2]"},
        output_option("placement", "FILE", "write where each operator ran, for STARPU_SCHED=fixed")}};
   return {"audit",

@@ -66,7 +66,7 @@ OptionGroup training_options() {
           {{"epochs", "N", "passes over the data, in total [10]"},
            {"batch", "N", "samples in each step [32]"},
            {"seed", "N", "for the first weights and every random choice [0]"},
-           {"dtype", "f32|tf32|bf16|f64", "the precision of products [f32]"},
+           {"dtype", "auto|f32|tf32|bf16|f64", "the precision of products [auto]"},
            {"optimizer", "sgd|adagrad|adam|adamw", "as in torch.optim [adam]"},
            {"lr", "X", "the learning rate, or a schedule's peak [0.001]"},
            {"momentum", "X", "for sgd [0]"},

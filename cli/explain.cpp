@@ -95,7 +95,7 @@ void run(Arguments arguments) {
 Command explain_command() {
   const OptionGroup explaining{"Explain",
                                {{"batch", "N", "samples in each step [32]"},
-                                {"dtype", "f32|tf32|bf16|f64", "the precision of products [f32]"},
+                                {"dtype", "auto|f32|tf32|bf16|f64", "the precision of products [auto]"},
                                 {"steps", "N", "the length of your training, to weigh the start-up against [10000]"},
                                 output_option("html", "FILE", "write a page with charts, which needs no network")}};
   return {"explain",

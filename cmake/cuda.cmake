@@ -36,4 +36,12 @@ if(YOKE_WITH_CUDA)
   enable_language(CUDA)
   find_package(CUDAToolkit REQUIRED)
   yoke_import(yoke_cudnn cudnn.h cudnn HINTS ${cuda_home} PATH_SUFFIXES include lib64 lib)
+
+  execute_process(COMMAND bash -euc "source common.sh; source cudnn_frontend.sh; provide_cudnn_frontend"
+    WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}/scripts/lib
+    OUTPUT_VARIABLE frontend OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+  set_property(TARGET yoke_cudnn APPEND PROPERTY INTERFACE_INCLUDE_DIRECTORIES ${frontend})
+  # They have no kernels, and nvcc or full optimisation would take minutes over cudnn-frontend.
+  set_source_files_properties(codelets/attention/attention_cudnn.cu codelets/conv/conv2d_cudnn.cu
+    PROPERTIES LANGUAGE CXX COMPILE_OPTIONS "-O0;-ffunction-sections;-fvisibility-inlines-hidden")
 endif()

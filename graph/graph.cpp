@@ -49,6 +49,13 @@ Value Graph::leaf(const ValueType& type, const Tensor& tensor) {
   return value;
 }
 
+const Node* Graph::writer(const Value& value) const {
+  if (tensor_of(value)) return nullptr;
+  const auto writes = [&](const Node& node) { return std::ranges::count(node.outputs, value.id(), &Value::id) > 0; };
+  const auto found = std::find_if(nodes.rbegin(), nodes.rend(), writes);
+  return found == nodes.rend() ? nullptr : &*found;
+}
+
 const Node& Graph::add_node(std::shared_ptr<const Operation> operation, std::vector<Value> inputs,
                             std::vector<Value> outputs) {
   for (const Value& output : outputs) {

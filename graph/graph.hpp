@@ -31,6 +31,10 @@ class Operation {
   virtual std::vector<Value> vjp(const Node& node, const Value& dy, const std::vector<bool>& wanted) const;
   /// Whether it changes state that outlives the step, and so must run even if nothing reads its output.
   virtual bool has_effect() const { return false; }
+  /// Whether its codelets can add `Emitter::residual` to its first output, and then apply a ReLU if that is asked for.
+  virtual bool takes_residual(const Node&, bool /*then_relu*/) const { return false; }
+  /// Whether its backward codelets can add one to the gradient of its first input.
+  virtual bool backward_takes_residual() const { return false; }
 };
 
 /// The layers and the part of a step that a node belongs to.
@@ -84,6 +88,8 @@ class Graph {
 
   /// The type that the model computes in.
   DType real() const { return stored_type(options.precision); }
+  /// Whether products, and the values between them, are stored as bf16.
+  bool is_mixed() const { return options.precision == Precision::bf16; }
 
   /// A value that no node computes yet.
   Value new_value(const ValueType& type);
@@ -103,6 +109,9 @@ class Graph {
   }
   const Node& add_node(std::shared_ptr<const Operation> operation, std::vector<Value> inputs,
                        std::vector<Value> outputs);
+
+  /// The node that computes a value, or null for a leaf. Adding a node moves it.
+  const Node* writer(const Value& value) const;
 
   int value_count() const { return static_cast<int>(values_.size()); }
   const ValueType& type_of(int id) const { return values_[id].type; }

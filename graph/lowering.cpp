@@ -1,9 +1,14 @@
 #include "yoke/graph/lowering.hpp"
 
+#include <ranges>
+
+#include "yoke/codelets/elementwise/convert.hpp"
 #include "yoke/codelets/elementwise/elementwise.hpp"
 #include "yoke/codelets/elementwise/sum.hpp"
 #include "yoke/graph/operations/batch.hpp"
+#include "yoke/graph/operations/views.hpp"
 #include "yoke/graph/passes/fusion.hpp"
+#include "yoke/runtime/starpu/storage.hpp"
 
 namespace yoke::detail {
 
@@ -17,8 +22,10 @@ Lowering::Lowering(const Graph& graph, CallGraph& calls, int shard)
 }
 
 void Lowering::find_homes(std::span<const Node> nodes) {
-  for (const Node& node : nodes) {
+  for (const Node& node : std::views::reverse(nodes)) {
     if (const auto* fused = node.as<op::InOneKernel>()) find_homes(fused->parts);
+    if (node.as<op::View>() && homes_.contains(node.outputs[0].id()))
+      homes_.try_emplace(node.inputs[0].id(), homes_.at(node.outputs[0].id()));
     if (!node.as<op::Pack>()) continue;
     Index offset = 0;
     for (const Value& part : node.inputs) {
@@ -59,6 +66,17 @@ Tensor Lowering::allocate(const Value& value) {
                                      : allocate(home->second.whole).part(home->second.offset, shape));
   }
   return tensors_[value.id()];
+}
+
+Tensor Lowering::working_copy(const Tensor& weights) {
+  if (!weights) return {};
+  Tensor& copy = working_copies_[weights.storage().get()];
+  if (!copy) {
+    const Shape all{static_cast<Index>(weights.storage()->bytes() / sizeof(float))};
+    copy = calls_.temporary(DType::bf16, all);
+    calls_.call<Convert<float, BFloat16>>(Tensor(weights.storage(), DType::f32, all), copy);
+  }
+  return copy.part(static_cast<Index>(weights.offset() / sizeof(float)), weights.shape());
 }
 
 Tensor Emitter::output_or_scratch(int position, const Tensor& model) const {

@@ -24,6 +24,9 @@ class Lowering {
   /// What emitting the node with this output returned.
   const EmitBackward& backward_of(const Value& output) const { return backwards_.at(output.id()); }
 
+  /// f32 weights as bf16. One call converts all the weights of a handle, at the first request.
+  Tensor working_copy(const Tensor& weights);
+
   const Graph& graph() const { return graph_; }
   CallGraph& calls() const { return calls_; }
 
@@ -43,12 +46,20 @@ class Lowering {
   std::vector<Tensor> tensors_;  // by value
   std::unordered_map<int, Home> homes_;
   std::unordered_map<int, EmitBackward> backwards_;
+  std::unordered_map<const Storage*, Tensor> working_copies_;
+};
+
+/// What a node adds to its first output, if anything.
+struct Residual {
+  Tensor tensor;
+  bool then_relu = false;
 };
 
 /// What an operation records one node's calls with. A tensor's axes are in the order of memory.
 class Emitter {
  public:
-  Emitter(Lowering& lowering, const Node& node) : lowering_(lowering), node_(node) {}
+  Emitter(Lowering& lowering, const Node& node, Residual residual = {})
+      : lowering_(lowering), node_(node), residual_(std::move(residual)) {}
 
   const Node& node() const { return node_; }
   Lowering& lowering() const { return lowering_; }
@@ -59,6 +70,7 @@ class Emitter {
 
   /// None if the node has no such input.
   Tensor input(int position = 0) const { return lowering_.tensor_of(node_.inputs[position]); }
+  const Residual& residual() const { return residual_; }
   /// Where an output goes; none if it is not wanted.
   Tensor output(int position = 0) const { return lowering_.allocate(node_.outputs[position]); }
   /// The same, for a codelet that must write it even if it is not wanted.
@@ -75,6 +87,11 @@ class Emitter {
   void call(const Arguments&... arguments) const {
     calls().call<K, Extra...>(real(), arguments...);
   }
+  /// Records `K` for the type that its first argument is stored in, which may be bf16.
+  template <template <class> class K, class... Arguments>
+  void call_on(const Tensor& first, const Arguments&... rest) const {
+    first.dtype() == DType::bf16 ? call<K<BFloat16>>(first, rest...) : call<K>(first, rest...);
+  }
   template <Codelet K, class... Arguments>
   void call(const Arguments&... arguments) const {
     calls().call<K>(arguments...);
@@ -87,6 +104,7 @@ class Emitter {
  private:
   Lowering& lowering_;
   const Node& node_;
+  Residual residual_;
 };
 
 /// A tensor as a matrix whose rows run along its last axis.

@@ -21,7 +21,8 @@ struct ValueOrNumber {
   double number = 0;
 };
 
-// Operands are broadcast as in NumPy. Arithmetic gives the model's floating-point type, and comparisons give bool.
+// Operands are broadcast as in NumPy. Arithmetic gives the model's floating-point type, and comparisons give bool. In
+// mixed precision, products give bf16, and so does most arithmetic on them.
 Value operator-(const Value& x);
 Value operator+(const ValueOrNumber& a, const ValueOrNumber& b);
 Value operator-(const ValueOrNumber& a, const ValueOrNumber& b);

@@ -6,6 +6,7 @@
 #include <fmt/core.h>
 
 #include "yoke/codelets/elementwise/formulas.hpp"
+#include "yoke/graph/operations/attention.hpp"
 #include "yoke/graph/operations/batch.hpp"
 #include "yoke/graph/operations/batch_norm.hpp"
 #include "yoke/graph/operations/dropout.hpp"
@@ -98,12 +99,13 @@ Listed calling(Value (*function)(Parameters...)) {
   };
 }
 
-/// The result's type may follow the operands.
+/// After the operands may come the result's type, in which a floating-point one stands for the usual.
 Listed primitive(Primitive applied) {
   return [applied](const Arguments& a) {
     std::vector<ValueOrNumber> operands;
     for (int k = 1; k <= arity(applied); ++k) operands.push_back(a.at<ValueOrNumber>(k));
-    return apply(a.graph(), applied, operands, a.at<std::optional<DType>>(arity(applied) + 1));
+    const auto dtype = a.at<std::optional<DType>>(arity(applied) + 1);
+    return apply(a.graph(), applied, operands, dtype && is_floating(*dtype) ? std::nullopt : dtype);
   };
 }
 
@@ -172,6 +174,7 @@ const std::map<std::string, Listed>& operations() {
       YOKE_OP(layer_norm), YOKE_OP(rms_norm), YOKE_OP(group_norm),
       YOKE_OP(embedding), YOKE_OP(attention), YOKE_OP(rotary),
       YOKE_OP(cross_entropy), YOKE_OP(cross_entropies), YOKE_OP(mse_loss), YOKE_OP(l1_loss), YOKE_OP(bce_with_logits),
+      {"rotate", calling(rotate)},
       {"lstm", calling(listed_recurrence<lstm, 4>)},
       {"gru", calling(listed_recurrence<gru, 3>)},
       {"constant", listed_constant},

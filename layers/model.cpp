@@ -5,6 +5,7 @@
 
 #include <fmt/core.h>
 
+#include "yoke/codelets/support/arithmetic.hpp"
 #include "yoke/codelets/support/random.hpp"
 #include "yoke/layers/network.hpp"
 #include "yoke/runtime/support/text.hpp"
@@ -23,21 +24,22 @@ struct Model::State {
 
 namespace {
 
-/// Gives a layer one handle for its trained parameters and one for its buffers.
-void allocate(const Runtime& runtime, DType dtype, std::span<ModelParameter> of_layer) {
+/// Gives some layers one handle for their trained parameters and one for their buffers. Each starts at a multiple of
+/// `unit` elements.
+void allocate(const Runtime& runtime, DType dtype, std::span<ModelParameter> parameters, Index unit) {
   Index trained = 0, buffer_words = 0;  // a word holds any type, so every buffer is aligned
-  for (const ModelParameter& parameter : of_layer)
-    (parameter.is_trained ? trained : buffer_words) += parameter.type.shape.size();
+  for (const ModelParameter& parameter : parameters)
+    (parameter.is_trained ? trained : buffer_words) += round_up(parameter.type.shape.size(), unit);
   const Tensor weights = trained > 0 ? Tensor(runtime, dtype, {trained}) : Tensor();
   const Tensor buffers = buffer_words > 0 ? Tensor(runtime, DType::i64, {buffer_words}) : Tensor();
 
   trained = buffer_words = 0;
-  for (ModelParameter& parameter : of_layer) {
+  for (ModelParameter& parameter : parameters) {
     const ValueType& type = parameter.type;
     parameter.tensor = parameter.is_trained
                            ? weights.part(trained, type.stored())
                            : Tensor(buffers.storage(), type.dtype, type.stored(), buffer_words * sizeof(Index));
-    (parameter.is_trained ? trained : buffer_words) += type.shape.size();
+    (parameter.is_trained ? trained : buffer_words) += round_up(type.shape.size(), unit);
   }
 }
 
@@ -73,13 +75,15 @@ Model::Model(const Runtime& runtime, Architecture architecture, const ModelOptio
   state_->output = output;
 }
 
-Model Model::holding(const Runtime& runtime, std::vector<ModelParameter> parameters, Precision precision) {
+Model Model::holding(const Runtime& runtime, std::vector<ModelParameter> parameters, Precision precision,
+                     Index least_per_handle) {
   group_by_layer(parameters);
-  for (auto first = parameters.begin(); first != parameters.end();) {
-    const auto last =
-        std::find_if(first, parameters.end(), [&](const ModelParameter& p) { return p.layer != first->layer; });
-    allocate(runtime, stored_type(precision), {first, last});
-    first = last;
+  for (auto first = parameters.begin(), last = first; first != parameters.end(); first = last) {
+    Index size = 0;
+    do size += last++->type.shape.size();
+    while (last != parameters.end() && (size < least_per_handle || last->layer == last[-1].layer));
+    // A layer's own handle has no gaps, so that one call can update it.
+    allocate(runtime, stored_type(precision), {first, last}, least_per_handle > 0 ? 8 : 1);
   }
   return Model(std::make_shared<State>(State{runtime, {}, precision, {}, std::move(parameters)}));
 }

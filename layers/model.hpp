@@ -11,7 +11,7 @@ namespace yoke {
 using StateDict = std::map<std::string, Array>;
 
 struct ModelOptions {
-  Precision precision = Precision::f32;
+  Precision precision = Precision::automatic;
   std::uint64_t seed = 0;  ///< for the first weights, which follow PyTorch's distributions
 };
 
@@ -20,8 +20,10 @@ class Model {
  public:
   /// Throws InputError, naming the layer, the shapes and a remedy, if the architecture does not fit together.
   Model(const Runtime& runtime, Architecture architecture, const ModelOptions& options = {});
-  /// Only these tensors, as zeros, for steps that bring their own forward pass.
-  static Model holding(const Runtime& runtime, std::vector<detail::ModelParameter> parameters, Precision precision);
+  /// Only these tensors, as zeros, for steps that bring their own forward pass. Layers share a handle until it has
+  /// `least_per_handle` elements.
+  static Model holding(const Runtime& runtime, std::vector<detail::ModelParameter> parameters, Precision precision,
+                       Index least_per_handle = 0);
 
   const Runtime& runtime() const;
   const Architecture& architecture() const;

@@ -31,6 +31,9 @@ struct BFloat16 {
 
 namespace detail {
 
+template <class S>
+inline constexpr bool is_narrow = std::is_same_v<S, BFloat16>;
+
 /// The type that values stored as `S` are computed in.
 template <class S>
 using Computed = std::conditional_t<std::is_same_v<S, BFloat16>, float, S>;

@@ -12,12 +12,18 @@ namespace yoke {
 /// How elements are stored.
 enum class DType { u8, u16, i32, i64, f32, f64, bf16, boolean };
 
-/// How products are computed. `tf32` and `bf16` keep f32 weights and use a GPU's tensor cores; a CPU uses f32.
-enum class Precision { f32, tf32, bf16, f64 };
+/// How a model computes. Weights, sums and statistics are f32 unless it is `f64`.
+enum class Precision {
+  f32,
+  tf32,  ///< a GPU's products round their inputs for the tensor cores
+  bf16,  ///< products, and the values between them, are bf16
+  f64,
+  automatic,  ///< as PyTorch does by default: `tf32` in cuDNN's convolutions, and `f32` elsewhere
+};
 
 namespace detail {
 
-inline constexpr const char* precision_names[] = {"f32", "tf32", "bf16", "f64"};
+inline constexpr const char* precision_names[] = {"f32", "tf32", "bf16", "f64", "auto"};
 
 constexpr DType stored_type(Precision precision) { return precision == Precision::f64 ? DType::f64 : DType::f32; }
 

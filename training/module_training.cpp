@@ -13,6 +13,9 @@ namespace {
 
 using Rule = op::Updating::Rule;
 
+/// StarPU spends microseconds on each handle of a task, so small layers share one.
+constexpr Index least_per_handle = 1 << 18;
+
 std::map<std::string, Rule> rules_of(const std::map<std::string, ModuleTraining::Trained>& trained) {
   std::map<std::string, Rule> rules;
   for (const auto& [name, parameter] : trained) rules[name] = parameter.rule;
@@ -33,7 +36,7 @@ std::vector<Array> with_rates(std::vector<Array> shared, Array rates) {
 
 ModuleTraining::ModuleTraining(const Listing& listing, Precision precision, std::map<std::string, Trained> trained,
                                std::optional<double> clip_norm)
-    : model_(Model::holding(runtime_, listing.parameters(stored_type(precision)), precision)),
+    : model_(Model::holding(runtime_, listing.parameters(stored_type(precision)), precision, least_per_handle)),
       trained_(std::move(trained)),
       clip_norm_(clip_norm),
       updater_(model_, rules_of(trained_), clip_norm),

@@ -10,7 +10,7 @@ namespace yoke::detail {
 struct RunOptions {
   DataSource source;
   LoadOptions load;
-  Precision precision = Precision::f32;
+  Precision precision = Precision::automatic;
   TrainOptions train;
   std::filesystem::path init;
 };

@@ -6,6 +6,7 @@
 #include <fmt/core.h>
 #include <fnmatch.h>
 
+#include "yoke/codelets/support/arithmetic.hpp"
 #include "yoke/graph/operations/batch.hpp"
 #include "yoke/graph/operations/elementwise.hpp"
 #include "yoke/graph/passes/differentiate.hpp"
@@ -143,9 +144,20 @@ void Updater::allocate_state() {
     throw InputError(frozen_.empty() ? "the model has no parameters to train; add a layer such as dense"
                                      : "every parameter is frozen, so there is nothing to train");
   }
+  // The state of the parameters on one handle shares a handle too.
+  const auto handle_of = [](const op::Updating& update) { return update.parameters.storage().get(); };
+  const auto shape_of = [](const op::Updating& update) {
+    return Shape{std::ssize(state_names(update.rule)), update.parameters.size()};
+  };
+  const auto room_for = [&](const op::Updating& update) { return round_up(shape_of(update).size(), 4); };
+  std::map<const Storage*, Index> left;
+  std::map<const Storage*, Tensor> states;
+  for (const auto& [members, update] : buckets_) left[handle_of(update)] += room_for(update);
   for (auto& [members, update] : buckets_) {
-    if (const Index moments = std::ssize(state_names(update.rule)); moments > 0)
-      update.state = Tensor(model_.runtime(), update.parameters.dtype(), {moments, update.parameters.size()});
+    if (room_for(update) == 0) continue;
+    Tensor& state = states[handle_of(update)];
+    if (!state) state = Tensor(model_.runtime(), update.parameters.dtype(), {left[handle_of(update)]});
+    update.state = state.part(left[handle_of(update)] -= room_for(update), shape_of(update));
   }
 }
 

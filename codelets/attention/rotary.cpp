@@ -5,13 +5,18 @@
 
 namespace yoke::detail {
 
-template <class T>
-void Rotate<T>::cpu(CpuContext& context, In<T, 3> x, In<T, 3> turns, Out<T, 3> y, bool interleaved, T direction) {
-  for_each_row(context, x.extent(0) * x.extent(1), x.extent(2), [=](Index row) {
-    across(turns.extent(1), [=](Index i) { pair(x, turns, y, interleaved, direction, row, i); });
+template <class S>
+void Rotate<S>::cpu(CpuContext& context, In<S, 4> x, In<T, 3> turns, Out<S, 4> y, bool interleaved, T direction) {
+  const Index pairs = turns.extent(2), stride = interleaved ? 2 : 1, apart = interleaved ? 1 : pairs;
+  for_each_row(context, x.size() / x.extent(3), x.extent(3), [=](Index row) {
+    const T* const cosines = &turns(row / x.extent(2) % x.extent(1), 0, 0);
+    across(pairs, [=](Index i) {
+      const Index first = row * 2 * pairs + i * stride;
+      turn(x[first], x[first + apart], cosines[i], direction * cosines[pairs + i], y[first], y[first + apart]);
+    });
   });
 }
 
-YOKE_INSTANTIATE(Rotate);
+YOKE_INSTANTIATE_WITH_BF16(Rotate);
 
 }  // namespace yoke::detail

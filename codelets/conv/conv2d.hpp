@@ -8,6 +8,7 @@
 #include "yoke/codelets/conv/conv2d_tiled.hpp"
 #include "yoke/codelets/conv/conv2d_unrolled.hpp"
 #include "yoke/codelets/elementwise/convert.hpp"
+#include "yoke/codelets/matmul/narrow_dense.hpp"
 #include "yoke/codelets/pool/relu_pool.hpp"
 #include "yoke/codelets/support/side_by_side.hpp"
 
@@ -43,9 +44,7 @@ template <class WorkerContext, class Y, class Rest>
 void with_bias_gradient(WorkerContext& context, const Convolution& conv, const Y* dy, Computed<Y>* db,
                         const Rest& rest) {
   if (!db) return rest();
-  const auto sum = [&](WorkerContext& on) {
-    sum_columns(on, read_as<Computed<Y>>(on, dy, conv.y_size()), conv.y_size() / conv.filters, conv.filters, db);
-  };
+  const auto sum = [&](WorkerContext& on) { sum_columns(on, dy, conv.y_size() / conv.filters, conv.filters, db); };
   side_by_side(context, sum, rest);
 }
 

@@ -2,10 +2,9 @@
 
 #include <optional>
 
-#include <oneapi/dnnl/dnnl.hpp>
-
 #include "yoke/codelets/conv/conv2d_sparse.hpp"
 #include "yoke/codelets/conv/conv2d_winograd.hpp"
+#include "yoke/codelets/support/onednn.hpp"
 
 namespace yoke::detail {
 namespace {
@@ -13,56 +12,6 @@ namespace {
 using Description = dnnl::memory::desc;
 using Tag = dnnl::memory::format_tag;
 constexpr auto f32 = dnnl::memory::data_type::f32;
-
-struct OneDnn {
-  dnnl::engine engine{dnnl::engine::kind::cpu, 0};
-  dnnl::stream stream{engine};
-
-  static OneDnn& of(CpuContext& context) {
-    return context.cached(0, [] { return OneDnn(); });
-  }
-};
-
-/// Primitives take their scratch memory from the task, not from the heap.
-dnnl::primitive_attr attributes() {
-  dnnl::primitive_attr attributes;
-  attributes.set_scratchpad_mode(dnnl::scratchpad_mode::user);
-  attributes.set_fpmath_mode(dnnl::fpmath_mode::strict);  // or ONEDNN_DEFAULT_FPMATH_MODE could round to bf16
-  return attributes;
-}
-
-/// A primitive with its memory objects, which are pointed at new data for each run.
-class Primitive {
- public:
-  Primitive(CpuContext& context, const dnnl::primitive_desc_base& description,
-            const std::vector<std::pair<int, Description>>& arguments)
-      : primitive_(description.get()), scratch_bytes_(static_cast<Index>(description.scratchpad_desc().get_size())) {
-    const auto add = [&](int name, const Description& layout) {
-      memories_.emplace_back(layout, OneDnn::of(context).engine, nullptr);
-      arguments_.push_back({name, memories_.back().get()});
-    };
-    for (const auto& [name, layout] : arguments) add(name, layout);
-    if (scratch_bytes_ > 0) add(DNNL_ARG_SCRATCHPAD, description.scratchpad_desc());
-  }
-
-  /// `data` is in the order of the constructor's arguments; extra entries are ignored.
-  void run(CpuContext& context, std::initializer_list<const float*> data) {
-    const Context::Scope scope(context);
-    const std::size_t tensors = memories_.size() - (scratch_bytes_ > 0 ? 1 : 0);
-    for (std::size_t i = 0; i < tensors; ++i) memories_[i].set_data_handle(const_cast<float*>(data.begin()[i]));
-    if (scratch_bytes_ > 0) memories_.back().set_data_handle(context.workspace<std::byte>(scratch_bytes_));
-    // The C++ call would build a hash map on every run.
-    dnnl::error::wrap_c_api(dnnl_primitive_execute(primitive_.get(), OneDnn::of(context).stream.get(),
-                                                   static_cast<int>(arguments_.size()), arguments_.data()),
-                            "a convolution failed in oneDNN");
-  }
-
- private:
-  dnnl::primitive primitive_;
-  Index scratch_bytes_;
-  std::vector<dnnl::memory> memories_;
-  std::vector<dnnl_exec_arg_t> arguments_;
-};
 
 enum Direction { forward, forward_with_bias, backward_data, backward_weights };
 
@@ -93,10 +42,10 @@ struct Problem {
         [&](const auto&... first) {
 #if DNNL_VERSION_MAJOR >= 3
           return typename Operation::primitive_desc(engine, first..., strides, dilations, padding, padding, hint...,
-                                                    attributes());
+                                                    onednn_attributes());
 #else
           const typename Operation::desc operation(first..., strides, dilations, padding, padding);
-          return typename Operation::primitive_desc(operation, attributes(), engine, hint...);
+          return typename Operation::primitive_desc(operation, onednn_attributes(), engine, hint...);
 #endif
         },
         head);
@@ -118,7 +67,7 @@ struct Problem {
 
 /// One direction of one convolution, with the reorder between the stored weights and the layout that it wants.
 struct Plan {
-  Primitive convolve, reorder;
+  OneDnnPrimitive convolve, reorder;
   Index weight_count;
 };
 
@@ -142,7 +91,7 @@ std::optional<Plan> make_plan(CpuContext& context, const Convolution& conv, Dire
       {gives_weights ? DNNL_ARG_DIFF_WEIGHTS : DNNL_ARG_WEIGHTS, w},
       {direction >= backward_data ? DNNL_ARG_DIFF_DST : DNNL_ARG_DST, problem.y}};
   if (direction == forward_with_bias) arguments.emplace_back(DNNL_ARG_BIAS, problem.bias);
-  const dnnl::reorder::primitive_desc reorder(engine, from, engine, to, attributes());
+  const dnnl::reorder::primitive_desc reorder(engine, from, engine, to, onednn_attributes());
   return Plan{{context, description, arguments},
               {context, reorder, {{DNNL_ARG_FROM, from}, {DNNL_ARG_TO, to}}},
               static_cast<Index>(w.get_size() / sizeof(float))};

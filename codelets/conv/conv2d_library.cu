@@ -1,6 +1,7 @@
 #include "yoke/codelets/conv/conv2d_cudnn.cuh"
 #include "yoke/codelets/conv/conv2d_library.hpp"
 #include "yoke/codelets/elementwise/convert.hpp"
+#include "yoke/codelets/support/bf16_cores.hpp"
 #include "yoke/codelets/support/launch.cuh"
 #include "yoke/codelets/support/side_by_side.hpp"
 
@@ -40,14 +41,19 @@ bool backward(CudaContext& context, const Convolution& conv, const ConvolutionGr
   return has_dw && has_dx;
 }
 
+Convolution within_ability(CudaContext& context, Convolution conv) {
+  if (conv.precision == Precision::bf16 && !has_bf16_cores(context)) conv.precision = Precision::f32;
+  return conv;
+}
+
 }  // namespace
 
 template <class X, class Y>
 bool library_forward(CudaContext& context, const Convolution& conv, const X* x, const float* w, const float* b, Y* y) {
-  if (!(conv.precision == Precision::bf16 ? forward<BFloat16>(context, conv, x, w, y)
-                                          : forward<float>(context, conv, x, w, y))) {
+  const Convolution able = within_ability(context, conv);
+  if (!(able.precision == Precision::bf16 ? forward<BFloat16>(context, able, x, w, y)
+                                          : forward<float>(context, able, x, w, y)))
     return false;
-  }
   const unsigned filters = conv.filters;  // cuDNN takes only tensors of fewer than 2^31 elements
   if (b) for_each(context, conv.y_size(), [=] __device__(unsigned i) { store(y[i], y[i] + b[i % filters]); });
   return true;
@@ -55,7 +61,8 @@ bool library_forward(CudaContext& context, const Convolution& conv, const X* x, 
 
 template <class X, class Y>
 bool library_backward(CudaContext& context, const Convolution& conv, const ConvolutionGradients<float, X, Y>& g) {
-  return conv.precision == Precision::bf16 ? backward<BFloat16>(context, conv, g) : backward<float>(context, conv, g);
+  const Convolution able = within_ability(context, conv);
+  return able.precision == Precision::bf16 ? backward<BFloat16>(context, able, g) : backward<float>(context, able, g);
 }
 
 #define YOKE_INSTANTIATE_LIBRARY(X, Y)                                                                       \

@@ -45,9 +45,13 @@ struct Convolution {
   Index y_size() const { return samples * out_pixels() * filters; }
 
   /// With so few channels the libraries' blocked kernels leave most lanes empty, and Yoke's own are faster.
+  static bool has_few_channels(Index channels, int groups, const Window& window) {
+    return channels <= 4 && groups == 1 && window.y.stride == 1 && window.x.stride == 1;
+  }
+  /// Whether those kernels take it.
   bool is_narrow() const {
-    return channels <= 4 && groups == 1 && window.y.stride == 1 && window.x.stride == 1 && filters <= 128 &&
-           Index{patch()} * (filters + 3) <= 4096 && std::max(in_image(), out_pixels() * filters) < Index{1} << 30;
+    return has_few_channels(channels, groups, window) && filters <= 128 && Index{patch()} * (filters + 3) <= 4096 &&
+           std::max(in_image(), out_pixels() * filters) < Index{1} << 30;
   }
 };
 

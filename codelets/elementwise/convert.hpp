@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <type_traits>
 
 #include "yoke/runtime/context.hpp"
@@ -46,6 +47,31 @@ void write_as(WorkerContext& context, S* data, Index count, const Write& write) 
     T* copy = data ? context.template workspace<T>(count) : nullptr;
     write(copy);
     if (data) convert(context, copy, data, count);
+  }
+}
+
+/// Runs a body that is written for f32 on arguments of which some are views of bf16, through copies in the workspace.
+template <class WorkerContext, class Body>
+void call_widened(WorkerContext& context, const Body& body) {
+  body(context);
+}
+
+template <class WorkerContext, class Body, class First, class... Rest>
+void call_widened(WorkerContext& context, const Body& body, const First& first, const Rest&... rest) {
+  const auto go_on = [&](const auto& wide) {
+    call_widened(context, [&](WorkerContext& on, const auto&... others) { body(on, wide, others...); }, rest...);
+  };
+  const auto widened = [&]<class E, int Rank, Access Mode, class F>(View<E, Rank, Mode> narrow, F* data) {
+    View<F, Rank, Mode> wide{data};
+    std::copy_n(narrow.extents, Rank, wide.extents);
+    return wide;
+  };
+  if constexpr (requires { requires std::is_same_v<decltype(first.data), const BFloat16*>; }) {
+    go_on(widened(first, first ? read_as<float>(context, first.data, first.size()) : nullptr));
+  } else if constexpr (requires { requires std::is_same_v<decltype(first.data), BFloat16*>; }) {
+    write_as<float>(context, first.data, first.size(), [&](float* data) { go_on(widened(first, data)); });
+  } else {
+    go_on(first);
   }
 }
 

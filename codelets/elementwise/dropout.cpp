@@ -5,15 +5,15 @@
 
 namespace yoke::detail {
 
-template <class T>
-void ApplyDropout<T>::cpu(CpuContext& context, In<T, 2> x, In<Index> step, Out<T, 2> y, Untimed<DropoutMask> mask,
-                          T scale) {
+template <class S>
+void ApplyDropout<S>::cpu(CpuContext& context, In<S, 2> x, In<Index> step, In<S> added, Out<S, 2> y,
+                          Untimed<DropoutMask> mask, T scale) {
   const Index width = x.extent(1);
   for_each_row(context, x.extent(0), width, [=](Index n) {
     const Random sample = mask.value.of(step[0], n);
-    const auto drop = [=](Index i) { y[n * width + i] = x[n * width + i] * (mask.value.keeps(sample, i) ? scale : 0); };
-#pragma omp simd
-    for (Index i = 0; i < width; ++i) drop(i);
+    const auto kept = [=](Index i) -> T { return x[n * width + i] * (mask.value.keeps(sample, i) ? scale : 0); };
+    if (added) return across(width, [=](Index i) { store(y[n * width + i], kept(i) + added[n * width + i]); });
+    across(width, [=](Index i) { store(y[n * width + i], kept(i)); });
   });
 }
 
@@ -24,7 +24,7 @@ void DrawUniform<T>::cpu(CpuContext& context, In<Index> step, Out<T, 2> y, Untim
   });
 }
 
-YOKE_INSTANTIATE(ApplyDropout);
+YOKE_INSTANTIATE_WITH_BF16(ApplyDropout);
 YOKE_INSTANTIATE(DrawUniform);
 
 }  // namespace yoke::detail

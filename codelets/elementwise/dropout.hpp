@@ -22,13 +22,16 @@ struct DropoutMask {
   }
 };
 
-/// y = x * scale where the mask keeps an element, and x * 0 elsewhere. x is [samples, elements].
-/// The backward pass is the same call on dy.
-template <class T>
+/// y = x * scale where the mask keeps an element, and x * 0 elsewhere, plus the optional `added`. x is [samples,
+/// elements]. The backward pass is the same call on dy.
+template <class S>
 struct ApplyDropout {
+  using T = Computed<S>;
   static constexpr auto name = "dropout";
-  static void cpu(CpuContext&, In<T, 2> x, In<Index> step, Out<T, 2> y, Untimed<DropoutMask> mask, T scale);
-  static void cuda(CudaContext&, In<T, 2> x, In<Index> step, Out<T, 2> y, Untimed<DropoutMask> mask, T scale);
+  static void cpu(CpuContext&, In<S, 2> x, In<Index> step, In<S> added, Out<S, 2> y, Untimed<DropoutMask> mask,
+                  T scale);
+  static void cuda(CudaContext&, In<S, 2> x, In<Index> step, In<S> added, Out<S, 2> y, Untimed<DropoutMask> mask,
+                   T scale);
 };
 
 /// Fills y, which is [samples, elements], from [0, 1) with the numbers that the mask would compare.

@@ -39,6 +39,7 @@ enum class Primitive {
   equal,
   // Three operands
   where,
+  hardtanh,
 };
 
 constexpr int arity(Primitive primitive) {

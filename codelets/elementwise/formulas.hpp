@@ -29,7 +29,8 @@
   FORMULA(less, a < b ? 1 : 0)              \
   FORMULA(less_equal, a <= b ? 1 : 0)       \
   FORMULA(equal, a == b ? 1 : 0)            \
-  FORMULA(where, a != 0 ? b : c)
+  FORMULA(where, a != 0 ? b : c)            \
+  FORMULA(hardtanh, a < b ? b : a > c ? c : a)
 
 // A result `a` as an integer of type S, whose range is [least, most]. It is rounded towards zero, and NaN gives zero.
 #define YOKE_INTEGER_FORMULA(FORMULA) FORMULA(a >= T(most) ? most : a <= T(least) ? least : a == a ? S(a) : S(0))

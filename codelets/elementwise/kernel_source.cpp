@@ -40,7 +40,9 @@ std::string conversion_to(DType dtype) {
       return fmt::format("const S most = {}, least = {}; return {};", +std::numeric_limits<S>::max(),
                          std::is_signed_v<S> ? "-most - 1" : "0", YOKE_INTEGER_FORMULA(YOKE_TEXT));
     } else if constexpr (std::is_same_v<S, BFloat16>) {
-      return "const unsigned u = __float_as_uint(a); return (a == a ? u + 0x7fff + (u >> 16 & 1) : 0x7fc00000) >> 16;";
+      return "\n#if __CUDA_ARCH__ >= 800\n  S s; asm(\"cvt.rn.bf16.f32 %0, %1;\" : \"=h\"(s) : \"f\"(float(a))); "
+             "return s;\n#endif\n"
+             "const unsigned u = __float_as_uint(a); return (a == a ? u + 0x7fff + (u >> 16 & 1) : 0x7fc00000) >> 16;";
     } else {
       return "return a;";
     }
@@ -60,6 +62,10 @@ std::string load_of(const ElementwiseProgram& program, const KernelLayout& layou
   return fmt::format(fmt::runtime(pattern), k, stored_name(program.input_type(k)), position, layout.rank - 1);
 }
 
+bool approximates(const ElementwiseProgram& program) {
+  return program.output_type() == DType::bf16 && !program.header.is_double;
+}
+
 std::string statement_of(const ElementwiseProgram& program, const ElementwiseStep& step) {
   const int first = step.operands[0];
   if (step.primitive == Primitive::constant) return fmt::format("r[{}] = k{};", step.result, first);
@@ -71,15 +77,34 @@ std::string statement_of(const ElementwiseProgram& program, const ElementwiseSte
   std::string operands;
   for (int k = 0; k < arity(step.primitive); ++k)
     operands += fmt::format("const T {} = r[{}]; ", "abc"[k], step.operands[k]);
-  return fmt::format("{{ {}r[{}] = {}; }}", operands, step.result, formula_of(step.primitive));
+  const bool is_quick = step.primitive == Primitive::sigmoid && approximates(program);
+  return fmt::format("{{ {}r[{}] = {}; }}", operands, step.result,
+                     is_quick ? "sigmoid(a)" : formula_of(step.primitive));
 }
 
-constexpr std::string_view kernel_pattern = R"(typedef {computed} T;
+/// A result of eight bits needs no more than the GPU's approximate functions give, and the exact ones would make a
+/// kernel such as GELU's slower than its memory. The error function is Abramowitz and Stegun's 7.1.26.
+constexpr std::string_view approximations = R"(#define exp __expf
+#define tanh(a) quick_tanh(a)
+#define erf(a) quick_erf(a)
+#define sigmoid(a) __fdividef(1, 1 + __expf(-(a)))
+__device__ inline float quick_tanh(float a) {
+  const float far = 1 - __fdividef(2, 1 + __expf(2 * a));
+  return fabsf(a) < 0.05f ? fmaf(a * a, a * (-1.0f / 3), a) : far;
+}
+__device__ inline float quick_erf(float a) {
+  const float t = __fdividef(1, fmaf(0.3275911f, fabsf(a), 1));
+  const float sum = fmaf(fmaf(fmaf(fmaf(1.061405429f, t, -1.453152027f), t, 1.421413741f), t, -0.284496736f), t, 0.254829592f);
+  return fabsf(a) < 0.01f ? 1.128379167f * a : copysignf(fmaf(-sum * t, __expf(-a * a), 1), a);
+}
+)";
+
+constexpr std::string_view kernel_pattern = R"({approximations}typedef {computed} T;
 typedef {stored} S;
 typedef {offset} Offset;
 typedef unsigned {offset} Position;
 constexpr int lanes = {lanes};
-template <class E> struct alignas(sizeof(E) * lanes) Pack {{ E at[lanes]; }};
+template <class E> struct alignas(sizeof(E) * lanes < 16 ? sizeof(E) * lanes : 16) Pack {{ E at[lanes]; }};
 struct Arguments {{
   long long rank, extents[{most_axes}], strides[{most_inputs}][{most_axes}], size;
   const void* inputs[{most_inputs}];
@@ -115,9 +140,10 @@ KernelLayout KernelLayout::of(const ElementwiseProgram& program, void* const* me
   // Below this size a kernel lasts about as long as its launch, and more threads hide more latency.
   constexpr Index least_packed_size = 1 << 16, narrow_limit = std::numeric_limits<int>::max();
   const Loops& loops = program.header.loops;
-  const int lanes = program.header.is_double ? 2 : 4;
+  const bool is_narrow = program.output_type() == DType::bf16 && loops.row_length() % 8 == 0;
+  const int lanes = program.header.is_double ? 2 : is_narrow ? 8 : 4;
   const auto is_aligned = [&](const void* address, DType dtype) {
-    return reinterpret_cast<std::uintptr_t>(address) % (lanes * size_of(dtype)) == 0;
+    return reinterpret_cast<std::uintptr_t>(address) % std::min<std::size_t>(lanes * size_of(dtype), 16) == 0;
   };
   const bool packs = loops.size() >= least_packed_size && loops.row_length() % lanes == 0 &&
                      is_aligned(memory[program.inputs()], program.output_type());
@@ -148,9 +174,10 @@ std::string kernel_source(const ElementwiseProgram& program, const KernelLayout&
   for (const ElementwiseStep& step : program.steps) steps += fmt::format("      {}\n", statement_of(program, step));
   using fmt::arg;
   return fmt::format(
-      fmt::runtime(kernel_pattern), arg("computed", program.header.is_double ? "double" : "float"),
-      arg("stored", stored_name(program.output_type())), arg("offset", layout.has_wide_positions ? "long long" : "int"),
-      arg("lanes", +layout.lanes), arg("most_axes", Shape::max_rank), arg("most_inputs", most_elementwise_inputs),
+      fmt::runtime(kernel_pattern), arg("approximations", approximates(program) ? approximations : ""),
+      arg("computed", program.header.is_double ? "double" : "float"), arg("stored", stored_name(program.output_type())),
+      arg("offset", layout.has_wide_positions ? "long long" : "int"), arg("lanes", +layout.lanes),
+      arg("most_axes", Shape::max_rank), arg("most_inputs", most_elementwise_inputs),
       arg("argument_bytes", sizeof(KernelArguments)), arg("conversion", conversion_to(program.output_type())),
       arg("name", elementwise_kernel_name), arg("constants", constants), arg("loads", loads),
       arg("registers", program.header.registers), arg("steps", steps), arg("result", program.steps.back().result));

@@ -10,33 +10,41 @@ namespace yoke::detail {
 struct TokenLossSettings {
   Index ignored;  ///< a label
   double smoothing;
+  Index classes;  ///< the rest of a row is padding, whose gradient is zero
 };
 
 /// What both passes read. The class weights are optional.
-template <class T>
+template <class S>
 struct LabelledRows {
-  In<T, 2> logits;
+  using T = Computed<S>;
+
+  In<S, 2> logits;
   In<std::int32_t> labels;
   In<T> weights;
   TokenLossSettings settings;
 
+  YOKE_HOST_DEVICE bool is_class(Index label) const { return label >= 0 && label < settings.classes; }
   YOKE_HOST_DEVICE T weight(Index label) const { return weights ? weights[label] : 1; }
   /// The target's share for the label, and for every class.
   YOKE_HOST_DEVICE T own_share(Index label) const {
-    return label >= 0 && label < logits.extent(1) ? T(1 - settings.smoothing) * weight(label) : NAN;
+    return is_class(label) ? T(1 - settings.smoothing) * weight(label) : NAN;
   }
-  YOKE_HOST_DEVICE T even_share() const { return T(settings.smoothing / static_cast<double>(logits.extent(1))); }
+  YOKE_HOST_DEVICE T even_share() const { return T(settings.smoothing / static_cast<double>(settings.classes)); }
+  /// The part of a row's loss that is its label's.
+  YOKE_HOST_DEVICE T own_loss(Index n, T most, T sum) const {
+    return own_share(labels[n]) * (std::log(sum) - (logits(n, is_class(labels[n]) ? labels[n] : 0) - most));
+  }
 
   template <class Lanes>
   YOKE_HOST_DEVICE void forward(Index n, Out<T> losses, Out<T, 2> sums) const {
-    const Index label = labels[n], classes = logits.extent(1);
+    const Index classes = settings.classes;
     T loss = 0, most = 0, sum = 1;
-    if (label != settings.ignored) {
-      const T* const x = &logits(n, 0);
+    if (labels[n] != settings.ignored) {
+      const S* const x = &logits(n, 0);
       most = largest_along<Lanes>(classes, x);
       sum = sum_along<Lanes>(classes, [=](Index i) { return exp_of_negative(x[i] - most); });
+      loss = own_loss(n, most, sum);
       const T log_sum = std::log(sum);
-      loss = own_share(label) * (log_sum - (x[label >= 0 && label < classes ? label : 0] - most));
       if (settings.smoothing != 0)
         loss +=
             even_share() * sum_along<Lanes>(classes, [&](Index i) { return weight(i) * (log_sum - (x[i] - most)); });
@@ -45,38 +53,44 @@ struct LabelledRows {
   }
 
   template <class Lanes>
-  YOKE_HOST_DEVICE void backward(Index n, In<T, 2> sums, In<T> dlosses, Out<T, 2> dlogits) const {
-    const Index label = labels[n], classes = logits.extent(1);
-    T* const dx = &dlogits(n, 0);
-    if (label == settings.ignored) return for_each_along<Lanes>(classes, [=](Index i) { dx[i] = 0; });
-    const T *const x = &logits(n, 0), *const w = weights.data;
+  YOKE_HOST_DEVICE void backward(Index n, In<T, 2> sums, In<T> dlosses, Out<S, 2> dlogits) const {
+    const Index label = labels[n], classes = label == settings.ignored ? 0 : settings.classes;
+    S* const dx = &dlogits(n, 0);
+    for_each_along<Lanes>(logits.extent(1) - classes, [=](Index i) { store(dx[classes + i], 0); });
+    if (classes == 0) return;
+    const S* const x = &logits(n, 0);
+    const T* const w = weights.data;
     const T own = dlosses[n] * own_share(label), even = dlosses[n] * even_share(), most = sums(n, 0);
     const bool weighs_all = w && settings.smoothing != 0;
     const T total = weighs_all ? sum_along<Lanes>(classes, [=](Index i) { return w[i]; }) : T(classes);
-    const T scale = (own + even * total) / sums(n, 1), shift = weighs_all ? 0 : even;
-    for_each_along<Lanes>(classes, [=](Index i) { dx[i] = scale * exp_of_negative(x[i] - most) - shift; });
-    if (weighs_all) for_each_along<Lanes>(classes, [=](Index i) { dx[i] -= even * w[i]; });
-    if (label >= 0 && label < classes && label % Lanes::count == Lanes::lane()) dx[label] -= own;
+    const T scale = (own + even * total) / sums(n, 1);
+    const auto rising = [=](Index i) { return scale * exp_of_negative(x[i] - most); };
+    if (weighs_all) for_each_along<Lanes>(classes, [=](Index i) { store(dx[i], rising(i) - even * w[i]); });
+    if (!weighs_all) for_each_along<Lanes>(classes, [=](Index i) { store(dx[i], rising(i) - even); });
+    if (is_class(label) && label % Lanes::count == Lanes::lane())
+      store(dx[label], rising(label) - even * weight(label) - own);
   }
 };
 
 /// `sums` is [rows, 2]: the largest logit, and the sum of the exponentials below it.
-template <class T>
+template <class S>
 struct TokenLossForward {
+  using T = Computed<S>;
   static constexpr auto name = "token_loss_forward";
-  static void cpu(CpuContext&, In<T, 2> logits, In<std::int32_t> labels, In<T> weights, Out<T> losses, Out<T, 2> sums,
+  static void cpu(CpuContext&, In<S, 2> logits, In<std::int32_t> labels, In<T> weights, Out<T> losses, Out<T, 2> sums,
                   Untimed<TokenLossSettings>);
-  static void cuda(CudaContext&, In<T, 2> logits, In<std::int32_t> labels, In<T> weights, Out<T> losses, Out<T, 2> sums,
+  static void cuda(CudaContext&, In<S, 2> logits, In<std::int32_t> labels, In<T> weights, Out<T> losses, Out<T, 2> sums,
                    Untimed<TokenLossSettings>);
 };
 
-template <class T>
+template <class S>
 struct TokenLossBackward {
+  using T = Computed<S>;
   static constexpr auto name = "token_loss_backward";
-  static void cpu(CpuContext&, In<T, 2> logits, In<std::int32_t> labels, In<T> weights, In<T, 2> sums, In<T> dlosses,
-                  Out<T, 2> dlogits, Untimed<TokenLossSettings>);
-  static void cuda(CudaContext&, In<T, 2> logits, In<std::int32_t> labels, In<T> weights, In<T, 2> sums, In<T> dlosses,
-                   Out<T, 2> dlogits, Untimed<TokenLossSettings>);
+  static void cpu(CpuContext&, In<S, 2> logits, In<std::int32_t> labels, In<T> weights, In<T, 2> sums, In<T> dlosses,
+                  Out<S, 2> dlogits, Untimed<TokenLossSettings>);
+  static void cuda(CudaContext&, In<S, 2> logits, In<std::int32_t> labels, In<T> weights, In<T, 2> sums, In<T> dlosses,
+                   Out<S, 2> dlogits, Untimed<TokenLossSettings>);
 };
 
 }  // namespace yoke::detail

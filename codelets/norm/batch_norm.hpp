@@ -69,23 +69,25 @@ struct BatchNormRecall {
   static constexpr auto cuda = body<CudaContext>;
 };
 
-/// y = w * normal + b with normal = (x - mean) / sqrt(variance + eps), and then a ReLU if `relu` is set.
+/// y = w * normal + b + added within the bounds, with normal = (x - mean) / sqrt(variance + eps). `added` is optional.
 template <class S>
 struct BatchNormForward {
   using T = Computed<S>;
   static constexpr auto name = "batch_norm_forward";
 
   template <class WorkerContext>
-  static void body(WorkerContext& context, In<S, 2> x, In<double> mean, In<double> variance, In<T> w, In<T> b, Out<S> y,
-                   double eps, bool relu) {
-    map_channels<S>(context, batch_norm::Normalise<T>(mean, variance, w, b, eps, relu), {x, nullptr, y.data});
+  static void body(WorkerContext& context, In<S, 2> x, In<double> mean, In<double> variance, In<T> w, In<T> b,
+                   In<S> added, Out<S> y, double eps, Untimed<batch_norm::Bounds> bounds) {
+    const batch_norm::Normalise<T> normalise(mean, variance, w, b, eps, bounds.value);
+    if (added) return map_channels<S>(context, batch_norm::NormaliseAndAdd<T>{normalise}, {x, added.data, y.data});
+    map_channels<S>(context, normalise, {x, nullptr, y.data});
   }
   static constexpr auto cpu = body<CpuContext>;
   static constexpr auto cuda = body<CudaContext>;
 };
 
 /// dw = the sum of dy * normal and db = the sum of dy, over this shard. `sums` holds both again, in f64.
-/// The ReLU's mask is recomputed from x, which is cheaper than reading y.
+/// The bounds' mask is recomputed from x, which is cheaper than reading y.
 template <class S>
 struct BatchNormGradients {
   using T = Computed<S>;
@@ -93,8 +95,9 @@ struct BatchNormGradients {
 
   template <class WorkerContext>
   static void body(WorkerContext& context, In<S, 2> x, In<double> mean, In<double> variance, In<T> w, In<T> b, In<S> dy,
-                   Out<T> dw, Out<T> db, Out<double, 2> sums, double eps, bool relu) {
-    sum_channels<S>(context, batch_norm::Gradients<T>{{mean, variance, w, b, eps, relu}, dw, db, sums}, {x, dy.data});
+                   Out<T> dw, Out<T> db, Out<double, 2> sums, double eps, Untimed<batch_norm::Bounds> bounds) {
+    sum_channels<S>(context, batch_norm::Gradients<T>{{mean, variance, w, b, eps, bounds.value}, dw, db, sums},
+                    {x, dy.data});
   }
   static constexpr auto cpu = body<CpuContext>;
   static constexpr auto cuda = body<CudaContext>;
@@ -109,8 +112,9 @@ struct BatchNormBackward {
 
   template <class WorkerContext>
   static void body(WorkerContext& context, In<S, 2> x, In<double> mean, In<double> variance, In<T> w, In<T> b, In<S> dy,
-                   In<double, 2> sums, Out<S> dx, double count, double eps, bool relu, batch_norm::Pools pools) {
-    map_channels<S>(context, batch_norm::InputGradient<T>{{mean, variance, w, b, eps, relu}, sums, 1 / count},
+                   In<double, 2> sums, Out<S> dx, double count, double eps, Untimed<batch_norm::Bounds> bounds,
+                   batch_norm::Pools pools) {
+    map_channels<S>(context, batch_norm::InputGradient<T>{{mean, variance, w, b, eps, bounds.value}, sums, 1 / count},
                     {x, dy.data, dx.data, pools});
   }
   static constexpr auto cpu = body<CpuContext>;

@@ -67,6 +67,11 @@ struct Moments {
   }
 };
 
+/// What the output is clamped to: a ReLU has a floor of 0. No gradient passes at a bound.
+struct Bounds {
+  double floor = -INFINITY, ceiling = INFINITY;
+};
+
 template <class T>
 struct Normalise {
   static constexpr bool reads_dy = false, meets_pools = false;
@@ -74,10 +79,16 @@ struct Normalise {
   In<double> mean, variance;
   In<T> w, b;
   double eps;
-  T floor;
+  T floor, ceiling;
 
-  Normalise(In<double> means, In<double> variances, In<T> weight, In<T> bias, double epsilon, bool relu)
-      : mean(means), variance(variances), w(weight), b(bias), eps(epsilon), floor(relu ? 0 : -INFINITY) {}
+  Normalise(In<double> means, In<double> variances, In<T> weight, In<T> bias, double epsilon, Bounds bounds)
+      : mean(means),
+        variance(variances),
+        w(weight),
+        b(bias),
+        eps(epsilon),
+        floor(bounds.floor),
+        ceiling(bounds.ceiling) {}
 
   YOKE_HOST_DEVICE T inverse_deviation(Index c) const { return 1 / std::sqrt(T(variance[c] + eps)); }
   /// What rounding the mean to T added to it.
@@ -86,12 +97,26 @@ struct Normalise {
     const T scale = w[c] * inverse_deviation(c);
     return {T(mean[c]), scale, T(b[c] + excess(c) * scale)};
   }
-  YOKE_HOST_DEVICE T value(const Channel<T>& channel, T x, T) const {
-    const T y = channel.affine(x);
-    return y < floor ? floor : y;
+  YOKE_HOST_DEVICE T bounded(T y) const {
+    const T raised = y < floor ? floor : y;
+    return raised > ceiling ? ceiling : raised;
   }
-  /// The part of dy that the ReLU lets through.
-  YOKE_HOST_DEVICE T passed(const Channel<T>& channel, T x, T dy) const { return channel.affine(x) <= floor ? 0 : dy; }
+  YOKE_HOST_DEVICE T value(const Channel<T>& channel, T x, T) const { return bounded(channel.affine(x)); }
+  /// The part of dy that the bounds let through.
+  YOKE_HOST_DEVICE T passed(const Channel<T>& channel, T x, T dy) const {
+    const T y = channel.affine(x), above_floor = y <= floor ? 0 : dy;
+    return y >= ceiling ? 0 : above_floor;
+  }
+};
+
+/// The same with a residual, which takes the place of dy.
+template <class T>
+struct NormaliseAndAdd : Normalise<T> {
+  static constexpr bool reads_dy = true;
+
+  YOKE_HOST_DEVICE T value(const Channel<T>& channel, T x, T added) const {
+    return this->bounded(channel.affine(x) + added);
+  }
 };
 
 template <class T>

@@ -62,10 +62,11 @@ void for_each_channel(CpuContext&, Index channels, const Formula&);
 template <class Formula>
 void for_each_channel(CudaContext&, Index channels, const Formula&);
 
-#define YOKE_INSTANTIATE_BATCH_NORM_PASSES(WorkerContext, S)                                   \
-  template void sum_channels(WorkerContext&, const Moments<S>&, const Arrays<S>&);             \
-  template void map_channels(WorkerContext&, const Normalise<Computed<S>>&, const Arrays<S>&); \
-  template void sum_channels(WorkerContext&, const Gradients<Computed<S>>&, const Arrays<S>&); \
+#define YOKE_INSTANTIATE_BATCH_NORM_PASSES(WorkerContext, S)                                         \
+  template void sum_channels(WorkerContext&, const Moments<S>&, const Arrays<S>&);                   \
+  template void map_channels(WorkerContext&, const Normalise<Computed<S>>&, const Arrays<S>&);       \
+  template void map_channels(WorkerContext&, const NormaliseAndAdd<Computed<S>>&, const Arrays<S>&); \
+  template void sum_channels(WorkerContext&, const Gradients<Computed<S>>&, const Arrays<S>&);       \
   template void map_channels(WorkerContext&, const InputGradient<Computed<S>>&, const Arrays<S>&)
 
 #define YOKE_INSTANTIATE_BATCH_NORM(WorkerContext)                             \

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "yoke/codelets/elementwise/convert.hpp"
 #include "yoke/codelets/support/instantiate.hpp"
 #include "yoke/codelets/support/vectorized.hpp"
 
@@ -106,6 +107,18 @@ void MaxPool2dBackward<T>::cpu(CpuContext& context, In<T, 4> dy, In<std::int32_t
       }
     });
   });
+}
+
+template <>
+void MaxPool2dForward<BFloat16>::cpu(CpuContext& context, In<BFloat16, 4> x, Out<BFloat16, 4> y,
+                                     Out<std::int32_t, 4> choice, Window window, bool relu) {
+  call_widened(context, MaxPool2dForward<float>::cpu, x, y, choice, window, relu);
+}
+
+template <>
+void MaxPool2dBackward<BFloat16>::cpu(CpuContext& context, In<BFloat16, 4> dy, In<std::int32_t, 4> choice,
+                                      Out<BFloat16, 4> dx, Window window) {
+  call_widened(context, MaxPool2dBackward<float>::cpu, dy, choice, dx, window);
 }
 
 YOKE_INSTANTIATE(MaxPool2dForward);

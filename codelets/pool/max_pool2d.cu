@@ -1,11 +1,12 @@
 #include "yoke/codelets/pool/max_pool2d.hpp"
 #include "yoke/codelets/support/instantiate.hpp"
-#include "yoke/codelets/support/launch.cuh"
+#include "yoke/codelets/support/pack.cuh"
 
 namespace yoke::detail {
 namespace {
 
-template <class T>
+/// A thread has `Lanes` neighbouring channels.
+template <class T, int Lanes>
 struct Choose {
   In<T, 4> x;
   Out<T, 4> y;
@@ -14,28 +15,31 @@ struct Choose {
   bool relu;
 
   template <class Position>
-  __device__ void operator()(Position position) const {
+  __device__ void operator()(Position pack) const {
+    const Position position = pack * Lanes;
     const Pixel out = pixel_at(position, y.extents);
-    T best = 0;
-    int chosen = no_choice;
+    Pack<T, Lanes> best{};
+    Pack<std::int32_t, Lanes> chosen;
+    for (int lane = 0; lane < Lanes; ++lane) chosen.at[lane] = no_choice;
     for (int r = 0; r < window.y.size; ++r) {
       for (int s = 0; s < window.x.size; ++s) {
         const int row = window.y.input(out.row, r), column = window.x.input(out.column, s);
         if (!is_within(row, x.extent(1)) || !is_within(column, x.extent(2))) continue;
-        const T value = x(out.sample, row, column, out.channel);
-        if (beats(value, best) || (!relu && chosen == no_choice)) {
-          best = value;
-          chosen = r * window.x.size + s;
+        const Pack<T, Lanes> values = load_pack<Lanes>(&x(out.sample, row, column, out.channel));
+#pragma unroll
+        for (int lane = 0; lane < Lanes; ++lane) {
+          if (beats<Computed<T>>(values.at[lane], best.at[lane]) || (!relu && chosen.at[lane] == no_choice))
+            best.at[lane] = values.at[lane], chosen.at[lane] = r * window.x.size + s;
         }
       }
     }
-    y[position] = best;
-    choice[position] = chosen;
+    store_pack(&y[position], best);
+    store_pack(&choice[position], chosen);
   }
 };
 
 /// One thread per input, which needs no atomics where windows overlap.
-template <class T>
+template <class T, int Lanes>
 struct Collect {
   In<T, 4> dy;
   In<std::int32_t, 4> choice;
@@ -47,16 +51,23 @@ struct Collect {
   }
 
   template <class Position>
-  __device__ void operator()(Position position) const {
+  __device__ void operator()(Position pack) const {
+    const Position position = pack * Lanes;
     const Pixel in = pixel_at(position, dx.extents);
-    T sum = 0;
+    Computed<T> sums[Lanes] = {};
     for (int i = first_output(window.y, in.row); i < dy.extent(1) && window.y.input(i, 0) <= in.row; ++i) {
       for (int j = first_output(window.x, in.column); j < dy.extent(2) && window.x.input(j, 0) <= in.column; ++j) {
         const int tap = (in.row - window.y.input(i, 0)) * window.x.size + in.column - window.x.input(j, 0);
-        if (choice(in.sample, i, j, in.channel) == tap) sum += dy(in.sample, i, j, in.channel);
+        const auto chosen = load_pack<Lanes>(&choice(in.sample, i, j, in.channel));
+        const auto gradients = load_pack<Lanes>(&dy(in.sample, i, j, in.channel));
+#pragma unroll
+        for (int lane = 0; lane < Lanes; ++lane)
+          sums[lane] += chosen.at[lane] == tap ? Computed<T>(gradients.at[lane]) : 0;
       }
     }
-    dx[position] = sum;
+    Pack<T, Lanes> result;
+    for (int lane = 0; lane < Lanes; ++lane) store(result.at[lane], sums[lane]);
+    store_pack(&dx[position], result);
   }
 };
 
@@ -65,16 +76,23 @@ struct Collect {
 template <class T>
 void MaxPool2dForward<T>::cuda(CudaContext& context, In<T, 4> x, Out<T, 4> y, Out<std::int32_t, 4> choice,
                                Window window, bool relu) {
-  for_each_position(context, y.size(), Choose<T>{x, y, choice, window, relu});
+  const bool fits = x.size() < Index{1} << 31 && fits_packs<stored_lanes<T>>(x.extent(3), x.data, y.data, choice.data);
+  with_lanes<T>(fits, [&]<int Lanes> {
+    for_each_position(context, y.size() / Lanes, Choose<T, Lanes>{x, y, choice, window, relu});
+  });
 }
 
 template <class T>
 void MaxPool2dBackward<T>::cuda(CudaContext& context, In<T, 4> dy, In<std::int32_t, 4> choice, Out<T, 4> dx,
                                 Window window) {
-  for_each_position(context, dx.size(), Collect<T>{dy, choice, dx, window});
+  const bool fits =
+      dx.size() < Index{1} << 31 && fits_packs<stored_lanes<T>>(dx.extent(3), dy.data, dx.data, choice.data);
+  with_lanes<T>(fits, [&]<int Lanes> {
+    for_each_position(context, dx.size() / Lanes, Collect<T, Lanes>{dy, choice, dx, window});
+  });
 }
 
-YOKE_INSTANTIATE(MaxPool2dForward);
-YOKE_INSTANTIATE(MaxPool2dBackward);
+YOKE_INSTANTIATE_WITH_BF16(MaxPool2dForward);
+YOKE_INSTANTIATE_WITH_BF16(MaxPool2dBackward);
 
 }  // namespace yoke::detail

@@ -49,6 +49,12 @@ void RecurrentForward<T, Cell>::body(WorkerContext& context, In<T, 3> x, In<std:
       multiply<T>(context, {inputs, matrix(w_ih).transposed(), matrix(gates), precision});
       return ResidentSweep<T, Cell>::forward(context, {length, w_hh, b_ih, b_hh, gates, kept, h, last});
     }
+    if constexpr (std::is_same_v<T, float>) {
+      if (TensorCoreSweep<Cell>::suits(context, samples, units, precision)) {
+        multiply<T>(context, {inputs, matrix(w_ih).transposed(), matrix(gates), precision});
+        return TensorCoreSweep<Cell>::forward(context, {length, w_hh, b_ih, b_hh, gates, kept, h, last});
+      }
+    }
   }
   multiply<T>(context, {inputs, matrix(w_ih).transposed(), matrix(gates), precision, b_ih.data});
 
@@ -74,11 +80,15 @@ void RecurrentForward<T, Cell>::body(WorkerContext& context, In<T, 3> x, In<std:
   }
 }
 
-/// Does what `ResidentSweep::backward` does, with a matrix product for each step.
+/// With a matrix product for each step.
 template <class T, class Cell, class WorkerContext>
 void sweep_backward(WorkerContext& context, const BackwardSweep<T>& p, Precision precision) {
   const Index rows = p.h.extent(0), steps = p.lengths.steps, samples = rows / steps;
   const Index units = p.h.extent(1), width = Cell::gates * units;
+  if constexpr (std::is_same_v<WorkerContext, CudaContext> && std::is_same_v<T, float>) {
+    if (TensorCoreSweep<Cell>::suits(context, samples, units, precision))
+      return TensorCoreSweep<Cell>::backward(context, p);
+  }
   const Matrix<T> dh = scratch_matrix<T>(context, rows, units), d_states = scratch_matrix<T>(context, samples, units);
   fill_rows(context, d_states, NoRow<T>{});
   fill_rows(context, p.previous,
@@ -104,7 +114,11 @@ void sweep_backward(WorkerContext& context, const BackwardSweep<T>& p, Precision
     multiply<T>(context, {at_step(p.d_shares, t, steps), matrix(p.w_hh), at_step(dh, t - 1, steps), precision, nullptr,
                           /*accumulate=*/true});
   }
+}
 
+template <class T, class Cell, class WorkerContext>
+void sum_bias_gradients(WorkerContext& context, const BackwardSweep<T>& p) {
+  const Index rows = p.d_inputs.rows, width = p.d_inputs.columns;
   sum_columns(context, p.d_inputs.data, rows, width, p.db_ih.data);
   if (Cell::shares_have_one_gradient) {
     fill_rows(context, Matrix<T>{p.db_hh.data, 1, width, width},
@@ -133,7 +147,7 @@ void RecurrentBackward<T, Cell>::body(WorkerContext& context, In<T, 3> x, In<std
     is_swept = ResidentSweep<T, Cell>::suits(context, samples, units);
     if (is_swept) ResidentSweep<T, Cell>::backward(context, sweep);
   }
-  if (!is_swept) sweep_backward<T, Cell>(context, sweep, precision);
+  if (!is_swept) sweep_backward<T, Cell>(context, sweep, precision), sum_bias_gradients<T, Cell>(context, sweep);
 
   const Matrix<const T> inputs{x.data, rows, features, features};
   if (dx) multiply<T>(context, {d_inputs, matrix(w_ih), matrix(dx), precision});

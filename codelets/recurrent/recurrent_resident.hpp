@@ -35,4 +35,14 @@ struct ResidentSweep {
   static void backward(CudaContext&, const BackwardSweep<T>&);
 };
 
+/// For weights that are too large for that, in bf16: a kernel for each step, which multiplies on the tensor cores and
+/// applies the cell.
+template <class Cell>
+struct TensorCoreSweep {
+  static bool suits(CudaContext&, Index samples, Index units, Precision);
+  static void forward(CudaContext&, const ForwardSweep<float>&);
+  /// Leaves the biases' gradients to the caller.
+  static void backward(CudaContext&, const BackwardSweep<float>&);
+};
+
 }  // namespace yoke::detail

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "yoke/codelets/elementwise/convert.hpp"
 #include "yoke/codelets/reduce/reductions.hpp"
 #include "yoke/codelets/support/arithmetic.hpp"
 #include "yoke/codelets/support/instantiate.hpp"
@@ -59,14 +60,14 @@ void reduce(CpuContext& context, const T* x, Index outer, Index length, Index in
 
 }  // namespace
 
-template <class T>
-void Reduce<T>::cpu(CpuContext& context, In<T, 3> x, Out<T, 2> y, Reduction reduction, T scale) {
+template <class S>
+void Reduce<S>::cpu(CpuContext& context, In<S, 3> x, Out<T, 2> y, Reduction reduction, T scale) {
   if (y.size() == 0) return;
   visit_reduction<T>(reduction, [&]<class Op>(Op) {
-    reduce<T, Op>(context, x.data, x.extent(0), x.extent(1), x.extent(2), scale, y.data);
+    reduce<T, Op>(context, read_as<T>(context, x.data, x.size()), x.extent(0), x.extent(1), x.extent(2), scale, y.data);
   });
 }
 
-YOKE_INSTANTIATE(Reduce);
+YOKE_INSTANTIATE_WITH_BF16(Reduce);
 
 }  // namespace yoke::detail

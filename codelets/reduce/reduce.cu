@@ -13,8 +13,8 @@ struct Sharing {
   unsigned lanes, stride;
 };
 
-template <class T, class Op>
-__global__ void __launch_bounds__(block_threads) reduce_kernel(In<T, 3> x, Sharing sharing, T scale, T* y) {
+template <class S, class Op, class T = Computed<S>>
+__global__ void __launch_bounds__(block_threads) reduce_kernel(In<S, 3> x, Sharing sharing, T scale, T* y) {
   __shared__ T results[block_threads];
   const Op combine;
   const auto [entries, parts, span, lanes, stride] = sharing;
@@ -28,7 +28,7 @@ __global__ void __launch_bounds__(block_threads) reduce_kernel(In<T, 3> x, Shari
 
   T result = Op::neutral;
 #pragma unroll 8
-  for (Index k = first + lane; k < end; k += lanes) result = combine(result, x[start + k * inner]);
+  for (Index k = first + lane; k < end; k += lanes) result = combine(result, T(x[start + k * inner]));
   for (unsigned half = lanes / 2; half > 0; half /= 2) {
     if (lane >= half && lane < 2 * half) results[thread] = result;
     __syncthreads();
@@ -50,23 +50,23 @@ Sharing share(CudaContext& context, Index outer, Index length, Index inner) {
           static_cast<unsigned>(across < Warp::count ? across : block_threads / lanes)};
 }
 
-template <class T, class Op>
-void reduce(CudaContext& context, In<T, 3> x, T scale, T* y) {
+template <class S, class Op, class T = Computed<S>>
+void reduce(CudaContext& context, In<S, 3> x, T scale, T* y) {
   const Sharing sharing = share(context, x.extent(0), x.extent(1), x.extent(2));
   const bool is_last = sharing.parts == 1;
   T* results = is_last ? y : context.workspace<T>(sharing.entries);
   const auto blocks = static_cast<unsigned>(divide_up(sharing.entries, block_threads / sharing.lanes));
-  launch(context, reduce_kernel<T, Op>, {blocks}, x, sharing, is_last ? scale : T{1}, results);
+  launch(context, reduce_kernel<S, Op>, {blocks}, x, sharing, is_last ? scale : T{1}, results);
   if (!is_last) reduce<T, Op>(context, {results, {x.extent(0), sharing.parts, x.extent(2)}}, scale, y);
 }
 
 }  // namespace
 
-template <class T>
-void Reduce<T>::cuda(CudaContext& context, In<T, 3> x, Out<T, 2> y, Reduction reduction, T scale) {
-  if (y.size() > 0) visit_reduction<T>(reduction, [&]<class Op>(Op) { reduce<T, Op>(context, x, scale, y.data); });
+template <class S>
+void Reduce<S>::cuda(CudaContext& context, In<S, 3> x, Out<T, 2> y, Reduction reduction, T scale) {
+  if (y.size() > 0) visit_reduction<T>(reduction, [&]<class Op>(Op) { reduce<S, Op>(context, x, scale, y.data); });
 }
 
-YOKE_INSTANTIATE(Reduce);
+YOKE_INSTANTIATE_WITH_BF16(Reduce);
 
 }  // namespace yoke::detail

@@ -4,3 +4,8 @@
 #define YOKE_INSTANTIATE(Codelet, ...)                       \
   template struct Codelet<float __VA_OPT__(, ) __VA_ARGS__>; \
   template struct Codelet<double __VA_OPT__(, ) __VA_ARGS__>
+
+/// The same for one whose activations may also be stored as bf16.
+#define YOKE_INSTANTIATE_WITH_BF16(Codelet) \
+  YOKE_INSTANTIATE(Codelet);                \
+  template struct Codelet<BFloat16>

@@ -29,14 +29,19 @@ struct Warp {
 
 inline constexpr int block_threads = 256;
 
-/// Whether this GPU runs a version of `kernel` that was built for Hopper or later, rather than the portable one.
+/// The compute capability, such as 90, that the version of `kernel` which this GPU runs was built for.
 template <class... Parameters>
-bool is_built_for_hopper(CudaContext& context, void (*kernel)(Parameters...)) {
+int built_for(CudaContext& context, void (*kernel)(Parameters...)) {
   return context.cached(reinterpret_cast<std::uintptr_t>(kernel), [&] {
     cudaFuncAttributes attributes{};
     check(cudaFuncGetAttributes(&attributes, kernel), "cudaFuncGetAttributes");
-    return attributes.ptxVersion >= 90;
+    return attributes.ptxVersion;
   });
+}
+
+template <class... Parameters>
+bool is_built_for_hopper(CudaContext& context, void (*kernel)(Parameters...)) {
+  return built_for(context, kernel) >= 90;
 }
 
 struct LaunchShape {

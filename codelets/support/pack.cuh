@@ -28,6 +28,16 @@ __device__ void store_pack(S* to, const Pack<S, Lanes>& pack) {
   *reinterpret_cast<Pack<S, Lanes>*>(to) = pack;
 }
 
+/// As many as fill 16 bytes where they are stored.
+template <class S>
+inline constexpr int stored_lanes = 16 / sizeof(S);
+
+/// Calls `run<Lanes>()` with the full pack if `fits`, and else with single elements.
+template <class S, class Run>
+void with_lanes(bool fits, const Run& run) {
+  fits ? run.template operator()<stored_lanes<S>>() : run.template operator()<1>();
+}
+
 /// Whether every row of `width` elements in these arrays is made of whole, aligned packs.
 template <int Lanes, class... S>
 bool fits_packs(Index width, const S*... arrays) {

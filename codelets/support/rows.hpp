@@ -32,13 +32,13 @@ YOKE_HOST_DEVICE T exp_of_negative(T x) {
 }
 
 /// Passes over NaN.
-template <class Lanes, class T>
-YOKE_HOST_DEVICE T largest_along(Index width, const T* values) {
+template <class Lanes, class S, class T = Computed<S>>
+YOKE_HOST_DEVICE T largest_along(Index width, const S* values) {
   T most = -INFINITY;
 #ifndef __CUDACC__
 #pragma omp simd reduction(max : most)
 #endif
-  for (Index i = Lanes::lane(); i < width; i += Lanes::count) most = values[i] > most ? values[i] : most;
+  for (Index i = Lanes::lane(); i < width; i += Lanes::count) most = values[i] > most ? T(values[i]) : most;
   return Lanes::max(most);
 }
 

@@ -1,6 +1,6 @@
 #include "yoke/codelets/fused_kernels.hpp"
 #include "yoke/codelets/support/instantiate.hpp"
-#include "yoke/codelets/support/launch.cuh"
+#include "yoke/codelets/support/pack.cuh"
 #include "yoke/codelets/update/update.hpp"
 
 namespace yoke::detail {
@@ -9,13 +9,14 @@ namespace {
 /// The updates of several layers with the same settings. Each layer has a range of the kernel's blocks.
 template <class T>
 struct Updates {
-  static constexpr int capacity = 8;
+  static constexpr int capacity = 32;
   struct Layer {
     InOut<T> w;
     const T* dw;
     InOut<T, 2> state;
     In<double> rates;
     unsigned blocks;
+    bool is_packed;
   };
 
   In<double> squared_norm;
@@ -25,7 +26,11 @@ struct Updates {
   unsigned blocks = 0;
 
   void add(CudaContext& context, InOut<T> w, In<T> dw, InOut<T, 2> state, In<double> rates) {
-    layers[count] = {w, dw.data, state, rates, blocks_for(context, w.size())};
+    // A small layer is quicker with more threads.
+    const bool is_packed = w.size() >= 1 << 16 && fits_packs<stored_lanes<T>>(w.size(), w.data, dw.data, state.data);
+    layers[count] = {
+        w,        dw.data, state, rates, blocks_for(context, is_packed ? w.size() / stored_lanes<T> / 2 : w.size()),
+        is_packed};
     blocks += layers[count++].blocks;
   }
 };
@@ -34,11 +39,26 @@ template <class T, class Rule>
 __global__ void update_kernel(const __grid_constant__ Updates<T> updates) {
   unsigned block = blockIdx.x, which = 0;
   while (block >= updates.layers[which].blocks) block -= updates.layers[which++].blocks;
-  const auto [w, dw, state, rates, blocks] = updates.layers[which];
+  const auto [w, dw, state, rates, blocks, is_packed] = updates.layers[which];
   await_earlier_kernels();
   const UpdateFactors<T> factors(updates.settings, rates, updates.squared_norm);
-  for (Index i = block * blockDim.x + threadIdx.x; i < w.size(); i += blocks * blockDim.x)
-    w[i] = factors.template updated<Rule>(w[i], dw[i], state, i);
+  const Index first = block * blockDim.x + threadIdx.x, stride = blocks * blockDim.x, size = w.size();
+  if (!is_packed) {
+    for (Index i = first; i < size; i += stride) w[i] = factors.template updated<Rule>(w[i], dw[i], state, i);
+    return;
+  }
+  constexpr int lanes = stored_lanes<T>;
+  for (Index i = first * lanes; i < size; i += stride * lanes) {
+    Pack<T, lanes> weights = load_pack<lanes>(&w[i]), moments[2];
+    const Pack<T, lanes> gradients = load_pack<lanes>(dw + i);
+    for (int row = 0; row < Rule::moments; ++row) moments[row] = load_pack<lanes>(&state[row * size + i]);
+#pragma unroll
+    for (int lane = 0; lane < lanes; ++lane)
+      weights.at[lane] =
+          factors.template updated<Rule>(weights.at[lane], gradients.at[lane], {moments[0].at, {2, lanes}}, lane);
+    store_pack(&w[i], weights);
+    for (int row = 0; row < Rule::moments; ++row) store_pack(&state[row * size + i], moments[row]);
+  }
 }
 
 template <class T, class Rule>

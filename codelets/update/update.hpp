@@ -57,6 +57,7 @@ struct UpdateFactors {
 
 struct SgdRule {
   static constexpr auto name = "sgd_update";
+  static constexpr int moments = 0;
   template <class T>
   YOKE_HOST_DEVICE static T direction(const UpdateFactors<T>&, T gradient, InOut<T, 2>, Index) {
     return gradient;
@@ -65,6 +66,7 @@ struct SgdRule {
 
 struct MomentumRule {
   static constexpr auto name = "momentum_update";
+  static constexpr int moments = 1;
   template <class T>
   YOKE_HOST_DEVICE static T direction(const UpdateFactors<T>& f, T gradient, InOut<T, 2> state, Index i) {
     const T velocity = state[i] = f.momentum * state[i] + f.undamped * gradient;
@@ -74,6 +76,7 @@ struct MomentumRule {
 
 struct AdagradRule {
   static constexpr auto name = "adagrad_update";
+  static constexpr int moments = 1;
   template <class T>
   YOKE_HOST_DEVICE static T direction(const UpdateFactors<T>& f, T gradient, InOut<T, 2> state, Index i) {
     return gradient / (std::sqrt(state[i] += gradient * gradient) + f.eps);
@@ -82,6 +85,7 @@ struct AdagradRule {
 
 struct AdamRule {
   static constexpr auto name = "adam_update";
+  static constexpr int moments = 2;
   template <class T>
   YOKE_HOST_DEVICE static T direction(const UpdateFactors<T>& f, T gradient, InOut<T, 2> state, Index i) {
     T &first = state[i], &second = state[state.extent(1) + i];

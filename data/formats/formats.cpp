@@ -65,6 +65,9 @@ Format format_of(const std::filesystem::path& file) {
     }
     return Format::table;
   }
+  // It starts with its header's length, which could pass for another format's first bytes.
+  if (head.size() > 4 && head.substr(4).starts_with("\0\0\0\0{\""sv))
+    refuse(stream.name(), fmt::format("is a safetensors file, such as a checkpoint; {}", to_array));
   if (may_be_cifar(head)) return Format::cifar;
   for (const auto& [offset, magic, what, remedy] : foreign_formats) {
     if (head.size() > offset && head.substr(offset).starts_with(magic)) {

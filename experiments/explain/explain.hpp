@@ -6,7 +6,7 @@ namespace yoke::detail {
 
 struct ExplainOptions {
   Index batch = 32;
-  Precision precision = Precision::f32;
+  Precision precision = Precision::automatic;
   Index run_steps = 10'000;    ///< the length of the training that the start-up is weighed against
   Index largest_batch = 8192;  ///< where the search for the winning batch ends
   PlanOptions plan;

@@ -2,6 +2,7 @@
 
 #include "yoke/codelets/norm/batch_norm.hpp"
 #include "yoke/graph/lowering.hpp"
+#include "yoke/graph/operations/conv.hpp"
 #include "yoke/graph/operations/views.hpp"
 
 namespace yoke::detail {
@@ -10,12 +11,6 @@ namespace {
 using batch_norm::Pools;
 
 enum Input { input, weight, bias, running_mean, running_variance, batches };
-
-/// Records `K` for the type that `x` is stored in.
-template <template <class> class K, class... Arguments>
-void call_on(const Emitter& emitter, const Tensor& x, const Arguments&... arguments) {
-  x.dtype() == DType::bf16 ? emitter.call<K<BFloat16>>(x, arguments...) : emitter.call<K>(x, arguments...);
-}
 
 /// f64 [channels] each.
 struct Moments {
@@ -42,8 +37,8 @@ Moments batch_moments(const Emitter& emitter, double momentum, Pools pools, cons
   const double share = static_cast<double>(emitter.samples().count) / static_cast<double>(emitter.samples().batch);
   const Tensor x = emitter.input(input);
   const Moments own(emitter);
-  call_on<BatchNormMoments>(emitter, x, pools ? emitter.input(weight) : Tensor(), own.mean, own.variance, chosen, share,
-                            pools);
+  emitter.call_on<BatchNormMoments>(x, pools ? emitter.input(weight) : Tensor(), own.mean, own.variance, chosen, share,
+                                    pools);
 
   Moments whole = own;
   if (share < 1) {
@@ -65,27 +60,28 @@ Moments batch_moments(const Emitter& emitter, double momentum, Pools pools, cons
 
 EmitBackward op::BatchNorm::emit(Emitter& emitter) const {
   const Tensor x = emitter.input(input), w = emitter.input(weight), b = emitter.input(bias), y = emitter.output();
-  const bool relu = then != Then::nothing;
+  const Untimed<batch_norm::Bounds> own{bounds.value_or(batch_norm::Bounds{})}, relu{{.floor = 0}};
+  const auto& [residual, then_relu] = emitter.residual();
   const Index* const end = x.shape().end();
-  const Pools pools =
-      then == Then::relu_and_pool ? Pools{static_cast<int>(end[-3]), static_cast<int>(end[-2])} : Pools{};
+  const Pools pools = then_pools ? Pools{static_cast<int>(end[-3]), static_cast<int>(end[-2])} : Pools{};
   const Tensor chosen = pools ? emitter.like(y) : Tensor(), kept = pools ? chosen : x;
   const Moments moments = uses_batch ? batch_moments(emitter, momentum, pools, chosen) : running_moments(emitter);
-  call_on<BatchNormForward>(emitter, kept, moments.mean, moments.variance, w, b, y, eps, relu);
+  emitter.call_on<BatchNormForward>(kept, moments.mean, moments.variance, w, b, residual, y, eps,
+                                    then_relu ? relu : own);
   return [=, this](Emitter& back, const Tensor& dy) {
     const Tensor sums = back.temporary({2, w.size()}, DType::f64);
-    call_on<BatchNormGradients>(back, kept, moments.mean, moments.variance, w, b, dy, back.output_or_scratch(weight, w),
-                                back.output_or_scratch(bias, b), sums, eps, relu);
+    back.call_on<BatchNormGradients>(kept, moments.mean, moments.variance, w, b, dy, back.output_or_scratch(weight, w),
+                                     back.output_or_scratch(bias, b), sums, eps, own);
     if (const Tensor dx = back.output(input)) {
-      call_on<BatchNormBackward>(back, x, moments.mean, moments.variance, w, b, dy,
-                                 uses_batch ? back.calls().sum_over_batch(sums) : Tensor(), dx, count_of(back, x), eps,
-                                 relu, pools);
+      back.call_on<BatchNormBackward>(x, moments.mean, moments.variance, w, b, dy,
+                                      uses_batch ? back.calls().sum_over_batch(sums) : Tensor(), dx, count_of(back, x),
+                                      eps, own, pools);
     }
   };
 }
 
 Value normalise_batch(const op::BatchNorm& norm, const Value& x, int axis, std::vector<Value> state) {
-  state.insert(state.begin(), convert_sample(x, MemoryLayout::channels_last(x.rank(), axis)));
+  state.insert(state.begin(), convert_activation(with_narrow_output(x), MemoryLayout::channels_last(x.rank(), axis)));
   return x.graph().add(norm, state, state[0].type());
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "yoke/codelets/norm/batch_norm_formulas.hpp"
 #include "yoke/graph/graph.hpp"
 
 namespace yoke::detail {
@@ -8,17 +9,17 @@ namespace op {
 /// From the inputs x, weight, bias, running mean, running variance and count of batches. With `uses_batch`, the count
 /// or all of the last three may be left out. x and the output may be stored as bf16.
 struct BatchNorm final : Operation {
-  /// What follows in the same kernels. The pool is a 2x2 max pool, and needs `uses_batch`.
-  enum class Then { nothing, relu, relu_and_pool };
-
   BatchNorm(double epsilon, double rate, bool trains) : eps(epsilon), momentum(rate), uses_batch(trains) {}
 
   EmitBackward emit(Emitter& emitter) const override;
   bool has_effect() const override { return uses_batch; }
+  bool takes_residual(const Node&, bool) const override { return !bounds; }
 
   double eps, momentum;
   bool uses_batch;  ///< whether it takes the whole batch's statistics, and moves the running ones towards them
-  Then then = Then::nothing;
+  // What follows in the same kernels. The pool is a 2x2 max pool, and needs `uses_batch`.
+  std::optional<batch_norm::Bounds> bounds;
+  bool then_pools = false;
 };
 
 }  // namespace op

@@ -1,11 +1,12 @@
 // Slices, and their reverse: concatenation and padding.
 
-#include "yoke/codelets/indexing/concatenate.hpp"
+#include "yoke/graph/operations/concatenate.hpp"
 
 #include <algorithm>
 
 #include <fmt/core.h>
 
+#include "yoke/codelets/indexing/concatenate.hpp"
 #include "yoke/graph/lowering.hpp"
 #include "yoke/graph/operations/elementwise.hpp"
 #include "yoke/graph/operations/views.hpp"
@@ -83,6 +84,28 @@ ValueType joined_type(const std::vector<Value>& parts, int axis) {
 }
 
 }  // namespace
+
+std::optional<Part> detail::as_slice(const Value& x) {
+  const Graph& graph = x.graph();
+  const Node* node = graph.writer(x);
+  while (node && node->as<op::View>() && node->as<op::View>()->passes_gradient) node = graph.writer(node->inputs[0]);
+  const Slice* const slice = node ? node->as<Slice>() : nullptr;
+  if (!slice) return std::nullopt;
+
+  const Value& whole = node->inputs[0];
+  const Index inner = whole.type().strides()[slice->axis];
+  const Index taken = node->outputs[0].shape()[slice->axis] * inner, period = whole.shape()[slice->axis] * inner;
+  Part part{whole, slice->first * inner, taken, period, x.type().strides()};
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    Index& stride = part.strides[axis];
+    if (stride % taken == 0) {
+      stride = stride / taken * period;
+    } else if (taken % (stride * x.shape()[axis]) != 0) {
+      return std::nullopt;
+    }
+  }
+  return part;
+}
 
 Value ops::slice(const Value& x, int axis, Index first, Index last) {
   axis = checked_axis(x, axis);

@@ -91,6 +91,15 @@ EmitBackward op::ConvReluPool::emit(Emitter& emitter) const {
   };
 }
 
+Value with_narrow_output(const Value& y) {
+  Graph& graph = y.graph();
+  const Node* const writer = graph.is_mixed() && y.dtype() == DType::f32 ? graph.writer(y) : nullptr;
+  if (!writer || !writer->as<op::Conv>()) return y;
+  Node again = *writer;
+  again.outputs = {graph.new_value({y.shape(), DType::bf16, y.type().batching, y.type().layout})};
+  return graph.nodes.emplace_back(std::move(again)).outputs[0];
+}
+
 void require_groups(int groups, Index filters, const Value& x) {
   require_at_least("groups", groups, 1);
   if (x.shape()[std::max(x.rank() - 3, 0)] % groups == 0 && filters % groups == 0) return;
@@ -106,13 +115,19 @@ using namespace detail;
 Value ops::conv2d(const Value& x, const Value& weight, const Value& bias, const ConvOptions& options) {
   const Conv2dSettings settings = settings_of(weight, options);
   Shape filters = weight.shape();
-  const ValueType type = slide_over(x, settings.window, filters[0]);
+  ValueType type = slide_over(x, settings.window, filters[0]);
   require_groups(options.groups, filters[0], x);
   filters[1] = shape_of_each_image(x)[0] / options.groups;
-  return x.graph().add(op::Conv(settings),
-                       {convert_sample(x, type.layout), convert_weight("weight", weight, filters, filter_layout),
-                        convert_weight("bias", bias, {filters[0]})},
-                       type);
+  // Yoke's kernels for an image's few channels gain nothing from bf16.
+  const bool has_few_channels =
+      x.dtype() != DType::bf16 &&
+      Convolution::has_few_channels(shape_of_each_image(x)[0], options.groups, settings.window);
+  if (x.graph().is_mixed() && !has_few_channels) type.dtype = DType::bf16;
+  return x.graph().add(
+      op::Conv(settings),
+      {convert_sample(x, type.layout, type.dtype), convert_weight("weight", weight, filters, filter_layout),
+       convert_weight("bias", bias, {filters[0]})},
+      type);
 }
 
 Value ops::conv1d(const Value& x, const Value& weight, const Value& bias, const ConvOptions& options) {

@@ -26,6 +26,8 @@ struct ConvReluPool final : Operation {
 
 }  // namespace op
 
+/// `y` itself, unless a convolution of a model in bf16 gave it in f32. That then runs again and gives bf16.
+Value with_narrow_output(const Value& y);
 /// Throws InputError unless `groups` divides both the filters and the channels of `x`.
 void require_groups(int groups, Index filters, const Value& x);
 

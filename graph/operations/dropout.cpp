@@ -17,14 +17,16 @@ struct Dropping final : Operation {
   EmitBackward emit(Emitter& emitter) const override {
     const Shape rows{emitter.samples().count, emitter.node().inputs[0].shape().size()};
     const auto mask = DropoutMask::with_chance(p, seed, emitter.samples().offset);
-    emitter.call<ApplyDropout>(emitter.input(0).reshaped(rows), emitter.input(1), emitter.output().reshaped(rows),
-                               Untimed<DropoutMask>{mask}, p < 1 ? 1 / (1 - p) : 0);
+    emitter.call_on<ApplyDropout>(emitter.input(0).reshaped(rows), emitter.input(1), emitter.residual().tensor,
+                                  emitter.output().reshaped(rows), Untimed<DropoutMask>{mask}, p < 1 ? 1 / (1 - p) : 0);
     return {};
   }
 
   std::vector<Value> vjp(const Node&, const Value& dy, const std::vector<bool>&) const override {
     return {dropout(dy, p, seed), {}};
   }
+
+  bool takes_residual(const Node&, bool then_relu) const override { return !then_relu; }
 
   double p;
   std::uint64_t seed;
@@ -54,7 +56,7 @@ void require_chance(std::string_view option, double p) {
 
 Value dropout(const Value& x, double p, std::uint64_t seed) {
   require_chance("p", p);
-  const Value input = convert_sample(x, x.type().layout);
+  const Value input = convert_activation(x, x.type().layout);
   return x.graph().add(Dropping(p, seed), {input, x.graph().step}, input.type());
 }
 

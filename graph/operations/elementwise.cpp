@@ -1,6 +1,7 @@
 #include "yoke/graph/operations/elementwise.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <numbers>
 
 #include <fmt/core.h>
@@ -14,7 +15,13 @@ namespace {
 
 /// Builds an expression and the list of its distinct inputs.
 struct ExpressionBuilder {
+  /// Gives an earlier instruction again if that does the same.
   int add(const Instruction& instruction) {
+    const auto is_same = [&](const Instruction& other) {
+      return other == instruction && std::signbit(other.constant) == std::signbit(instruction.constant);
+    };
+    if (const auto same = std::ranges::find_if(expression, is_same); same != expression.end())
+      return static_cast<int>(same - expression.begin());
     expression.push_back(instruction);
     return static_cast<int>(expression.size()) - 1;
   }
@@ -23,8 +30,7 @@ struct ExpressionBuilder {
     if (!operand.value) return add({Primitive::constant, {}, operand.number});
     const auto known = std::ranges::find(inputs, operand.value.id(), &Value::id);
     const Instruction read{Primitive::input, {static_cast<int>(known - inputs.begin())}};
-    if (known != inputs.end()) return static_cast<int>(std::ranges::find(expression, read) - expression.begin());
-    inputs.push_back(operand.value);
+    if (known == inputs.end()) inputs.push_back(operand.value);
     return add(read);
   }
 
@@ -98,9 +104,53 @@ Value derivative(Primitive primitive, int k, const std::vector<ValueOrNumber>& x
       return ops::where(own > x[1 - k], 0, ops::where(ops::equal(x[0], x[1]), dy / 2, dy));
     case where:
       return k == 0 ? Value() : k == 1 ? ops::where(x[0].value, dy, 0) : ops::where(x[0].value, 0, dy);
+    case hardtanh:
+      return k == 0 ? ops::where(y <= x[1], 0, ops::where(y >= x[2], 0, dy)) : Value();
     default:
       return {};
   }
+}
+
+/// Computes parts of a node's expression again.
+class Recomputation {
+ public:
+  explicit Recomputation(const Node& node)
+      : node_(node), expression_(node.as<op::Elementwise>()->expression), results_(expression_.size()) {
+    results_.back() = node.outputs[0];
+  }
+
+  ValueOrNumber result(Index i) {
+    const auto& [primitive, operands, number] = expression_[i];
+    if (primitive == Primitive::constant) return number;
+    if (primitive == Primitive::input) return node_.inputs[operands[0]];
+    if (!results_[i]) results_[i] = apply(node_.outputs[0].graph(), primitive, operands_of(i));
+    return results_[i];
+  }
+
+  std::vector<ValueOrNumber> operands_of(Index i) {
+    std::vector<ValueOrNumber> operands;
+    operands.reserve(expression_[i].operands.size());
+    for (int k = 0; k < arity(expression_[i].primitive); ++k) operands.push_back(result(expression_[i].operands[k]));
+    return operands;
+  }
+
+ private:
+  const Node& node_;
+  const Expression& expression_;
+  std::vector<Value> results_;
+};
+
+/// In mixed precision a result is as narrow as an operand of its size, unless PyTorch's autocast would keep it wide.
+DType result_type(Primitive primitive, const std::vector<Value>& inputs, const ValueType& result, const Graph& graph) {
+  using enum Primitive;
+  if (primitive >= less && primitive <= equal) return DType::boolean;
+  const auto is_narrow = [&](const Value& x) {
+    return activation_type(x) == DType::bf16 && x.shape().size() == result.shape.size() &&
+           x.type().batching == result.batching;
+  };
+  const bool needs_range =
+      primitive == exp || primitive == log || primitive == log1p || primitive == pow || primitive == rsqrt;
+  return !needs_range && std::ranges::any_of(inputs, is_narrow) ? DType::bf16 : graph.real();
 }
 
 }  // namespace
@@ -123,29 +173,15 @@ EmitBackward op::Elementwise::emit(Emitter& emitter) const {
   return {};
 }
 
-// The expression is computed again rather than stored. Fusion then makes one kernel of that and its derivative.
+// The expression is computed again rather than stored. Fusion then makes one kernel of that and its derivative. Each
+// derivative gets its own copy, since a value that two gradients shared would have to be stored.
 std::vector<Value> op::Elementwise::vjp(const Node& node, const Value& dy, const std::vector<bool>& wanted) const {
-  std::vector<ValueOrNumber> results;
   std::vector<bool> matters;
-  const auto operands_of = [&](const Instruction& instruction) {
-    std::vector<ValueOrNumber> operands;
-    operands.reserve(instruction.operands.size());
-    for (int k = 0; k < arity(instruction.primitive); ++k) operands.push_back(results[instruction.operands[k]]);
-    return operands;
-  };
   for (const Instruction& instruction : expression) {
     const auto& [primitive, operands, number] = instruction;
     matters.push_back(primitive == Primitive::input ? wanted[operands[0]]
                                                     : std::any_of(operands.begin(), operands.begin() + arity(primitive),
                                                                   [&](int operand) { return matters[operand]; }));
-    if (primitive == Primitive::constant) {
-      results.emplace_back(number);
-    } else if (primitive == Primitive::input) {
-      results.emplace_back(node.inputs[operands[0]]);
-    } else {
-      const bool is_last = &instruction == &expression.back();
-      results.emplace_back(is_last ? node.outputs[0] : apply(dy.graph(), primitive, operands_of(instruction)));
-    }
   }
 
   std::vector<Value> adjoints(expression.size()), gradients(node.inputs.size());
@@ -156,7 +192,8 @@ std::vector<Value> op::Elementwise::vjp(const Node& node, const Value& dy, const
     if (primitive == Primitive::input) gradients[operands[0]] = adjoints[i];
     for (int k = 0; k < arity(primitive); ++k) {
       if (!matters[operands[k]]) continue;
-      const Value term = derivative(primitive, k, operands_of(expression[i]), results[i].value, adjoints[i]);
+      Recomputation again(node);
+      const Value term = derivative(primitive, k, again.operands_of(i), again.result(i).value, adjoints[i]);
       if (Value& sum = adjoints[operands[k]]; term) sum = sum ? sum + term : term;
     }
   }
@@ -169,12 +206,12 @@ Value apply(Graph& graph, Primitive primitive, const std::vector<ValueOrNumber>&
   for (std::size_t k = 0; k < operands.size(); ++k) instruction.operands[k] = builder.add(operands[k]);
   builder.add(instruction);
 
-  const bool compares = primitive >= Primitive::less && primitive <= Primitive::equal;
-  ValueType type{{}, dtype.value_or(compares ? DType::boolean : graph.real()), Batching::shared};
+  ValueType type{.batching = Batching::shared};
   for (const Value& input : builder.inputs) {
     type.shape = broadcast_shapes(type.shape, input.shape());
     type.batching = std::max(type.batching, input.type().batching);
   }
+  type.dtype = dtype ? *dtype : result_type(primitive, builder.inputs, type, graph);
   const auto largest = std::ranges::find(builder.inputs, type.shape, &Value::shape);
   if (largest != builder.inputs.end()) type.layout = largest->type().layout;
   return graph.add(op::Elementwise(std::move(builder.expression)), std::move(builder.inputs), type);

@@ -8,6 +8,7 @@
 #include "yoke/codelets/loss/token_loss.hpp"
 #include "yoke/graph/lowering.hpp"
 #include "yoke/graph/operations/batch.hpp"
+#include "yoke/graph/operations/concatenate.hpp"
 #include "yoke/graph/operations/elementwise.hpp"
 #include "yoke/graph/operations/norm.hpp"
 #include "yoke/graph/operations/recurrent.hpp"
@@ -26,15 +27,24 @@ struct TokenLoss final : Operation {
 
   EmitBackward emit(Emitter& emitter) const override {
     const Tensor logits = as_rows(emitter.input(0)), labels = emitter.input(1), weights = emitter.input(2);
-    const Tensor sums = emitter.temporary({labels.size(), 2}, logits.dtype());
-    emitter.call<TokenLossForward>(logits, labels, weights, emitter.output(), sums, settings);
+    const Tensor sums = emitter.temporary({labels.size(), 2}, emitter.real());
+    emitter.call_on<TokenLossForward>(logits, labels, weights, emitter.output(), sums, settings);
     return [=, this](Emitter& back, const Tensor& dy) {
-      back.call<TokenLossBackward>(logits, labels, weights, sums, dy, as_rows(back.output(0)), settings);
+      back.call_on<TokenLossBackward>(logits, labels, weights, sums, dy, as_rows(back.output(0)), settings);
     };
   }
 
   Untimed<TokenLossSettings> settings;
 };
+
+/// If row-major `rows` were cut from the start of longer ones, such as a padded product's, those.
+Value with_padding(const Value& rows) {
+  const std::optional<Part> part = as_slice(rows);
+  if (!part || part->offset != 0 || part->taken != rows.shape().back()) return rows;
+  ValueType longer = rows.type();
+  longer.shape[rows.rank() - 1] = part->period;
+  return rows.graph().add(op::View(), {part->whole}, longer);
+}
 
 /// Broadcasting would silently compare every output with every target.
 void require_targets(const Shape& shape, const Value& targets) {
@@ -113,7 +123,7 @@ Value ops::cross_entropies(const Value& logits, const Value& labels, const Cross
   Axes order(logits.rank());
   std::iota(order.begin(), order.end(), 0);
   std::rotate(order.begin() + axis, order.begin() + axis + 1, order.end());
-  const Value rows = convert_sample(permute(logits, order), {});
+  const Value rows = convert_activation(permute(logits, order), {});
   const Index classes = rows.shape().back();
   require_targets(Shape(std::span(rows.shape().begin(), rows.shape().end() - 1)), labels);
   if (!(options.label_smoothing >= 0 && options.label_smoothing <= 1))
@@ -121,9 +131,9 @@ Value ops::cross_entropies(const Value& logits, const Value& labels, const Cross
   require_in_range({labels, 0, classes, "class", options.ignore_index});
 
   const Value weight = options.weight ? detach(convert_weight("class weights", options.weight, {classes})) : Value();
-  return logits.graph().add(TokenLoss({options.ignore_index.value_or(INT64_MIN), options.label_smoothing}),
-                            {rows, expand(as_positions(labels), {labels.shape(), DType::i32}), weight},
-                            {labels.shape(), rows.dtype()});
+  return logits.graph().add(TokenLoss({options.ignore_index.value_or(INT64_MIN), options.label_smoothing, classes}),
+                            {with_padding(rows), expand(as_positions(labels), {labels.shape(), DType::i32}), weight},
+                            {labels.shape(), logits.graph().real()});
 }
 
 Value ops::cross_entropy(const Value& logits, const Value& labels, const CrossEntropyOptions& options) {
@@ -137,17 +147,18 @@ Value ops::cross_entropy(const Value& logits, const Value& labels, const CrossEn
 
 Value ops::mse_loss(const Value& y, const Value& target) {
   require_targets(y.shape(), target);
-  return mean(square(y - target));
+  return mean(square(widened(y) - target));
 }
 
 Value ops::l1_loss(const Value& y, const Value& target) {
   require_targets(y.shape(), target);
-  return mean(abs(y - target));
+  return mean(abs(widened(y) - target));
 }
 
 Value ops::bce_with_logits(const Value& logits, const Value& target) {
   require_targets(logits.shape(), target);
-  return mean(softplus(logits) - logits * target);
+  const Value wide = widened(logits);
+  return mean(softplus(wide) - wide * target);
 }
 
 }  // namespace yoke

@@ -6,6 +6,8 @@
 
 #include "yoke/codelets/matmul/batched_product.hpp"
 #include "yoke/codelets/matmul/dense.hpp"
+#include "yoke/codelets/matmul/narrow_dense.hpp"
+#include "yoke/codelets/support/arithmetic.hpp"
 #include "yoke/graph/lowering.hpp"
 #include "yoke/graph/operations/elementwise.hpp"
 #include "yoke/graph/operations/views.hpp"
@@ -14,6 +16,48 @@
 namespace yoke {
 namespace detail {
 namespace {
+
+/// A Linear whose x and output are bf16. The weights' gradients are f32. w may be stored transposed.
+struct NarrowLinear final : Operation {
+  EmitBackward emit(Emitter& emitter) const override {
+    const Tensor x = as_rows(emitter.input(0)), y = emitter.output();
+    const Tensor w = emitter.lowering().working_copy(emitter.input(1)),
+                 b = emitter.lowering().working_copy(emitter.input(2));
+    const bool is_transposed = emitter.node().inputs[1].type().layout != MemoryLayout{};
+    const double flops = 2.0 * y.size() * x.shape().back();
+    emitter.label(flops);
+    emitter.call<NarrowDenseForward>(x, w, b, emitter.residual().tensor, y, is_transposed);
+    return [=](Emitter& back, const Tensor& dy) {
+      const Tensor dx = back.output(0), dw = back.output(1);
+      back.label(dx && dw ? 2 * flops : flops);
+      back.call<NarrowDenseBackward>(x, w, as_rows(dy), back.residual().tensor, dx, dw, back.output(2), is_transposed);
+    };
+  }
+
+  bool takes_residual(const Node&, bool then_relu) const override { return !then_relu; }
+  bool backward_takes_residual() const override { return true; }
+};
+
+/// A small product is quicker in the kernels that fuse it with its neighbours, which work in f32.
+bool is_worth_narrowing(const Value& x, Index units) {
+  constexpr Index least_weights = 1 << 14, least_products = 1 << 18;
+  return x.graph().is_mixed() && x.type().is_per_sample() && x.shape().back() * units >= least_weights &&
+         x.shape().size() * units >= least_products;
+}
+
+/// The tensor cores want rows of whole 16-byte packs, so other sizes are padded with zeros.
+Value narrow_linear(const Value& x, const Value& w, const Value& b) {
+  const auto padded = [](const Value& value, int axis) {
+    const Index extent = value ? value.shape()[checked_axis(value, axis)] : 0;
+    return extent % 8 == 0 ? value : ops::pad(value, axis, 0, round_up(extent, 8) - extent);
+  };
+  const int last = x.rank() - 1;
+  const Value rows = padded(convert(x, x.type().layout.with_innermost(last, x.rank()), DType::bf16), last),
+              weight = padded(padded(w, 0), 1);
+  ValueType type = rows.type();
+  type.shape[last] = weight.shape()[0];
+  return ops::slice(x.graph().add(NarrowLinear(), {rows, weight, padded(b, 0)}, type), last, 0, w.shape()[0]);
+}
 
 MemoryLayout transposed_matrices(int rank) { return MemoryLayout{}.with_innermost(rank - 2, rank); }
 
@@ -78,8 +122,11 @@ using namespace detail;
 Value ops::linear(const Value& x, const Value& weight, const Value& bias) {
   const int last = checked_axis(x, -1);
   const Index units = weight.rank() > 0 ? weight.shape()[0] : 1;
-  const Value w = convert_weight("weight", weight, {units, x.shape().back()}),
+  const bool is_narrow = is_worth_narrowing(x, units);
+  const Value w = convert_weight("weight", weight, {units, x.shape().back()},
+                                 is_narrow ? weight.type().layout : MemoryLayout{}),
               b = convert_weight("bias", bias, {units});
+  if (is_narrow) return narrow_linear(x, w, b);
   const Value rows = convert(x, x.type().layout.with_innermost(last, x.rank()));
   ValueType type = rows.type();
   type.shape[last] = units;

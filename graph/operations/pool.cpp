@@ -54,13 +54,14 @@ template <class Pool>
 Value pool(const Value& x, Size2 kernel, std::optional<Size2> stride, Size2 padding) {
   const Index channels = shape_of_each_image(x)[0];
   const Window window = checked_window(kernel, stride.value_or(kernel), padding);
-  const ValueType type = slide_over(x, window, channels);
+  ValueType type = slide_over(x, window, channels);
+  if constexpr (std::is_same_v<Pool, op::MaxPool>) type.dtype = activation_type(x);
   // Each window must hold a real input.
   if (padding.height > kernel.height / 2 || padding.width > kernel.width / 2) {
     throw InputError(fmt::format("padding {}x{} is more than half of kernel {}x{}; use less padding", padding.height,
                                  padding.width, kernel.height, kernel.width));
   }
-  return x.graph().add(Pool(window), {convert_sample(x, type.layout)}, type);
+  return x.graph().add(Pool(window), {convert_sample(x, type.layout, type.dtype)}, type);
 }
 
 /// Calls `resize(x, axis, extent)` for the width and then the height of an image, where they differ from `size`.
@@ -74,7 +75,7 @@ Value resized(Value x, Size2 size, const Resize& resize) {
 
 Value resample(const Value& image, Size2 size, Interpolation interpolation) {
   return resized(image, size, [&](const Value& x, int axis, Index extent) {
-    const Value real = convert(x, x.type().layout);
+    const Value real = widened(x);
     ValueType type = real.type();
     type.shape[axis] = extent;
     return x.graph().add(Resample(axis, interpolation), {real}, type);
@@ -109,9 +110,10 @@ Value first_largest(const Value& x, int axis) {
 
 EmitBackward op::MaxPool::emit(Emitter& emitter) const {
   const Tensor y = emitter.output(), choice = emitter.temporary(y.shape(), DType::i32);
-  emitter.call<MaxPool2dForward>(emitter.input(), y, choice, window, after_relu);
-  return
-      [=, this](Emitter& back, const Tensor& dy) { back.call<MaxPool2dBackward>(dy, choice, back.output(), window); };
+  emitter.call_on<MaxPool2dForward>(emitter.input(), y, choice, window, after_relu);
+  return [=, this](Emitter& back, const Tensor& dy) {
+    back.call_on<MaxPool2dBackward>(dy, choice, back.output(), window);
+  };
 }
 
 }  // namespace detail

@@ -45,9 +45,9 @@ struct Reducing final : Operation {
       outer *= all[i - 1].extent;
       const Index inner = x.size() / outer / all[i].extent;
       const bool is_last = i + 2 >= all.size();
-      const Tensor y = is_last ? emitter.output() : emitter.temporary({outer, inner}, x.dtype());
-      emitter.call<Reduce>(x.reshaped({outer, all[i].extent, inner}), y.reshaped({outer, inner}), reduction,
-                           is_last ? scale : 1);
+      const Tensor y = is_last ? emitter.output() : emitter.temporary({outer, inner}, emitter.real());
+      emitter.call_on<Reduce>(x.reshaped({outer, all[i].extent, inner}), y.reshaped({outer, inner}), reduction,
+                              is_last ? scale : 1);
       x = y;
     }
     return {};
@@ -69,10 +69,10 @@ struct Reducing final : Operation {
 
 /// `kept` is x's shape with 1 for each reduced axis.
 Value reduce(const Value& x, const Shape& kept, bool over_batch, Reduction reduction, double scale = 1) {
-  const Value real = convert(x, x.type().layout);
-  if (kept == x.shape() && !over_batch) return real;
+  if (kept == x.shape() && !over_batch) return widened(x);
   const Batching batching = over_batch ? Batching::summed : x.type().batching;
-  return x.graph().add(Reducing(reduction, scale), {real}, {kept, real.dtype(), batching, x.type().layout});
+  return x.graph().add(Reducing(reduction, scale), {convert(x, x.type().layout, activation_type(x))},
+                       {kept, x.graph().real(), batching, x.type().layout});
 }
 
 Value reduce_axes(const Value& x, const ops::Axes& axes, bool keep_axes, Reduction reduction, bool averages = false) {

@@ -5,7 +5,6 @@
 
 #include <fmt/core.h>
 
-#include "yoke/codelets/elementwise/convert.hpp"
 #include "yoke/codelets/elementwise/transpose.hpp"
 #include "yoke/graph/lowering.hpp"
 #include "yoke/graph/operations/elementwise.hpp"
@@ -84,13 +83,8 @@ std::vector<Value> op::View::vjp(const Node& node, const Value& dy, const std::v
 EmitBackward op::Conversion::emit(Emitter& emitter) const {
   const ValueType &from = emitter.node().inputs[0].type(), &to = emitter.node().outputs[0].type();
   const Tensor x = emitter.input(), y = emitter.output();
-  const auto casts = [&](DType a, DType b) { return from.dtype == a && to.dtype == b && from.is_stored_as(to.layout); };
-  if (casts(DType::f32, DType::bf16)) {
-    emitter.call<Convert<float, BFloat16>>(x, y);
-  } else if (casts(DType::bf16, DType::f32)) {
-    emitter.call<Convert<BFloat16, float>>(x, y);
-  } else if (const auto rows = rows_if_transposed(from, to.layout);
-             rows && from.dtype == emitter.real() && to.dtype == from.dtype) {
+  if (const auto rows = rows_if_transposed(from, to.layout);
+      rows && from.dtype == emitter.real() && to.dtype == from.dtype) {
     const Index matrices = x.size() / from.shape.size(), columns = from.shape.size() / *rows;
     emitter.call<Transpose>(x.reshaped({matrices, *rows, columns}), y.reshaped({matrices, columns, *rows}));
   } else {
@@ -101,15 +95,30 @@ EmitBackward op::Conversion::emit(Emitter& emitter) const {
 
 Value convert(const Value& x, const MemoryLayout& layout, DType dtype) {
   if (x.dtype() == dtype && x.type().is_stored_as(layout)) return view(x, x.shape(), layout);
+  // As an expression, a cast joins those beside it.
+  if ((x.dtype() == DType::bf16 || dtype == DType::bf16) && x.type().is_stored_as(layout))
+    return expand(x, {x.shape(), dtype, x.type().batching, layout});
   return x.graph().add(op::Conversion(), {x}, {x.shape(), dtype, x.type().batching, layout});
 }
 
 Value convert(const Value& x, const MemoryLayout& layout) { return convert(x, layout, x.graph().real()); }
 
-Value convert_sample(const Value& x, const MemoryLayout& layout) {
-  return x.type().is_per_sample() ? convert(x, layout)
-                                  : expand(x, {x.shape(), x.graph().real(), Batching::per_sample, layout});
+Value convert_sample(const Value& x, const MemoryLayout& layout, DType dtype) {
+  return x.type().is_per_sample() ? convert(x, layout, dtype)
+                                  : expand(x, {x.shape(), dtype, Batching::per_sample, layout});
 }
+
+Value convert_sample(const Value& x, const MemoryLayout& layout) { return convert_sample(x, layout, x.graph().real()); }
+
+Value convert_activation(const Value& x, const MemoryLayout& layout) {
+  return convert_sample(x, layout, activation_type(x));
+}
+
+DType activation_type(const Value& x) {
+  return x.dtype() == DType::bf16 && x.graph().is_mixed() ? DType::bf16 : x.graph().real();
+}
+
+Value widened(const Value& x) { return convert(x, x.type().layout); }
 
 Value convert_weight(std::string_view name, const Value& weight, const Shape& shape, const MemoryLayout& layout) {
   if (!weight) return {};

@@ -30,7 +30,14 @@ Value convert(const Value& x, const MemoryLayout& layout, DType dtype);
 /// The same, to the type that the model computes in.
 Value convert(const Value& x, const MemoryLayout& layout);
 /// As a layer's codelets take their input: with a copy for each sample, even if it is the same for all.
+Value convert_sample(const Value& x, const MemoryLayout& layout, DType dtype);
 Value convert_sample(const Value& x, const MemoryLayout& layout);
+/// The same for codelets that also take bf16, to `activation_type`.
+Value convert_activation(const Value& x, const MemoryLayout& layout);
+/// bf16 stays bf16 in mixed precision, and all else becomes the type that the model computes in.
+DType activation_type(const Value& x);
+/// `x` in the type that the model computes in.
+Value widened(const Value& x);
 /// As they take a weight. Throws InputError unless it has this shape and is the same for every sample. None stays none.
 Value convert_weight(std::string_view name, const Value& weight, const Shape& shape, const MemoryLayout& layout = {});
 

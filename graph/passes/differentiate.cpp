@@ -47,7 +47,7 @@ std::vector<Value> Operation::vjp(const Node& node, const Value& dy, const std::
   for (std::size_t i = 0; i < gradients.size(); ++i) {
     if (wanted[i]) gradients[i] = dy.graph().new_value(gradient_type(node.inputs[i].type()));
   }
-  dy.graph().add_node(std::make_shared<op::Backward>(), {dy, node.outputs[0]}, gradients);
+  dy.graph().add_node(std::make_shared<op::Backward>(backward_takes_residual()), {dy, node.outputs[0]}, gradients);
   return gradients;
 }
 

@@ -18,7 +18,12 @@ namespace op {
 
 /// The backward codelets of the node whose output is the second input. The first input is that output's gradient.
 struct Backward final : Operation {
+  explicit Backward(bool adds = false) : can_add(adds) {}
+
   EmitBackward emit(Emitter& emitter) const override;
+  bool takes_residual(const Node&, bool then_relu) const override { return can_add && !then_relu; }
+
+  bool can_add;
 };
 
 }  // namespace op

@@ -4,12 +4,13 @@
 #include <ranges>
 
 #include "yoke/graph/lowering.hpp"
+#include "yoke/graph/passes/differentiate.hpp"
 
 namespace yoke::detail {
 
 Matcher::Matcher(const Graph& graph, const Cutting& cutting, const std::vector<Value>& kept)
-    : graph_(graph), cutting_(cutting), readers_(graph.value_count()) {
-  for (const Node& node : graph.nodes) add_reader(node);
+    : graph_(graph), cutting_(cutting), readers_(graph.value_count()), writers_(graph.value_count()) {
+  for (const Node& node : graph.nodes) add(node);
   for (const Value& value : kept) {
     if (value) readers_[value.id()].push_back(nullptr);
   }
@@ -19,6 +20,13 @@ const Node* Matcher::only_reader(const Value& value) const {
   const std::vector<const Node*>& readers = readers_[value.id()];
   const bool is_alone = !readers.empty() && std::ranges::count(readers, readers[0]) == std::ssize(readers);
   return is_alone ? readers[0] : nullptr;
+}
+
+const Node* Matcher::only_reader_of_elements(const Value& value) const {
+  std::vector<const Node*> readers = readers_[value.id()];
+  std::erase_if(readers,
+                [&](const Node* node) { return node && node->as<op::Backward>() && node->inputs[1].is(value); });
+  return readers.size() == 1 ? readers[0] : nullptr;
 }
 
 bool Matcher::stays_within(const Value& value, const Node& first, const Node& last) const {
@@ -34,13 +42,16 @@ const Node* Matcher::neighbour(const Node& node, int direction) const {
   return nullptr;
 }
 
-void Matcher::add_reader(const Node& node) {
+void Matcher::add(const Node& node) {
   for (const Value& input : node.inputs) {
     if (input) readers_[input.id()].push_back(&node);
   }
+  for (const Value& output : node.outputs) {
+    if (output) writers_[output.id()] = &node;
+  }
 }
 
-void Matcher::remove_reader(const Node& node) {
+void Matcher::remove(const Node& node) {
   for (const Value& input : node.inputs) {
     if (input) std::erase(readers_[input.id()], &node);
   }
@@ -55,11 +66,10 @@ void fuse(Graph& graph, const Cutting& cutting, const std::vector<Value>& kept, 
       std::optional<Fusion> fusion = node.operation ? rule(matcher, node) : std::nullopt;
       if (!fusion) continue;
       for (const Node* part : fusion->parts) {
-        matcher.remove_reader(*part);
+        matcher.remove(*part);
         at(part) = {};
       }
-      matcher.add_reader(at(fusion->comes_first ? fusion->parts.front() : fusion->parts.back()) =
-                             std::move(fusion->whole));
+      matcher.add(at(fusion->comes_first ? fusion->parts.front() : fusion->parts.back()) = std::move(fusion->whole));
     }
   }
   std::erase_if(graph.nodes, [](const Node& node) { return !node.operation; });

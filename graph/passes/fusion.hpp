@@ -15,14 +15,18 @@ class Matcher {
   const Cutting& cutting() const { return cutting_; }
   /// The node that alone needs `value`, or null.
   const Node* only_reader(const Value& value) const;
+  /// The same for its elements, which a backward pass does not need of the output that it is named by.
+  const Node* only_reader_of_elements(const Value& value) const;
+  /// Whether `value` has been computed when `node` starts.
+  bool is_ready_for(const Value& value, const Node& node) const { return writers_[value.id()] < &node; }
   /// Whether no node outside the stretch from `first` to `last` needs `value`.
   bool stays_within(const Value& value, const Node& first, const Node& last) const;
   /// The neighbours in the order of the step, or null.
   const Node* next(const Node& node) const { return neighbour(node, 1); }
   const Node* previous(const Node& node) const { return neighbour(node, -1); }
 
-  void add_reader(const Node& node);
-  void remove_reader(const Node& node);
+  void add(const Node& node);
+  void remove(const Node& node);
 
  private:
   const Node* neighbour(const Node& node, int direction) const;
@@ -30,6 +34,7 @@ class Matcher {
   const Graph& graph_;
   Cutting cutting_;
   std::vector<std::vector<const Node*>> readers_;  // by value; null stands for the caller
+  std::vector<const Node*> writers_;               // by value; null for a leaf
 };
 
 /// Some nodes, in their order, and the one that replaces them.
@@ -48,6 +53,8 @@ void fuse(Graph& graph, const Cutting& cutting, const std::vector<Value>& kept, 
 
 /// Merges an elementwise operation into the one that reads it.
 std::optional<Fusion> elementwise_chain(const Matcher& matcher, const Node& first);
+/// Lets an operation's codelets add a residual to its result, which then is stored once instead of twice.
+std::optional<Fusion> plus_residual(const Matcher& matcher, const Node& first);
 /// Rules whose results have both passes of their own, such as a convolution with its ReLU and pool.
 std::vector<FusionRule> layer_rules();
 /// Rules for the kernels that one device has for neighbours in a finished step.

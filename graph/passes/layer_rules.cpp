@@ -21,13 +21,29 @@ class Chain {
   const Op* take_if(const Suits& suits) {
     const Node* next = matcher_.only_reader(parts_.back()->outputs[0]);
     const Op* operation = next ? next->as<Op>() : nullptr;
-    if (!operation || !suits(*operation, *next)) return nullptr;
+    if (!operation || next->outputs[0].dtype() != parts_[0]->outputs[0].dtype() || !suits(*operation, *next))
+      return nullptr;
     parts_.push_back(next);
     return operation;
   }
 
   bool take(Primitive primitive) {
     return take_if<op::Elementwise>([&](const op::Elementwise& next, const Node&) { return next.is(primitive); });
+  }
+
+  /// A ReLU, or a hardtanh between two numbers.
+  std::optional<batch_norm::Bounds> take_bounds() {
+    if (take(Primitive::relu)) return batch_norm::Bounds{.floor = 0};
+    batch_norm::Bounds bounds;
+    const auto* clamp = take_if<op::Elementwise>([&](const op::Elementwise& next, const Node&) {
+      if (next.expression.size() != 4) return false;
+      bounds = {next.expression[1].constant, next.expression[2].constant};
+      return next.expression == Expression{{Primitive::input},
+                                           {Primitive::constant, {}, bounds.floor},
+                                           {Primitive::constant, {}, bounds.ceiling},
+                                           {Primitive::hardtanh, {0, 1, 2}}};
+    });
+    return clamp ? std::optional(bounds) : std::nullopt;
   }
 
   bool take_2x2_pool() {
@@ -52,21 +68,22 @@ class Chain {
 std::optional<Fusion> conv_relu_pool(const Matcher& matcher, const Node& first) {
   const auto* conv = first.as<op::Conv>();
   Chain chain(matcher, first);
-  if (!conv || !chain.take(Primitive::relu) || !chain.take_2x2_pool()) return std::nullopt;
+  if (!conv || first.outputs[0].dtype() == DType::bf16 || !chain.take(Primitive::relu) || !chain.take_2x2_pool())
+    return std::nullopt;
   // The kernels can write what a flatten needs.
-  chain.take_if<op::Conversion>([](const op::Conversion&, const Node& node) {
-    return node.outputs[0].type().layout == MemoryLayout{} && node.outputs[0].dtype() == node.inputs[0].dtype();
-  });
+  chain.take_if<op::Conversion>(
+      [](const op::Conversion&, const Node& node) { return node.outputs[0].type().layout == MemoryLayout{}; });
   return chain.as(op::ConvReluPool(conv->settings));
 }
 
-std::optional<Fusion> batch_norm_relu(const Matcher& matcher, const Node& first) {
+std::optional<Fusion> batch_norm_bounds(const Matcher& matcher, const Node& first) {
   const auto* norm = first.as<op::BatchNorm>();
   Chain chain(matcher, first);
-  if (!norm || !chain.take(Primitive::relu)) return std::nullopt;
+  const std::optional<batch_norm::Bounds> bounds = norm ? chain.take_bounds() : std::nullopt;
+  if (!bounds) return std::nullopt;
   op::BatchNorm fused = *norm;
-  using enum op::BatchNorm::Then;
-  fused.then = norm->uses_batch && chain.take_2x2_pool() ? relu_and_pool : relu;
+  fused.bounds = *bounds;
+  fused.then_pools = norm->uses_batch && bounds->ceiling == INFINITY && chain.take_2x2_pool();
   return chain.as(fused);
 }
 
@@ -89,7 +106,7 @@ std::optional<Fusion> relu_pool(const Matcher& matcher, const Node& first) {
 
 }  // namespace
 
-std::vector<FusionRule> layer_rules() { return {conv_relu_pool, batch_norm_relu, linear_activation, relu_pool}; }
+std::vector<FusionRule> layer_rules() { return {conv_relu_pool, batch_norm_bounds, linear_activation, relu_pool}; }
 
 std::optional<Fusion> elementwise_chain(const Matcher& matcher, const Node& first) {
   // A forward expression stays short, since its backward pass computes it again.

@@ -10,15 +10,12 @@ namespace yoke::detail {
 void optimize_forward(Graph& graph, const Cutting& cutting, const std::vector<Value>& kept) {
   prune(graph.nodes, kept);
   if (cutting.fuses_layers) fuse(graph, cutting, kept, layer_rules());
-  if (cutting.fuses_layers && graph.options.precision == Precision::bf16) {
-    store_images_as_bf16(graph);
-    prune(graph.nodes, kept);
-  }
   fuse(graph, cutting, kept, {elementwise_chain});
 }
 
 void optimize_step(Graph& graph, const Cutting& cutting) {
   prune(graph.nodes, {});
+  if (cutting.fuses_layers) fuse(graph, cutting, {}, {plus_residual});
   fuse(graph, cutting, {}, {elementwise_chain});
   if (cutting.fuses_layers) fuse(graph, cutting, {}, kernel_rules());
 }

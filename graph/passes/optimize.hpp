@@ -24,7 +24,5 @@ void optimize_step(Graph& graph, const Cutting& cutting);
 std::unordered_set<int> computed_from(const Graph& graph, const std::vector<Value>& given);
 /// Removes the nodes that nothing needs.
 void prune(std::vector<Node>& nodes, const std::vector<Value>& kept);
-/// Keeps the images between convolutions, batch norms and their sums in bf16, which halves what their passes move.
-void store_images_as_bf16(Graph& graph);
 
 }  // namespace yoke::detail

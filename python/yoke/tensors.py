@@ -11,7 +11,7 @@ from yoke.errors import UnsupportedError
 _STORED_TYPES = {torch.uint8: "u8", torch.int32: "i32", torch.int64: "i64", torch.bool: "bool"}
 
 
-def on_host(tensor: Tensor, real: torch.dtype | None = None) -> Tensor:
+def on_host(tensor: Tensor, real: torch.dtype | None = None, is_batch: bool = False) -> Tensor:
     """The tensor as the extension module takes it. It is copied only if it must be."""
     if tensor.is_complex() or tensor.is_quantized or tensor.is_meta or tensor.layout != torch.strided:
         raise UnsupportedError(f"Yoke takes dense tensors of real numbers, not {tensor.type()} on {tensor.device}")
@@ -19,6 +19,8 @@ def on_host(tensor: Tensor, real: torch.dtype | None = None) -> Tensor:
         dtype = real or (torch.float64 if tensor.dtype == torch.float64 else torch.float32)
     else:
         dtype = tensor.dtype if tensor.dtype in _STORED_TYPES else torch.int64
+    if tensor.is_cuda and is_batch:  # from which pageable memory takes ten times as long
+        return torch.empty(tensor.shape, dtype=dtype, device="cpu", pin_memory=True).copy_(tensor.detach().contiguous())
     return tensor.detach().to("cpu", dtype).contiguous()
 
 
@@ -57,9 +59,13 @@ class ModuleTensors:
         }
 
     def precision(self) -> str:
-        """The `--dtype` that suits the parameters."""
+        """The `--dtype` that suits the parameters, and what PyTorch has been allowed to round to TF32."""
         dtypes = {tensor.dtype for tensor in self.by_name.values() if isinstance(tensor, nn.Parameter)}
-        return "f64" if torch.float64 in dtypes else "bf16" if torch.bfloat16 in dtypes else "f32"
+        if torch.float64 in dtypes or torch.bfloat16 in dtypes:
+            return "f64" if torch.float64 in dtypes else "bf16"
+        if torch.backends.cudnn.conv.fp32_precision != "tf32":
+            return "f32"
+        return "tf32" if torch.backends.cuda.matmul.fp32_precision == "tf32" else "auto"
 
     def typical(self) -> Tensor:
         """A tensor with the device and the type that the module's inputs should have."""

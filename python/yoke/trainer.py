@@ -55,8 +55,9 @@ class Trainer:
     """Runs a module's training steps on Yoke. A Trainer and its losses belong to one thread at a time.
 
     With a `loss`, a step computes `loss(model(*args[:-1]), args[-1])`. Without one, `model(*args, **kwargs)` must give
-    the loss, or an object with `.loss`. `dtype` is "f32", "tf32", "bf16" or "f64", and by default follows the module's
-    parameters. `clip_norm` bounds the norm of the whole gradient.
+    the loss, or an object with `.loss`. `dtype` is "auto", "f32", "tf32", "bf16" or "f64", and by default follows the
+    module's parameters and PyTorch's settings for TF32.
+    `clip_norm` bounds the norm of the whole gradient.
     """
 
     def __init__(
@@ -95,7 +96,9 @@ class Trainer:
         groups = [optimizers.options_of(group) for group in self._optimizer.param_groups]
         mirror = self._catch_up()
         plan = self._plan_for(mirror, leaves, structure)
-        inputs = plan.imported.arrange([on_host(leaf, mirror.real) for leaf in leaves if isinstance(leaf, Tensor)])
+        inputs = plan.imported.arrange(
+            [on_host(leaf, mirror.real, is_batch=True) for leaf in leaves if isinstance(leaf, Tensor)]
+        )
         if not self._tripwire.is_set:
             self._set_tripwire()
         loss = Loss(mirror.training.submit(plan.number, inputs, plan.imported.per_sample, groups))

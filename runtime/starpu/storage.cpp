@@ -1,6 +1,7 @@
 #include "yoke/runtime/starpu/storage.hpp"
 
 #include <cstring>
+#include <future>
 #include <utility>
 
 #include <fmt/core.h>
@@ -184,11 +185,18 @@ void Storage::read(std::size_t offset, std::span<std::byte> into) {
   if (failure_) std::rethrow_exception(failure_);
 }
 
+/// One core would take longer to copy a large batch of images than a GPU to train on it.
+static void copy_in_parts(std::span<const std::byte> from, std::byte* to) {
+  if (from.size() < std::size_t{32} << 20) return static_cast<void>(std::ranges::copy(from, to));
+  const std::size_t half = from.size() / 2;
+  const auto other = std::async(std::launch::async, copy_in_parts, from.first(half), to);
+  copy_in_parts(from.subspan(half), to + half);
+}
+
 void Storage::write(std::size_t offset, std::span<const std::byte> from) {
   const bool whole = from.size() == bytes_;
   handle_for(!whole);
-  on_host(whole ? STARPU_W : STARPU_RW,
-          [&](std::byte* memory) { std::memcpy(memory + offset, from.data(), from.size()); });
+  on_host(whole ? STARPU_W : STARPU_RW, [&](std::byte* memory) { copy_in_parts(from, memory + offset); });
   set_failure(nullptr);
 }
 

@@ -88,6 +88,9 @@ const std::vector<std::pair<Primitive, Definition>> definitions{
     YOKE_DEFINE(less, std::isless(a, b)),
     YOKE_DEFINE(less_equal, std::islessequal(a, b)),
     YOKE_DEFINE(equal, a == b),
+    YOKE_DEFINE(hardtanh, std::isless(a, b)      ? b
+                          : std::isgreater(a, c) ? c
+                                                 : a),
     YOKE_DEFINE(where, a == 0 ? c : b)};
 #undef YOKE_DEFINE
 

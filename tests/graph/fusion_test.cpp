@@ -14,6 +14,7 @@ namespace {
 
 using testing::Contains;
 using testing::ElementsAre;
+using testing::EndsWith;
 using testing::IsSupersetOf;
 using testing::Not;
 using testing::StartsWith;
@@ -91,13 +92,60 @@ TEST(Fusion, KeepsTheOrderInWhichATiedNormTracksItsInputs) {
   EXPECT_TRUE(near(trained(Grain::step), trained(Grain::layer), 1e-12));
 }
 
-TEST(Fusion, StoresImagesAsBf16BetweenConvolutionsAndNorms) {
+/// The calls that store bf16.
+std::vector<std::string> narrow_calls(const Recording& recording) {
+  std::vector<std::string> calls;
+  for (std::size_t i = 0; i < recording.calls.size(); ++i) {
+    const auto writes_bf16 = [](const auto& operand) {
+      return operand.tensor && operand.tensor.dtype() == DType::bf16 && operand.access != Access::read;
+    };
+    if (std::ranges::any_of(recording.graph.nodes()[i].call.operands, writes_bf16)) calls.push_back(recording.calls[i]);
+  }
+  return calls;
+}
+
+TEST(MixedPrecision, StoresImagesAsBf16BetweenConvolutionsAndNorms) {
   const std::vector<Layer> block{Conv2d{4, 3, 1, 1}, BatchNorm{}, Relu{}};
   const Architecture architecture{{4, 6, 6}, {block[0], block[1], Residual{block}, Flatten{}, Dense{3}}};
   const Recording recording(architecture, Grain::step, {.batch = 8}, Precision::bf16);
-  EXPECT_THAT(recording.calls, Contains(testing::EndsWith("from_bf16")).Times(1));
-  EXPECT_THAT(recording.calls, Contains(testing::EndsWith("to_bf16")).Times(1));
-  EXPECT_THAT(Recording(architecture).calls, Not(Contains(testing::EndsWith("bf16"))));
+  EXPECT_THAT(narrow_calls(recording),
+              IsSupersetOf({"0.forward conv2d_forward", "1.forward batch_norm_forward",
+                            "2.layers.0.forward conv2d_forward", "2.layers.0.backward conv2d_backward"}));
+  EXPECT_THAT(recording.calls, Contains(EndsWith("conv2d_forward")).Times(2));
+  EXPECT_THAT(narrow_calls(Recording(architecture)), testing::IsEmpty());
+}
+
+TEST(MixedPrecision, LeavesSmallProductsToTheirFusedKernels) {
+  EXPECT_THAT(narrow_calls(Recording(cnn, Grain::step, {.batch = 8}, Precision::bf16)), testing::IsEmpty());
+}
+
+TEST(Fusion, LeavesATransformerBlockNoCopyAndNoSumOfItsOwn) {
+  const Architecture architecture{
+      .input = {16, 128}, .forward = [](Scope& scope, const std::vector<Value>& inputs) {
+        const Value x = scope("in", Dense{128}, inputs[0]);
+        const Value qkv = ops::permute(
+            ops::reshape(scope("qkv", Dense{384}, scope("norm", LayerNorm{}, x)), {16, 3, 4, 32}), {1, 2, 0, 3});
+        const Value y = ops::attention(ops::slice(qkv, 0, 0, 1), ops::slice(qkv, 0, 1, 2), ops::slice(qkv, 0, 2, 3));
+        const Value sum = x + scope("out", Dense{128}, ops::reshape(ops::transpose(y, 1, 2), {16, 128}));
+        return std::vector{ops::mean(sum, {0})};
+      }};
+  std::vector<std::string> codelets;
+  for (const std::string& call : narrow_calls(Recording(architecture, Grain::step, {.batch = 8}, Precision::bf16))) {
+    if (!call.ends_with("to_bf16")) codelets.push_back(call.substr(call.find(' ') + 1));
+  }
+  // The two expressions round the input, and spread the mean's gradient.
+  EXPECT_THAT(codelets, ElementsAre(testing::_, "dense_forward", "layer_norm_forward", "dense_forward",
+                                    "attention_forward", "dense_forward", testing::_, "dense_backward",
+                                    "attention_backward", "dense_backward", "layer_norm_backward"));
+}
+
+TEST(Fusion, FoldsAResidualAndItsReluIntoABatchNorm) {
+  const Architecture architecture{{4, 6, 6},
+                                  {Residual{{Conv2d{4, 3, 1, 1}, BatchNorm{}}}, Relu{}, Flatten{}, Dense{3}}};
+  const std::vector<std::string> calls = Recording(architecture).calls;
+  const auto norm = std::ranges::find(calls, "0.layers.1.forward batch_norm_forward");
+  ASSERT_NE(norm, calls.end());
+  EXPECT_EQ(norm[1], "2.forward transpose");
 }
 
 TEST(Pruning, LeavesOutTheBackwardPassAndUpdatesOfFrozenLayers) {

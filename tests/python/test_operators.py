@@ -6,6 +6,8 @@ import pytest
 import torch
 from matching import Case, assert_matches_in_f64
 from torch import nn
+from torch.nn import functional as F
+from torch.utils.checkpoint import checkpoint
 
 
 class Probe(nn.Module):

@@ -66,6 +66,7 @@ class Value:
         self.term: Value | None = None
         # For a view: the value that it shows, and what that becomes if the view is replaced.
         self.view_of: tuple[Value, Callable[[Value], Value]] | None = None
+        self.made_by: tuple[Any, ...] = ()  # the operation and its arguments
 
     @property
     def call(self) -> Call:
@@ -122,7 +123,7 @@ class Constant(Value):
 
     def __init__(self, tensor: Tensor, place: Place | None = None) -> None:
         self.tensor, self.shape, self.kind, self.place = tensor, tuple(tensor.shape), Kind.of(tensor.dtype), place
-        self.term = self.view_of = None
+        self.term, self.view_of, self.made_by = None, None, ()
 
     def at(self, place: Place) -> "Constant | None":
         """The same with the batch in that place, if it is the same for every sample."""
@@ -175,7 +176,9 @@ def emit(operation: str, *arguments: Any, shape: Sequence[int], kind: Kind = Kin
             return [listed(entry) for entry in argument]
         return argument.call if isinstance(argument, Value) else argument
 
-    return Value(Listing.current.get().add(operation, *listed(arguments)), shape, kind, place)
+    result = Value(Listing.current.get().add(operation, *listed(arguments)), shape, kind, place)
+    result.made_by = operation, *arguments
+    return result
 
 
 def emit_like(operation: str, x: Value, *arguments: Any) -> Value:

@@ -3,13 +3,14 @@
 import functools
 import math
 
+from yoke.importer import idioms
 from yoke.importer.operators.table import RULES, imports
 from yoke.importer.value import Kind, Operand, Unsupported, Value, apply, cast, emit_like, equal, where
 
 _PRIMITIVES = {
     **{name: name for name in "abs sign floor exp log log1p sqrt rsqrt sin cos erf tanh sigmoid relu".split()},
     **{"maximum": "maximum", "max.other": "maximum", "minimum": "minimum", "min.other": "minimum"},
-    **{"neg": "negative", "sgn": "sign", "mul": "multiply", "true_divide": "divide"},
+    **{"neg": "negative", "sgn": "sign", "true_divide": "divide"},
     **{"lt": "less", "le": "less_equal", "eq": "equal"},
 }
 RULES.update({name: functools.partial(apply, primitive) for name, primitive in _PRIMITIVES.items()})
@@ -21,7 +22,13 @@ def _scaled(x: Operand, alpha: float) -> Operand:
 
 @imports("add")
 def add(a: Value, b: Operand, alpha: float = 1) -> Value:
-    return a + _scaled(b, alpha)
+    b = _scaled(b, alpha)
+    return idioms.rotation(a, b) or a + b
+
+
+@imports("mul")
+def multiply(a: Operand, b: Operand) -> Value:
+    return idioms.rms_norm(a, b) or apply("multiply", a, b)
 
 
 @imports("sub")
@@ -84,7 +91,7 @@ def clamp(x: Value, least: Operand | None, most: Operand | None) -> Value:
 @imports("hardtanh")
 def hardtanh(x: Value, least: float, most: float) -> Value:
     """It passes none."""
-    return where(x <= least, least, where(x >= most, most, x))
+    return apply("hardtanh", x, least, most, kind=x.kind)
 
 
 @imports("softplus")

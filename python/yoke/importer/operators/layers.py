@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import torch
 
+from yoke.importer import idioms
 from yoke.importer import primitives as p
 from yoke.importer.listing import Listing
 from yoke.importer.operators.random import dropout
@@ -60,8 +61,8 @@ def layer_norm(x: Value, shape: Sequence[int], weight: Value | None, bias: Value
 @imports("rms_norm")
 def rms_norm(x: Value, shape: Sequence[int], weight: Value | None, eps: float | None) -> Value:
     eps = torch.finfo(Listing.current.get().dtype).eps if eps is None else eps
-    y = x * apply("rsqrt", p.reduce("mean", x * x, range(-len(shape), 0), True) + eps)
-    return y * weight if weight else y
+    rows = p.within_sample(p.reshape(x, (*x.shape[: -len(shape)], -1)), -1)
+    return p.reshape(emit_like("rms_norm", rows, _affine(shape, weight, None)[0], max(eps, 1e-30)), x.shape)
 
 
 @imports("group_norm")
@@ -148,6 +149,9 @@ def attention(
             if isinstance(mask, Constant)
             else where(mask, 0.0, -math.inf)
         )
+    key_heads, value_heads = idioms.unrepeated_heads(k), idioms.unrepeated_heads(v)
+    if key_heads and value_heads and key_heads.shape[:-1] == value_heads.shape[:-1] and q.shape[:-2] == k.shape[:-2]:
+        k, v, enable_gqa = key_heads, value_heads, True
     own = 3 if enable_gqa else 2
     (q, k, v, mask), place = aligned(*(p.within_sample(x, *range(-own, 0)) for x in (q, k, v)), mask)
     leading = torch.broadcast_shapes(*(x.shape[:-own] for x in (q, k, v)))
