@@ -14,7 +14,20 @@ from workloads import NEIGHBOURS, WORKLOADS
 
 PLANNER_WORKLOADS = "basic_cnn:10 basic_cnn:1024 two_conv:20 two_conv:256 big_image:64"
 POLICY_WORKLOADS = "basic_cnn:10 mlp:1 two_conv:20 two_conv:256 lstm:64 big_image:64 resnet9:256"
-SUITES = ["process", "devices", "cores", "policies", "memory", "search", "ranks", "streaming", "peers", "neighbours"]
+SUITES = [
+    "process",
+    "devices",
+    "cores",
+    "policies",
+    "memory",
+    "search",
+    "ranks",
+    "streaming",
+    "models",
+    "curves",
+    "peers",
+    "neighbours",
+]
 
 
 def workloads(text: str) -> list[tuple[str, int]]:
@@ -25,6 +38,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="bench/run", description=__doc__)
     parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"any of {', '.join(SUITES)}; by default peers")
     parser.add_argument("--workloads", type=workloads, help='such as "basic_cnn:10 two_conv:256"')
+    parser.add_argument("--models", nargs="+", default=[], help="for that suite, such as resnet50 gpt2")
     parser.add_argument(
         "--compiled", action="store_true", help="add torch.compile to the GPU peers, which takes minutes"
     )
@@ -54,6 +68,15 @@ def main() -> None:
         import streaming  # late, since it needs NumPy and Pillow
 
         streaming.run()
+    if "models" in suites:
+        import real_models  # before anything starts CUDA here, since it forks
+
+        devices = [options.device] if options.device else list(DEVICE_SETTINGS)
+        real_models.run(options.models, devices, options.compiled, options.chart)
+    if "curves" in suites:
+        import curves
+
+        curves.run()
     for suite, known in {"peers": WORKLOADS, "neighbours": NEIGHBOURS}.items():
         if suite in suites:
             import peers  # last, since a child's peak memory starts from its parent's

@@ -75,6 +75,6 @@ def run(workloads: Sequence[Workload], only: str | None, compiled: bool, chart_f
     caption = f"{hardware}, PyTorch {torch.__version__}: bench/run peers{' --compiled' if compiled else ''}"
     print(f"\n{caption}")
     if chart_file:
-        chart.draw(ratios, caption, chart_file)
+        chart.draw(ratios, "Training speed against the fastest PyTorch or JAX mode", caption, chart_file)
     if wrong:
         raise SystemExit(f"the loss differs from PyTorch's for {', '.join(wrong)}")

@@ -22,6 +22,7 @@ namespace {
 // Either of these is a full load.
 constexpr double most_time_in_flight = 100'000;
 constexpr double most_tasks_in_flight = 512;
+constexpr std::size_t large_scratch = 64 << 20;
 
 std::vector<std::string> describe_calls(const Run& run) {
   std::vector<std::string> lines;
@@ -148,9 +149,8 @@ void Execution::prefetch(const Program& program) {
 }
 
 void Execution::fit_scratch(Task& task) {
-  const std::size_t needed = task.layout.arena_bytes + task.workspace_bytes->value();
-  if (needed <= (task.scratch ? task.scratch->bytes() : 0)) return;
-  std::shared_ptr<Storage> scratch = engine_->scratch(engine_, needed);
+  if (!task.lacks_scratch()) return;
+  std::shared_ptr<Storage> scratch = engine_->scratch(engine_, task.scratch_made_for = task.scratch_needed());
   // StarPU would wait for ever for more than a device has, so there a body goes on borrowing its workspace.
   const std::size_t handles = task.layout.bytes() - task.layout.arena_bytes;
   for (int id = 0; id < std::ssize(engine_->workers()); ++id) {
@@ -175,6 +175,12 @@ void Execution::enqueue(const Program& program, Submission::Options options) {
     lock.unlock();
     wait_until_load(1.001);  // only drops the finished ones
   }
+
+  // A task's first run shows how much more scratch memory it needs. A large one must go before its successor comes.
+  if (std::ranges::any_of(program.tasks, [](const auto& task) {
+        return task->scratch_needed() >= large_scratch && task->lacks_scratch();
+      }))
+    wait_until_load(0);
 
   options.load = load / tasks;
   for (const auto& task : program.tasks) fit_scratch(*task);
@@ -253,7 +259,9 @@ void Execution::wait_until_load(double load) {
   const auto finished = std::ranges::find(submissions_, false, &Submission::finished) - submissions_.begin();
   lock.unlock();
   // This may unregister handles, which blocks, so it cannot be done on a worker or under the lock.
-  for (auto left = finished; left > 0; --left) submissions_.pop_front();
+  for (auto left = finished; left > 0; --left, submissions_.pop_front()) {
+    if (Task& task = submissions_.front().task(); task.lacks_scratch()) task.scratch = nullptr;
+  }
 }
 
 void Execution::wait() {

@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "yoke/runtime/arena.hpp"
+#include "yoke/runtime/models/tuning.hpp"
 #include "yoke/runtime/starpu/storage.hpp"
 
 namespace yoke::detail {
@@ -64,6 +65,14 @@ std::size_t TaskLayout::bytes() const {
   std::size_t total = arena_bytes;
   for (const Buffer& buffer : buffers) total += buffer.storage->bytes();
   return total;
+}
+
+std::size_t Task::scratch_needed() const {
+  return layout.arena_bytes + static_cast<std::size_t>(workspace_bytes->value());
+}
+
+bool Task::lacks_scratch() const {
+  return scratch_needed() > (scratch ? std::max(scratch->bytes(), scratch_made_for) : 0);
 }
 
 std::vector<TaskLayout> lay_out(std::span<const Run> runs) {

@@ -57,10 +57,14 @@ struct Task {
   Tuning* workspace_bytes;               ///< the most that its bodies have asked for
   std::array<Profile::Usage*, 2> usage;  ///< in the execution's profile and in the process's
   std::shared_ptr<Storage> scratch;
+  std::size_t scratch_made_for = 0;   ///< what `scratch_needed` was then
   std::optional<int> planned_worker;  ///< by a policy that plans whole steps
   /// If set, the number of chains of tasks that take turns on each GPU stream. A task there holds all of them up, so
   /// dmda is told that it takes that many times as long. It would otherwise leave slow cores idle.
   const std::atomic<double>* stream_sharers = nullptr;
+
+  std::size_t scratch_needed() const;
+  bool lacks_scratch() const;
 };
 
 /// What one worker is asked to do: run a task's calls, `repeats` times, on this memory.

@@ -47,7 +47,8 @@ CudnnGraph graph_of(const Problem& problem) {
   return graph;
 }
 
-bool run(CudaContext& context, const NarrowAttention& in, std::initializer_list<const void*> tensors) {
+bool run(CudaContext& context, const NarrowAttention& in, std::initializer_list<const void*> tensors,
+         const std::function<void()>& own_kernel) {
   constexpr Index short_sequence = 128;
   if (in.mask || in.step || std::min(in.form.queries, in.form.keys) <= short_sequence) return false;
   const Problem problem{in.form, std::bit_cast<std::uint64_t>(in.factors.scale), tensors.size() > dy};
@@ -55,7 +56,7 @@ bool run(CudaContext& context, const NarrowAttention& in, std::initializer_list<
     CudnnGraph made = graph_of(problem);
     // Each plan is compiled when it is built, so only the first that works is tried.
     const bool works = made.list_plans(context, fe::HeurMode_t::A) &&
-                       made.choose_plan(context, hash_of(problem, CUDNN_FRONTEND_VERSION), 1, tensors);
+                       made.choose_plan(context, hash_of(problem, CUDNN_FRONTEND_VERSION), 1, tensors, own_kernel);
     return works ? std::optional(made) : std::nullopt;
   });
   if (graph) graph->run(context, tensors);
@@ -65,7 +66,8 @@ bool run(CudaContext& context, const NarrowAttention& in, std::initializer_list<
 }  // namespace
 
 bool cudnn_attend(CudaContext& context, const NarrowAttention& in, BFloat16* y, float* log_sums) {
-  return run(context, in, {in.q + in.form.q.offset, in.k + in.form.k.offset, in.v + in.form.v.offset, y, log_sums});
+  return run(context, in, {in.q + in.form.q.offset, in.k + in.form.k.offset, in.v + in.form.v.offset, y, log_sums},
+             [&] { flash_attend(context, in, y, log_sums); });
 }
 
 bool cudnn_attend_back(CudaContext& context, const NarrowAttention& in, const BFloat16* y, const float* log_sums,
@@ -73,7 +75,8 @@ bool cudnn_attend_back(CudaContext& context, const NarrowAttention& in, const BF
   const Index of_q = in.form.q.offset, of_k = in.form.k.offset, of_v = in.form.v.offset;
   return g.dq && g.dk && g.dv &&
          run(context, in,
-             {in.q + of_q, in.k + of_k, in.v + of_v, y, log_sums, g.dy, g.dq + of_q, g.dk + of_k, g.dv + of_v});
+             {in.q + of_q, in.k + of_k, in.v + of_v, y, log_sums, g.dy, g.dq + of_q, g.dk + of_k, g.dv + of_v},
+             [&] { flash_attend_back(context, in, y, log_sums, g); });
 }
 
 }  // namespace yoke::detail

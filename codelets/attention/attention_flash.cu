@@ -7,7 +7,8 @@
 namespace yoke::detail {
 namespace {
 
-using Scores = WarpSums<tile_steps>;
+/// The backward pass has twice the numbers to keep, so it takes the tile that it meets in halves.
+constexpr int half_tile = tile_steps / 2;
 
 /// What the scores of a tile of queries need, in shared memory.
 struct QueryNotes {
@@ -28,8 +29,24 @@ struct Place {
   }
 };
 
-/// `IsPlain` means that there is neither a mask nor dropout.
-template <int Width, bool IsPlain>
+/// A tile of queries with a tile of keys. The rows of the scores are the queries, unless it `IsTransposed`, and their
+/// columns are `Steps` of the other tile.
+template <int Steps, bool IsTransposed>
+struct Meeting {
+  using Scores = WarpSums<Steps>;
+  int first_query, first_key, first_column = 0;
+
+  /// Calls `body(block, i, own, key)` for a thread's scores. `own` is the query's place in its tile.
+  template <class Body>
+  __device__ void for_each(const Body& body) const {
+    Scores::for_each([&](int block, int i) {
+      const int row = Scores::row(i), column = first_column + Scores::column(block, i);
+      body(block, i, IsTransposed ? column : row, first_key + (IsTransposed ? row : column));
+    });
+  }
+};
+
+template <int Width>
 struct Flash {
   const NarrowAttention& in;
   Tile<Width>&one, &other;
@@ -45,7 +62,7 @@ struct Flash {
 
   __device__ void load_queries(int stack, int head, int first) const {
     one.load(in.q + form.q.at(stack, head, first), form.q.step, queries - first, features);
-    if (IsPlain || threadIdx.x >= tile_steps) return;
+    if (threadIdx.x >= tile_steps) return;
     const int query = min(first + static_cast<int>(threadIdx.x), queries - 1);
     if (in.mask) notes.masks[threadIdx.x] = in.mask_of(stack, head, query);
     if (in.step) notes.seeds[threadIdx.x] = in.seed_of(stack, head, query);
@@ -77,23 +94,42 @@ struct Flash {
     return form.is_causal ? min(keys, first_query + tile_steps) : keys;
   }
 
-  /// `own` is the query's place in its tile.
-  __device__ float score(float product, int first_query, int own, int key) const {
-    if (key >= keys || first_query + own >= queries || (form.is_causal && key > first_query + own)) return -INFINITY;
-    return product * scale + (!IsPlain && in.mask ? notes.masks[own][in.mask.extent(4) > 1 ? key : 0] : 0);
-  }
-  __device__ float kept(int own, int key) const { return !IsPlain && in.step ? in.kept(notes.seeds[own], key) : 1; }
+  /// Whether this warp has any of the `count` steps that are left.
+  __device__ static bool has_rows(int count) { return static_cast<int>(threadIdx.x / Warp::count * 16) < count; }
 
-  /// Turns a product and the gradient of its weight into that weight and the gradient of the product.
-  __device__ void differentiate(float& product, float& gradient, int first_query, int own, int key) const {
-    const float p =
-        __expf(score(product, first_query, own, key) - notes.log_sums[own] - (IsPlain ? 0 : notes.roundings[own]));
-    const float factor = kept(own, key);
-    product = p * factor;
-    gradient = p * (gradient * factor - notes.mean_gradients[own]) * scale;
+  /// Turns products into scores.
+  template <class Scores, class Tiles>
+  __device__ void score(Scores& p, const Tiles& tiles) const {
+    Scores::for_each([&](int block, int i) { p.at[block][i] *= scale; });
+    if (in.mask) {
+      const int last = in.mask.extent(4) - 1;
+      tiles.for_each([&](int block, int i, int own, int key) { p.at[block][i] += notes.masks[own][min(key, last)]; });
+    }
+    const int ahead = form.is_causal ? tiles.first_query : keys, queries_left = queries - tiles.first_query;
+    if (tiles.first_key + tile_steps <= min(keys, ahead + 1) && queries_left >= tile_steps) return;
+    tiles.for_each([&](int block, int i, int own, int key) {
+      if (key >= keys || own >= queries_left || key > ahead + own) p.at[block][i] = -INFINITY;
+    });
+  }
+
+  /// Turns products and the gradients of their weights into those weights and the gradients of the products.
+  template <class Scores, class Tiles>
+  __device__ void differentiate(Scores& p, Scores& dp, const Tiles& tiles) const {
+    score(p, tiles);
+    const auto with_dropout = [&](const auto& kept) {
+      tiles.for_each([&](int block, int i, int own, int key) {
+        const float probability = __expf(p.at[block][i] - notes.log_sums[own] - notes.roundings[own]),
+                    factor = kept(own, key);
+        p.at[block][i] = probability * factor;
+        dp.at[block][i] = probability * (dp.at[block][i] * factor - notes.mean_gradients[own]);
+      });
+    };
+    if (in.step) return with_dropout([&](int own, int key) { return in.kept(notes.seeds[own], key); });
+    with_dropout([](int, int) { return 1.0F; });
   }
 
   __device__ void forward(const Place& at, BFloat16* y, float* log_sums) const {
+    using Scores = WarpSums<tile_steps>;
     load_queries(at.stack, at.head, at.first);
     await_tiles();
     const WarpRows<Width> q = one.own_rows();
@@ -104,12 +140,12 @@ struct Flash {
       __syncthreads();
       load_keys(at.stack, at.head / static_cast<int>(form.group_size()), first);
       await_tiles();
-      Scores p = one.products_with(q);
+      if (!has_rows(queries - at.first)) continue;
+      const Meeting<tile_steps, false> tiles{at.first, first};
+      Scores p = one.template products_with<tile_steps>(q);
+      score(p, tiles);
       float largest[2] = {most[0], most[1]}, fade[2];
-      Scores::for_each([&](int block, int i) {
-        p.at[block][i] = score(p.at[block][i], at.first, Scores::row(i), first + Scores::column(block, i));
-        largest[i / 2] = fmaxf(largest[i / 2], p.at[block][i]);
-      });
+      Scores::for_each([&](int block, int i) { largest[i / 2] = fmaxf(largest[i / 2], p.at[block][i]); });
 #pragma unroll
       for (int half = 0; half < 2; ++half) {
         for (const int distance : {1, 2})
@@ -117,11 +153,10 @@ struct Flash {
         fade[half] = __expf(most[half] - finite(largest[half]));
         most[half] = largest[half], sum[half] *= fade[half];
       }
-      Scores::for_each([&](int block, int i) {
-        const float weight = __expf(p.at[block][i] - finite(most[i / 2]));
-        sum[i / 2] += weight;
-        p.at[block][i] = weight * kept(Scores::row(i), first + Scores::column(block, i));
-      });
+      Scores::for_each(
+          [&](int block, int i) { sum[i / 2] += p.at[block][i] = __expf(p.at[block][i] - finite(most[i / 2])); });
+      if (in.step)
+        tiles.for_each([&](int block, int i, int own, int key) { p.at[block][i] *= in.kept(notes.seeds[own], key); });
       result.for_each([&](int block, int i) { result.at[block][i] *= fade[i / 2]; });
       other.add_weighted(p, result);
     }
@@ -147,12 +182,15 @@ struct Flash {
       __syncthreads();
       load_keys(at.stack, at.head / static_cast<int>(form.group_size()), first);
       await_tiles();
-      Scores p = one.products_with(q), dp = other.products_with(dy);
-      Scores::for_each([&](int block, int i) {
-        differentiate(p.at[block][i], dp.at[block][i], at.first, Scores::row(i), first + Scores::column(block, i));
-      });
-      one.add_weighted(dp, dq);
+      if (!has_rows(queries - at.first)) continue;
+#pragma unroll 1
+      for (int part = 0; part < min(tile_steps, keys - first); part += half_tile) {
+        auto p = one.template products_with<half_tile>(q, part), dp = other.template products_with<half_tile>(dy, part);
+        differentiate(p, dp, Meeting<half_tile, false>{at.first, first, part});
+        one.add_weighted(dp, dq, part);
+      }
     }
+    dq.for_each([&](int block, int i) { dq.at[block][i] *= scale; });
     dq.store(g.dq + form.q.at(at.stack, at.head, at.first), form.q.step, queries - at.first, features);
   }
 
@@ -168,29 +206,33 @@ struct Flash {
         __syncthreads();
         load_queries(at.stack, head, first, y, log_sums, g.dy);
         await_tiles();
-        Scores p = one.products_with(k), dp = other.products_with(v);
-        Scores::for_each([&](int block, int i) {
-          differentiate(p.at[block][i], dp.at[block][i], first, Scores::column(block, i), at.first + Scores::row(i));
-        });
-        other.add_weighted(p, dv);
-        one.add_weighted(dp, dk);
+        if (!has_rows(keys - at.first)) continue;
+#pragma unroll 1
+        for (int part = 0; part < min(tile_steps, queries - first); part += half_tile) {
+          auto p = one.template products_with<half_tile>(k, part),
+               dp = other.template products_with<half_tile>(v, part);
+          differentiate(p, dp, Meeting<half_tile, true>{first, at.first, part});
+          other.add_weighted(p, dv, part);
+          one.add_weighted(dp, dk, part);
+        }
       }
     }
+    dk.for_each([&](int block, int i) { dk.at[block][i] *= scale; });
     if (g.dk) dk.store(g.dk + form.k.at(at.stack, at.head, at.first), form.k.step, keys - at.first, features);
     if (g.dv) dv.store(g.dv + form.v.at(at.stack, at.head, at.first), form.v.step, keys - at.first, features);
   }
 };
 
-template <int Width, bool IsPlain>
+template <int Width>
 __global__ void __launch_bounds__(tile_threads, Width <= 64 ? 4 : 2)
     flash_forward_kernel(const __grid_constant__ NarrowAttention in, BFloat16* y, float* log_sums) {
   __shared__ Tile<Width> one, other;
   __shared__ QueryNotes notes;
   await_earlier_kernels();
-  Flash<Width, IsPlain>{in, one, other, notes}.forward({blockIdx.x, in.form.queries, in.form.heads}, y, log_sums);
+  Flash<Width>{in, one, other, notes}.forward({blockIdx.x, in.form.queries, in.form.heads}, y, log_sums);
 }
 
-template <int Width, bool IsPlain>
+template <int Width>
 __global__ void __launch_bounds__(tile_threads, Width <= 32   ? 4
                                                 : Width <= 64 ? 3
                                                               : 2)
@@ -199,7 +241,7 @@ __global__ void __launch_bounds__(tile_threads, Width <= 32   ? 4
   __shared__ Tile<Width> one, other;
   __shared__ QueryNotes notes;
   await_earlier_kernels();
-  const Flash<Width, IsPlain> flash{in, one, other, notes};
+  const Flash<Width> flash{in, one, other, notes};
   if (blockIdx.x < key_blocks)
     return flash.key_gradients({blockIdx.x, in.form.keys, in.form.key_heads}, y, log_sums, g);
   flash.query_gradients({blockIdx.x - key_blocks, in.form.queries, in.form.heads}, y, log_sums, g);
@@ -209,11 +251,8 @@ constexpr Index widest = 128;
 
 template <class Run>
 void choose_kernel(const NarrowAttention& in, const Run& run) {
-  const auto with_width = [&]<int Width> {
-    in.mask || in.step ? run.template operator()<Width, false>() : run.template operator()<Width, true>();
-  };
-  if (in.form.features <= 32) return with_width.template operator()<32>();
-  in.form.features <= 64 ? with_width.template operator()<64>() : with_width.template operator()<widest>();
+  if (in.form.features <= 32) return run.template operator()<32>();
+  in.form.features <= 64 ? run.template operator()<64>() : run.template operator()<widest>();
 }
 
 unsigned tiles_of(const AttentionForm& form, Index heads, Index steps) {
@@ -233,18 +272,15 @@ bool suits_tensor_cores(CudaContext& context, const NarrowAttention& in, std::in
 
 void flash_attend(CudaContext& context, const NarrowAttention& in, BFloat16* y, float* log_sums) {
   const LaunchShape shape{tiles_of(in.form, in.form.heads, in.form.queries), tile_threads};
-  choose_kernel(in, [&]<int Width, bool IsPlain> {
-    launch(context, flash_forward_kernel<Width, IsPlain>, shape, in, y, log_sums);
-  });
+  choose_kernel(in, [&]<int Width> { launch(context, flash_forward_kernel<Width>, shape, in, y, log_sums); });
 }
 
 void flash_attend_back(CudaContext& context, const NarrowAttention& in, const BFloat16* y, const float* log_sums,
                        const AttentionGradients<BFloat16>& g) {
   const unsigned key_blocks = g.dk || g.dv ? tiles_of(in.form, in.form.key_heads, in.form.keys) : 0;
   const LaunchShape shape{key_blocks + (g.dq ? tiles_of(in.form, in.form.heads, in.form.queries) : 0), tile_threads};
-  choose_kernel(in, [&]<int Width, bool IsPlain> {
-    launch(context, flash_backward_kernel<Width, IsPlain>, shape, in, y, log_sums, g, key_blocks);
-  });
+  choose_kernel(
+      in, [&]<int Width> { launch(context, flash_backward_kernel<Width>, shape, in, y, log_sums, g, key_blocks); });
 }
 
 }  // namespace yoke::detail

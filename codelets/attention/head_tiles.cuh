@@ -65,16 +65,17 @@ struct alignas(16) Tile {
     return rows;
   }
 
-  /// The products of a warp's rows with each of this tile's.
-  __device__ WarpSums<tile_steps> products_with(const WarpRows<Width>& rows) const {
-    WarpSums<tile_steps> sums;
+  /// The products of a warp's rows with each of `Steps` rows of this tile.
+  template <int Steps>
+  __device__ WarpSums<Steps> products_with(const WarpRows<Width>& rows, int first = 0) const {
+    WarpSums<Steps> sums;
 #pragma unroll
     for (int k = 0; k < Width / 16; ++k) {
 #pragma unroll
-      for (int block = 0; block < tile_steps / 8; block += 2) {
+      for (int block = 0; block < Steps / 8; block += 2) {
         Bf16Pair b[4];
         load_blocks<false>(
-            b, &at[8 * block + Warp::lane() % 8 + Warp::lane() / 16 * 8][16 * k + Warp::lane() / 8 % 2 * 8]);
+            b, &at[first + 8 * block + Warp::lane() % 8 + Warp::lane() / 16 * 8][16 * k + Warp::lane() / 8 % 2 * 8]);
         multiply_add(sums.at[block], rows.at[k], b[0], b[1]);
         multiply_add(sums.at[block + 1], rows.at[k], b[2], b[3]);
       }
@@ -82,17 +83,18 @@ struct alignas(16) Tile {
     return sums;
   }
 
-  /// sums += weights times this tile
-  __device__ void add_weighted(const WarpSums<tile_steps>& weights, WarpSums<Width>& sums) const {
+  /// sums += weights times those rows
+  template <int Steps>
+  __device__ void add_weighted(const WarpSums<Steps>& weights, WarpSums<Width>& sums, int first = 0) const {
 #pragma unroll
-    for (int k = 0; k < tile_steps / 16; ++k) {
+    for (int k = 0; k < Steps / 16; ++k) {
       const auto &left = weights.at[2 * k], &right = weights.at[2 * k + 1];
       const Bf16Pair a[4] = {pair_of(left[0], left[1]), pair_of(left[2], left[3]), pair_of(right[0], right[1]),
                              pair_of(right[2], right[3])};
 #pragma unroll
       for (int block = 0; block < Width / 8; block += 2) {
         Bf16Pair b[4];
-        load_blocks<true>(b, &at[16 * k + Warp::lane() % 16][8 * block + Warp::lane() / 16 * 8]);
+        load_blocks<true>(b, &at[first + 16 * k + Warp::lane() % 16][8 * block + Warp::lane() / 16 * 8]);
         multiply_add(sums.at[block], a, b[0], b[1]);
         multiply_add(sums.at[block + 1], a, b[2], b[3]);
       }

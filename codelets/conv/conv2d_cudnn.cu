@@ -41,7 +41,7 @@ CudnnGraph graph_of(const Problem& problem) {
 
 std::optional<CudnnGraph> fastest_graph(CudaContext& context, const Problem& problem,
                                         const ConvolutionTensors& tensors) {
-  constexpr Index largest_workspace = 256 << 20;
+  constexpr Index largest_workspace = 128 << 20;
   constexpr int trials = 12;
   for (const fe::HeurMode_t heuristic : {fe::HeurMode_t::A, fe::HeurMode_t::FALLBACK}) {
     CudnnGraph graph = graph_of(problem);

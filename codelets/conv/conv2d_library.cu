@@ -1,4 +1,5 @@
 #include "yoke/codelets/conv/conv2d_cudnn.cuh"
+#include "yoke/codelets/conv/conv2d_depthwise.hpp"
 #include "yoke/codelets/conv/conv2d_library.hpp"
 #include "yoke/codelets/elementwise/convert.hpp"
 #include "yoke/codelets/support/bf16_cores.hpp"
@@ -50,6 +51,9 @@ Convolution within_ability(CudaContext& context, Convolution conv) {
 
 template <class X, class Y>
 bool library_forward(CudaContext& context, const Convolution& conv, const X* x, const float* w, const float* b, Y* y) {
+  if constexpr (std::is_same_v<X, Y>) {
+    if (depthwise_forward(context, conv, x, w, b, y)) return true;
+  }
   const Convolution able = within_ability(context, conv);
   if (!(able.precision == Precision::bf16 ? forward<BFloat16>(context, able, x, w, y)
                                           : forward<float>(context, able, x, w, y)))
@@ -61,6 +65,9 @@ bool library_forward(CudaContext& context, const Convolution& conv, const X* x, 
 
 template <class X, class Y>
 bool library_backward(CudaContext& context, const Convolution& conv, const ConvolutionGradients<float, X, Y>& g) {
+  if constexpr (std::is_same_v<X, Y>) {
+    if (depthwise_backward(context, conv, g)) return true;
+  }
   const Convolution able = within_ability(context, conv);
   return able.precision == Precision::bf16 ? backward<BFloat16>(context, able, g) : backward<float>(context, able, g);
 }

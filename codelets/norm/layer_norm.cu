@@ -52,7 +52,11 @@ struct Place {
     return has_column && base + threadIdx.y * rows_at_once + r < rows;
   }
   __device__ Index row(Index base, int r) const { return min(base + threadIdx.y * rows_at_once + r, rows - 1); }
-  __device__ Pack<S, lanes> load(const S* x, Index n) const { return load_pack<lanes>(x + n * width + column); }
+  /// It also asks for the pack of the next round, which would otherwise start only after this one's sums.
+  __device__ Pack<S, lanes> load(const S* x, Index n) const {
+    if (n + stride() < rows) asm volatile("prefetch.global.L2 [%0];" ::"l"(x + (n + stride()) * width + column));
+    return load_pack<lanes>(x + n * width + column);
+  }
 };
 
 template <class S, class T = Computed<S>>

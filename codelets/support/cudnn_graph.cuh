@@ -38,15 +38,20 @@ class CudnnGraph {
            graph_->create_execution_plans({heuristic}).is_good();
   }
 
-  /// Takes the fastest of the first `trials` plans that work, timed on `tensors`. False if none does.
-  bool choose_plan(CudaContext& context, std::uint64_t key, int trials, std::initializer_list<const void*> tensors) {
+  /// Takes the fastest of the first `trials` plans that work, timed on `tensors`. False if none does, or if a `rival`
+  /// that does the same work is faster.
+  bool choose_plan(CudaContext& context, std::uint64_t key, int trials, std::initializer_list<const void*> tensors,
+                   const std::function<void()>& rival = {}) {
+    const int rivals = rival ? 1 : 0, plans = static_cast<int>(graph_->get_execution_plan_count());
     const auto prepare = [&](int number) -> std::optional<Algorithm> {
-      if (graph_->build_plan_at_index(number).is_bad()) return std::nullopt;
-      return Algorithm{graph_->get_workspace_size_plan_at_index(number),
-                       [&, number](void* workspace) { return execute(context, number, tensors, workspace).is_good(); }};
+      const int plan = number - rivals;
+      if (plan < 0) return Algorithm{0, [&](void*) { return rival(), true; }};
+      if (graph_->build_plan_at_index(plan).is_bad()) return std::nullopt;
+      return Algorithm{graph_->get_workspace_size_plan_at_index(plan),
+                       [&, plan](void* workspace) { return execute(context, plan, tensors, workspace).is_good(); }};
     };
-    chosen_ = fastest_algorithm(context, key, static_cast<int>(graph_->get_execution_plan_count()), trials, prepare);
-    return chosen_ >= 0 && prepare(chosen_);
+    chosen_ = fastest_algorithm(context, key, rivals + plans, rivals + trials, prepare) - rivals;
+    return chosen_ >= 0 && prepare(chosen_ + rivals);
   }
 
   void run(CudaContext& context, std::initializer_list<const void*> tensors) const {

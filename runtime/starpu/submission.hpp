@@ -29,6 +29,7 @@ class Submission {
 
   Execution& execution() const { return execution_; }
   const Task& task() const { return *task_; }
+  Task& task() { return *task_; }
   int repeats() const { return options_.repeats; }
   std::optional<int> planned_worker() const { return planned_worker_; }
   double load() const { return options_.load; }

@@ -104,7 +104,7 @@ std::vector<std::string> narrow_calls(const Recording& recording) {
   return calls;
 }
 
-TEST(MixedPrecision, StoresImagesAsBf16BetweenConvolutionsAndNorms) {
+TEST(Narrowing, StoresImagesAsBf16BetweenConvolutionsAndNorms) {
   const std::vector<Layer> block{Conv2d{4, 3, 1, 1}, BatchNorm{}, Relu{}};
   const Architecture architecture{{4, 6, 6}, {block[0], block[1], Residual{block}, Flatten{}, Dense{3}}};
   const Recording recording(architecture, Grain::step, {.batch = 8}, Precision::bf16);
@@ -115,7 +115,7 @@ TEST(MixedPrecision, StoresImagesAsBf16BetweenConvolutionsAndNorms) {
   EXPECT_THAT(narrow_calls(Recording(architecture)), testing::IsEmpty());
 }
 
-TEST(MixedPrecision, LeavesSmallProductsToTheirFusedKernels) {
+TEST(Narrowing, LeavesSmallProductsToTheirFusedKernels) {
   EXPECT_THAT(narrow_calls(Recording(cnn, Grain::step, {.batch = 8}, Precision::bf16)), testing::IsEmpty());
 }
 

@@ -62,6 +62,7 @@ class Listing:
         # Of the current operator's result, as the export saw it.
         self.batch_axis: int | None = None
         self.dtype = real
+        self.constants: dict[Hashable, Call] = {}
         self._calls: dict[Hashable, Call] = {}
 
     def __enter__(self) -> "Listing":

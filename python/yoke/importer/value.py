@@ -152,8 +152,17 @@ class Constant(Value):
         shape = tuple(values.shape)
         for axis in range(values.dim()):
             values = values.narrow(axis, 0, 1) if _is_uniform(values, axis) else values
-        numbers = values.flatten().tolist() if self.kind != Kind.bool else values.flatten().int().tolist()
-        call = listing.add("constant", tuple(values.shape), self.kind.name, [within_range(n) for n in numbers])
+        key = (
+            values.shape,
+            values.dtype,
+            values.flatten().clone(memory_format=torch.contiguous_format).view(torch.uint8).numpy().tobytes(),
+        )
+        if key not in listing.constants:  # every layer may ask for the same large table
+            numbers = values.flatten().tolist() if self.kind != Kind.bool else values.flatten().int().tolist()
+            listing.constants[key] = listing.add(
+                "constant", tuple(values.shape), self.kind.name, [within_range(n) for n in numbers]
+            )
+        call = listing.constants[key]
         return call if values.shape == shape else listing.add("broadcast_to", call, shape)
 
 

@@ -1,0 +1,262 @@
+"""Public models in bf16 under AdamW: Yoke from Python beside compiled PyTorch, each in a process of its own."""
+
+import math
+import multiprocessing
+import os
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import chart
+import torch
+import torch_peer
+from public_models import MODELS, Case
+from timing import CPU_ONLY, Timer, interleaved, print_table, timer_of
+from torch.utils.flop_counter import FlopCounterMode
+
+import yoke
+
+PEERS = {"gpt2": "plain_gpt2"}  # which is faster in PyTorch
+PEAK_FLOPS = 989e12  # of an H100 SXM, in dense bf16
+RATE = 1e-4
+
+
+class Child:
+    """Makes an object in a forked process, and calls its methods there."""
+
+    def __init__(self, make: Callable[[], object], variables: dict[str, str] | None = None) -> None:
+        self._pipe, theirs = multiprocessing.Pipe()
+
+        def serve() -> None:
+            os.environ.update(variables or {})
+            served = make()
+            while request := theirs.recv():
+                theirs.send(getattr(served, request[0])(*request[1:]))
+
+        self._process = multiprocessing.get_context("fork").Process(target=serve)
+        self._process.start()
+        theirs.close()
+
+    def send(self, *request: object) -> None:
+        self._pipe.send(request)
+
+    def receive(self) -> Any:
+        return self._pipe.recv()
+
+    def __call__(self, *request: object) -> Any:
+        self.send(*request)
+        return self.receive()
+
+    def timer(self) -> Timer:
+        return lambda seconds: float(self("time", seconds))
+
+    def close(self) -> None:
+        self.send()
+        self._process.join()
+
+
+def case_of(name: str) -> Case:
+    torch.manual_seed(0)
+    return MODELS[name]()
+
+
+def peak_memory(work: Callable[[], object]) -> float:
+    """The most MiB by which the GPU's free memory falls, the libraries' code included."""
+    before = least = torch.cuda.mem_get_info()[0]
+    done = threading.Event()
+
+    def watch() -> None:
+        nonlocal least
+        while not done.wait(0.005):
+            least = min(least, torch.cuda.mem_get_info()[0])
+
+    watcher = threading.Thread(target=watch)
+    watcher.start()
+    try:
+        work()
+    finally:
+        done.set()
+        watcher.join()
+    return float(before - least) / 2**20
+
+
+class InYoke:
+    """The batch is copied from the host at every step."""
+
+    def __init__(self, name: str, dtype: str = "bf16") -> None:
+        self.case, self.dtype = case_of(name), dtype
+        torch.optim.AdamW([torch.zeros(1)])  # the first optimiser imports much of PyTorch
+
+    def start(self) -> float:
+        """The seconds from the module to its first loss."""
+        start = time.perf_counter()
+        self.trainer = yoke.Trainer(
+            self.case.model, torch.optim.AdamW(self.case.model.parameters(), RATE), dtype=self.dtype
+        )
+        self.run(1)
+        return time.perf_counter() - start
+
+    def start_and_peak(self) -> tuple[float, float]:
+        seconds: list[float] = []
+        peak = peak_memory(lambda: (seconds.append(self.start()), self.run(6)))
+        return seconds[0], peak
+
+    def run(self, count: int) -> None:
+        [self.trainer.step(self.case.x, self.case.labels) for _ in range(count)][-1].item()
+
+    def time(self, seconds: float) -> float:
+        return timer_of(self.run)(seconds)
+
+    def stop(self) -> None:
+        self.trainer.close()
+
+
+class InPyTorch:
+    """The batch stays on the device."""
+
+    def __init__(self, name: str, device: str = "cuda") -> None:
+        self.case, self.device = case_of(name), device
+
+    def step(self, forward: Callable[..., torch.Tensor]) -> None:
+        self.optimizer.zero_grad()
+        with torch.autocast("cuda", torch.bfloat16, enabled=self.device == "cuda", cache_enabled=False):
+            loss = forward(self.case.x, self.case.labels)
+        loss.backward()
+        self.optimizer.step()
+
+    def start(self) -> None:
+        case, torch.backends.cudnn.benchmark = self.case, True
+        layout = torch.channels_last if case.x.dim() == 4 else torch.preserve_format
+        case.model.to(self.device, memory_format=layout)
+        case.x, case.labels = case.x.to(self.device, memory_format=layout), case.labels.to(self.device)
+        self.optimizer = torch.optim.AdamW(case.model.parameters(), RATE, fused=True, capturable=self.device == "cuda")
+        self.timer = torch_peer.timer(
+            lambda: self.step(case.model), 0 if self.device == "cuda" else len(os.sched_getaffinity(0))
+        )
+        self.step(case.model)
+
+    def peak_and_flops(self) -> tuple[float, float]:
+        """The MiB of an eager step's tensors, without the libraries' code, and the flops of its products."""
+        self.start()
+        torch.cuda.reset_peak_memory_stats()
+        self.step(self.case.model)
+        peak = torch.cuda.max_memory_allocated() / 2**20
+        with FlopCounterMode(display=False) as counter, torch.backends.cudnn.flags(enabled=self.compiles()):
+            self.step(self.case.model)
+        torch.cuda.empty_cache()
+        return peak, counter.get_total_flops()
+
+    def compiles(self) -> bool:
+        return not any(isinstance(module, torch.nn.RNNBase) for module in self.case.model.modules())
+
+    def capture(self, compiled: bool) -> None:
+        forward = torch.compile(self.case.model, dynamic=False) if compiled and self.compiles() else self.case.model
+        self.timer = torch_peer.timer(torch_peer.captured(lambda: self.step(forward)))
+        torch.cuda.empty_cache()
+
+    def time(self, seconds: float) -> float:
+        return self.timer(seconds)
+
+
+@dataclass
+class Peer:
+    child: Child
+    peak: float
+    flops: float
+
+
+def start_peers(names: Sequence[str], compiled: bool) -> dict[str, Peer]:
+    """They search for cuDNN's algorithms one at a time, and compile side by side."""
+    children = {name: Child(partial(InPyTorch, name)) for name in names}
+    peers = {name: Peer(child, *child("peak_and_flops")) for name, child in children.items()}
+    for child in children.values():
+        child.send("capture", compiled)
+    for child in children.values():
+        child.receive()
+    return peers
+
+
+def on_gpu(names: Sequence[str], compiled: bool, chart_file: Path | None) -> None:
+    peers = start_peers(list(dict.fromkeys(PEERS.get(name, name) for name in names)), compiled)
+    ratios: dict[str, dict[str, float]] = {}
+    notes: dict[str, str] = {}
+
+    def rows() -> Iterator[list[str]]:
+        for name in names:
+            peer = peers[PEERS.get(name, name)]
+            with tempfile.TemporaryDirectory() as cache:
+                first, later = (Child(partial(InYoke, name), {"YOKE_CACHE": cache}) for _ in range(2))
+                cold, cold_peak = first("start_and_peak")
+                first("stop")
+                first.close()
+                warm, peak = later("start_and_peak")
+                times = interleaved({"yoke": later.timer(), "peer": peer.child.timer()}, 0.25)
+                later.close()
+            ratios[name] = {"gpu": times["peer"] / times["yoke"]}
+            notes[name] = f"{peer.flops / times['yoke'] * 1e6 / PEAK_FLOPS:.0%} of peak"
+            yield [
+                *(
+                    f"`{name}`",
+                    f"{times['yoke'] / 1e3:.2f}",
+                    f"{times['peer'] / 1e3:.2f}",
+                    f"{ratios[name]['gpu']:.2f}",
+                ),
+                *(
+                    notes[name].split()[0],
+                    f"{cold:.1f} / {warm:.1f}",
+                    f"{cold_peak:,.0f} / {peak:,.0f}",
+                    f"{peer.peak:,.0f}",
+                ),
+            ]
+
+    print_table(
+        [
+            "Model",
+            "Yoke ms",
+            "PyTorch ms",
+            "PyTorch / Yoke",
+            "Share of peak",
+            "Start s, first / later",
+            "Yoke MiB, first / later",
+            "Eager MiB",
+        ],
+        rows(),
+    )
+    print(f"\nGeometric mean: {math.prod(row['gpu'] for row in ratios.values()) ** (1 / len(ratios)):.2f}")
+    for peer in peers.values():
+        peer.child.close()
+    if chart_file:
+        caption = f"PyTorch {torch.__version__}, bf16: bench/run models{' --compiled' if compiled else ''}"
+        chart.draw(
+            {f"{name}, {notes[name]}": row for name, row in ratios.items()},
+            "Training speed against compiled PyTorch",
+            caption,
+            chart_file,
+        )
+
+
+def on_cores(names: Sequence[str]) -> None:
+    def rows() -> Iterator[list[str]]:
+        for name in names:
+            children = {dtype: Child(partial(InYoke, name, dtype), CPU_ONLY) for dtype in ("f32", "bf16")}
+            children["peer"] = Child(partial(InPyTorch, name, "cpu"))
+            for child in children.values():
+                child("start")
+            times = interleaved({key: child.timer() for key, child in children.items()}, 0.25)
+            for child in children.values():
+                child.close()
+            yield [f"`{name}`", *(f"{time / 1e3:,.1f}" for time in times.values())]
+
+    print_table(["Model", "Yoke f32 ms", "Yoke bf16 ms", "PyTorch f32 ms"], rows())
+
+
+def run(names: Sequence[str], devices: Sequence[str], compiled: bool, chart_file: Path | None) -> None:
+    if "gpu" in devices:
+        on_gpu(names or list(MODELS), compiled, chart_file)
+    if "cpu" in devices:
+        on_cores(names or ["tiny_gpt", "bert_base"])
