@@ -97,7 +97,7 @@ const std::vector<std::pair<Primitive, Definition>> definitions{
 YOKE_TEST_ON_EACH_DEVICE(GenericCodelets);
 
 TEST_P(GenericCodelets, PrimitivesMatchTheirDefinitions) {
-  ASSERT_EQ(definitions.size(), static_cast<int>(where) - static_cast<int>(negative) + 1);
+  ASSERT_EQ(definitions.size(), static_cast<int>(hardtanh) - static_cast<int>(negative) + 1);
   const Values special{0, 1, -1, 0.5, 2, -3, 7.25, NAN, INFINITY, -INFINITY};
   Values a = random_values(901, 1), b = random_values(901, 2);
   for (const double left : special) {

@@ -32,9 +32,19 @@ def with_gentle_rate(case):
 
 
 def image_case(name, size=64, **options):
-    model = without_dropout(timm.create_model(name, num_classes=10, drop_rate=0.0, **options))
+    return images_for(timm.create_model(name, num_classes=10, drop_rate=0.0, **options), size)
+
+
+def mobilenetv2():
+    """Its first three stages. In all seven, rounding carries values across a ReLU6's bounds, and f32 runs err by chance."""
+    model = timm.create_model("mobilenetv2_050", num_classes=10)
+    model.blocks, model.conv_head = model.blocks[:3], nn.Conv2d(16, 1280, 1, bias=False)
+    return images_for(model, 24)
+
+
+def images_for(model, size):
     batches = [(torch.randn(BATCH, 3, size, size), torch.randint(10, (BATCH,))) for _ in range(STEPS)]
-    return with_gentle_rate(Case(model, batches, F.cross_entropy))
+    return with_gentle_rate(Case(without_dropout(model), batches, F.cross_entropy))
 
 
 def tokens(padded=False, length=LENGTH, left=False):
@@ -103,7 +113,7 @@ def unet():
 
 PUBLIC_MODELS = {
     "resnet50": lambda: image_case("resnet50", layers=(1, 1, 1, 1), channels=(8, 8, 16, 16), zero_init_last=False),
-    "mobilenetv2": lambda: image_case("mobilenetv2_035"),
+    "mobilenetv2": mobilenetv2,
     "vit": lambda: image_case("vit_base_patch16_224", 48, img_size=48, embed_dim=24, depth=2, num_heads=3),
     "bert": lambda: text_case(bert(), classified),
     "llama": lambda: text_case(llama(), next_words),

@@ -8,7 +8,7 @@ import transformers as hf
 import yoke
 from conftest import ARRANGEMENTS
 from matching import Case, converted, loss_in_pytorch
-from models import BATCH, image_case, without_dropout
+from models import BATCH, image_case, mobilenetv2, without_dropout
 from torch import nn
 from torch.nn import functional as F
 
@@ -44,7 +44,7 @@ def sequences(cell):
 
 CASES = {
     "resnet": lambda: image_case("resnet50", layers=(1, 2, 1, 1), channels=(8, 8, 16, 16), zero_init_last=False),
-    "mobilenet": lambda: image_case("mobilenetv2_035"),
+    "mobilenet": mobilenetv2,
     "vit": lambda: image_case(
         "vit_base_patch16_224", 64, img_size=64, patch_size=4, embed_dim=128, depth=2, num_heads=2
     ),
