@@ -193,6 +193,7 @@ TEST_F(Resume, AFormat1CheckpointLoadsPredictsAndResumes) {
   EXPECT_EQ(resumed["steps"], 4);
   EXPECT_EQ(resumed["epochs"][0]["epoch"], 20);
   EXPECT_EQ(read_checkpoint(path("m")).run->state.step, 84);
+  EXPECT_EQ(read_checkpoint(path("m")).precision, Precision::f32);
   EXPECT_EQ(json_of("yoke eval m --data fruit.csv")["accuracy"], 1);
 }
 
