@@ -10,11 +10,10 @@ from pathlib import Path
 
 import timm
 import torch
+import yoke
 from public_models import MODELS, Classifier
 from timing import HAS_GPU, print_table
 from torch import Tensor, nn
-
-import yoke
 
 STEPS, LAST, RATE = 300, 50, 1e-3
 Batches = list[tuple[Tensor, Tensor]]

@@ -15,11 +15,10 @@ from typing import Any
 import chart
 import torch
 import torch_peer
+import yoke
 from public_models import MODELS, Case
 from timing import CPU_ONLY, Timer, interleaved, print_table, timer_of
 from torch.utils.flop_counter import FlopCounterMode
-
-import yoke
 
 PEERS = {"gpt2": "plain_gpt2"}  # which is faster in PyTorch
 PEAK_FLOPS = 989e12  # of an H100 SXM, in dense bf16
@@ -65,8 +64,8 @@ def case_of(name: str) -> Case:
     return MODELS[name]()
 
 
-def peak_memory(work: Callable[[], object]) -> float:
-    """The most MiB by which the GPU's free memory falls, the libraries' code included."""
+def with_peak_memory(work: Callable[[], float]) -> tuple[float, float]:
+    """Its result, and the most MiB by which the GPU's free memory falls, the libraries' code included."""
     before = least = torch.cuda.mem_get_info()[0]
     done = threading.Event()
 
@@ -78,11 +77,11 @@ def peak_memory(work: Callable[[], object]) -> float:
     watcher = threading.Thread(target=watch)
     watcher.start()
     try:
-        work()
+        result = work()
     finally:
         done.set()
         watcher.join()
-    return float(before - least) / 2**20
+    return result, float(before - least) / 2**20
 
 
 class InYoke:
@@ -90,21 +89,19 @@ class InYoke:
 
     def __init__(self, name: str, dtype: str = "bf16") -> None:
         self.case, self.dtype = case_of(name), dtype
-        torch.optim.AdamW([torch.zeros(1)])  # the first optimiser imports much of PyTorch
+        self.optimizer = torch.optim.AdamW(self.case.model.parameters(), RATE)
 
-    def start(self) -> float:
+    def start(self, further_steps: int = 1) -> float:
         """The seconds from the module to its first loss."""
         start = time.perf_counter()
-        self.trainer = yoke.Trainer(
-            self.case.model, torch.optim.AdamW(self.case.model.parameters(), RATE), dtype=self.dtype
-        )
+        self.trainer = yoke.Trainer(self.case.model, self.optimizer, dtype=self.dtype)
         self.run(1)
-        return time.perf_counter() - start
+        seconds = time.perf_counter() - start
+        self.run(further_steps)
+        return seconds
 
     def start_and_peak(self) -> tuple[float, float]:
-        seconds: list[float] = []
-        peak = peak_memory(lambda: (seconds.append(self.start()), self.run(6)))
-        return seconds[0], peak
+        return with_peak_memory(partial(self.start, 6))
 
     def run(self, count: int) -> None:
         [self.trainer.step(self.case.x, self.case.labels) for _ in range(count)][-1].item()
@@ -141,13 +138,16 @@ class InPyTorch:
         self.step(case.model)
 
     def peak_and_flops(self) -> tuple[float, float]:
-        """The MiB of an eager step's tensors, without the libraries' code, and the flops of its products."""
+        """The MiB of an eager step's tensors and of the libraries' code, and the flops of its products."""
+        free = torch.cuda.mem_get_info()[0]
         self.start()
         torch.cuda.reset_peak_memory_stats()
         self.step(self.case.model)
-        peak = torch.cuda.max_memory_allocated() / 2**20
+        libraries = free - torch.cuda.mem_get_info()[0] - torch.cuda.memory_reserved()
+        peak = (torch.cuda.max_memory_allocated() + libraries) / 2**20
         with FlopCounterMode(display=False) as counter, torch.backends.cudnn.flags(enabled=self.compiles()):
             self.step(self.case.model)
+        self.optimizer.zero_grad()
         torch.cuda.empty_cache()
         return peak, counter.get_total_flops()
 

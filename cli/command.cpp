@@ -73,8 +73,22 @@ OptionGroup training_options() {
            {"eps", "X", "for adagrad [1e-10], adam and adamw [1e-8]"},
            {"weight-decay", "X", "[0.01 for adamw, otherwise 0]"},
            {"clip-norm", "X", "the largest norm of the whole gradient"},
-           {"augment", "flip,crop", "mirror and move the training images at random"},
-           {"schedule", "constant|cosine|one-cycle", "how the rate moves [constant]"}}};
+           {"augment", "flip,crop,resized-crop", "mirror, move or zoom into the training images at random"},
+           {"schedule", "constant|cosine|one-cycle", "how the rate moves [constant]"},
+           {"warmup", "STEPS", "raise the rate evenly before that [0]"},
+           {"betas", "A,B", "for adam and adamw [0.9,0.999]"},
+           {"class-weights", "balanced|W,...", "how much each class counts in the loss"},
+           {"label-smoothing", "X", "for cross_entropy [0]"},
+           {"freeze", "PATTERN,...", "parameters to leave as they are, such as '0.*'"},
+           {"freeze-except", "PATTERN,...", "parameters to train, leaving all others"}}};
+}
+
+OptionGroup choice_options() {
+  return {"Choosing by the validation samples",
+          {{"keep", "last|best", "which epoch's weights to keep [last]"},
+           {"patience", "N", "stop after N epochs without a gain"},
+           {"metric", "NAME",
+            "loss, accuracy, balanced-accuracy, f1, auc, rmse or mae [loss for epochs, accuracy for trials]"}}};
 }
 
 OptionGroup weights_options() {
@@ -93,6 +107,10 @@ InferenceJob inference_job(Arguments arguments) {
 }
 
 Option model_operand() { return {"MODEL", "", "a model file, such as examples/models/basic_cnn.json"}; }
+
+Option trained_operand() {
+  return {"MODEL", "", "a model file, such as examples/models/basic_cnn.json, or a checkpoint to fine-tune"};
+}
 
 Option checkpoint_operand() { return {"CHECKPOINT", "", "what yoke train --out saved"}; }
 

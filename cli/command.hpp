@@ -53,11 +53,13 @@ PlanOptions take_plan(Arguments& arguments);
 
 /// How the model is trained.
 OptionGroup training_options();
+OptionGroup choice_options();
 /// --model, --scale and --invert, and the job that they and the checkpoint operand describe.
 OptionGroup weights_options();
 InferenceJob inference_job(Arguments arguments);
 
 Option model_operand();
+Option trained_operand();
 Option checkpoint_operand();
 
 Command train_command();

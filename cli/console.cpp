@@ -48,9 +48,24 @@ void print_json(const Json& object) { write_line(stdout, detail::printable(to_te
 
 Json json_of(const std::optional<Scores>& scores) {
   if (!scores) return nullptr;
-  return {{"samples", scores->samples},   {"loss", scores->loss},
-          {"accuracy", scores->accuracy}, {"confusion", list_or_null(scores->confusion)},
-          {"rmse", scores->rmse},         {"mae", scores->mae}};
+  const auto by_class = [&](double ClassScores::* member) {
+    Json list;
+    for (const ClassScores& own : scores->by_class) list.push_back(own.*member);
+    return list;
+  };
+  return {{"samples", scores->samples},
+          {"loss", scores->loss},
+          {"accuracy", scores->accuracy},
+          {"confusion", list_or_null(scores->confusion)},
+          {"rmse", scores->rmse},
+          {"mae", scores->mae},
+          {"balanced_accuracy", scores->balanced_accuracy},
+          {"f1", scores->f1},
+          {"auc", scores->auc},
+          {"class_precision", by_class(&ClassScores::precision)},
+          {"class_recall", by_class(&ClassScores::recall)},
+          {"class_f1", by_class(&ClassScores::f1)},
+          {"class_auc", by_class(&ClassScores::auc)}};
 }
 
 Json json_of(const Plan& plan) {
@@ -64,6 +79,13 @@ std::string describe(const Scores& scores) {
   if (!std::isnan(scores.accuracy)) text += fmt::format(", accuracy {:.2f}%", 100 * scores.accuracy);
   if (!std::isnan(scores.rmse)) text += fmt::format(", rmse {:.5g}, mae {:.5g}", scores.rmse, scores.mae);
   return text;
+}
+
+std::string describe_further(const Scores& scores, detail::Metric metric) {
+  using enum detail::Metric;
+  const bool is_shown = metric != balanced_accuracy && metric != f1 && metric != auc;
+  const double value = detail::value_of(metric, scores);
+  return is_shown || std::isnan(value) ? "" : fmt::format(", {} {:.2f}%", to_string(metric), 100 * value);
 }
 
 std::string counted(Index count, std::string_view noun) {

@@ -5,7 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "yoke/data/source.hpp"
-#include "yoke/training/scores.hpp"
+#include "yoke/training/epoch_choice.hpp"
 
 namespace yoke::cli {
 
@@ -44,6 +44,8 @@ Json json_of(const std::optional<Scores>& scores);
 Json json_of(const Plan& plan);
 /// For example "loss 0.3127, accuracy 88.91%".
 std::string describe(const Scores& scores);
+/// What follows that for a metric that it leaves out, such as ", auc 97.10%".
+std::string describe_further(const Scores& scores, detail::Metric metric);
 /// For example "1 core" or "2 cores".
 std::string counted(Index count, std::string_view noun);
 /// For example "0.42 s" or "3 min 07 s".

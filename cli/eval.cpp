@@ -4,23 +4,24 @@
 
 #include "command.hpp"
 #include "console.hpp"
+#include "yoke/experiments/report/training_report.hpp"
 
 namespace yoke::cli {
 namespace {
 
-/// A row for each true class, with its recall. The columns of predicted classes are left out if they would not fit.
+constexpr std::size_t most_columns = 20, most_rows = 2048;
+
+/// A row for each true class, with its recall.
 std::vector<std::string> confusion_table(const EvaluationReport& report) {
-  constexpr std::size_t most_columns = 20;
   const auto& confusion = report.scores.confusion;
-  const std::size_t columns = confusion.size() <= most_columns ? confusion.size() : 0;
-  std::vector<std::vector<std::string>> rows{{columns > 0 ? "true \\ predicted" : "class"}};
-  for (std::size_t k = 0; k < columns; ++k) rows[0].push_back(std::to_string(k));
+  std::vector<std::vector<std::string>> rows{{"true \\ predicted"}};
+  for (std::size_t k = 0; k < confusion.size(); ++k) rows[0].push_back(std::to_string(k));
   rows[0].insert(rows[0].end(), {"samples", "right"});
 
   for (std::size_t k = 0; k < confusion.size(); ++k) {
     const std::string index = std::to_string(k), &name = report.classes.at(k);
     std::vector<std::string>& row = rows.emplace_back(1, name == index ? name : fmt::format("{} {}", index, name));
-    for (const Index count : std::span(confusion[k]).first(columns)) row.push_back(std::to_string(count));
+    for (const Index count : confusion[k]) row.push_back(std::to_string(count));
     const Index samples = std::reduce(confusion[k].begin(), confusion[k].end());
     row.push_back(std::to_string(samples));
     row.push_back(samples == 0 ? "-" : fmt::format("{:.1f}%", 100.0 * confusion[k][k] / samples));
@@ -41,7 +42,17 @@ void run(const Arguments& arguments) {
   }
   console.say(fmt::format("{} on {} samples{}", describe(report.scores), report.scores.samples,
                           report.emulated ? " (on emulated devices)" : ""));
-  if (!report.scores.confusion.empty()) console.say_paragraph(confusion_table(report));
+  if (report.scores.by_class.empty()) return;
+  std::string further;
+  for (const auto metric : {detail::Metric::balanced_accuracy, detail::Metric::f1, detail::Metric::auc})
+    further += describe_further(report.scores, metric);
+  console.say(further.substr(2));
+  if (!report.scores.confusion.empty() && report.scores.confusion.size() <= most_columns)
+    console.say_paragraph(confusion_table(report));
+  if (report.scores.by_class.size() > most_rows) return;
+  detail::TextTable table = detail::class_table(report.scores, report.classes);
+  table.rows.insert(table.rows.begin(), table.heading);
+  console.say_paragraph(format_table(table.rows));
 }
 
 }  // namespace

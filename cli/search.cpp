@@ -6,6 +6,7 @@
 #include "command.hpp"
 #include "progress_bar.hpp"
 #include "signals.hpp"
+#include "yoke/experiments/report/training_report.hpp"
 #include "yoke/runtime/error.hpp"
 #include "yoke/runtime/support/text.hpp"
 #include "yoke/training/search_job.hpp"
@@ -40,15 +41,19 @@ std::string name_of(Trial::Status status) {
 std::vector<std::string> table_of(const SearchJob& job, const SearchReport& report) {
   std::vector<Row> rows{{"rank"}};
   for (const GridAxis& axis : job.grid) rows[0].push_back(axis.flag);
-  rows[0].insert(rows[0].end(), {"validation accuracy", "validation loss", "accuracy", "loss"});
-  const auto percent = [](double value) { return std::isnan(value) ? "" : fmt::format("{:.2f}%", 100 * value); };
+  const detail::Metric metric = detail::parse_flags(job.flags).choice.of_epochs();
+  const bool has_own_column = metric != detail::Metric::loss && metric != detail::Metric::accuracy;
+  rows[0].insert(rows[0].end(),
+                 {report.ranked_by, "validation accuracy", "validation loss", "accuracy", "loss", "best epoch"});
+  const auto percent = detail::format_percent;
   const auto number = [](double value) { return std::isnan(value) ? "" : fmt::format("{:#.4g}", value); };
   for (const Trial& trial : report.trials) {
     Row row{trial.status == Trial::Status::finished ? std::to_string(rows.size()) : name_of(trial.status)};
     for (const GridAxis& axis : job.grid) row.push_back(trial.settings.at(axis.flag));
     const Scores held_out = trial.validation.value_or(Scores());
-    row.insert(row.end(),
-               {percent(held_out.accuracy), number(held_out.loss), percent(trial.accuracy), number(trial.loss)});
+    row.insert(row.end(), {has_own_column ? number(detail::value_of(metric, held_out)) : "", percent(held_out.accuracy),
+                           number(held_out.loss), percent(trial.accuracy), number(trial.loss),
+                           trial.best_epoch ? std::to_string(*trial.best_epoch + 1) : ""});
     rows.push_back(row);
   }
   for (std::size_t column = rows[0].size(); column-- > 0;) {
@@ -94,6 +99,7 @@ Json json_of(const SearchJob& job, const SearchReport& report) {
                       {"status", name_of(trial.status)},
                       {"reason", trial.reason.empty() ? Json() : Json(trial.reason)},
                       {"epochs", trial.epochs},
+                      {"best_epoch", trial.best_epoch ? Json(*trial.best_epoch) : Json()},
                       {"loss", trial.loss},
                       {"accuracy", trial.accuracy},
                       {"validation", cli::json_of(trial.validation)}});
@@ -139,7 +145,8 @@ Command search_command() {
   const OptionGroup grid{
       "Search",
       {{"grid", "FLAG=A,B,...",
-        "values to try for a training flag other than dtype and augment; give it once for each flag", true},
+        "values to try for a flag of the optimiser, the batch, the epochs or the seed; give it once for each flag",
+        true},
        {"init", "WEIGHTS", "start every trial from these weights"},
        output_option("out", "CHECKPOINT", "save the best trial here"),
        {"overwrite", "", "replace --out if it exists"}}};
@@ -148,8 +155,8 @@ Command search_command() {
   return {
       "search",
       "Train a grid of settings or seeds at once, and keep the best",
-      {model_operand()},
-      {grid, data, training_options()},
+      {trained_operand()},
+      {grid, data, training_options(), choice_options()},
       R"(  yoke search cnn.json --data photos/ --validation 0.1 --grid lr=0.01,0.001 --grid seed=1,2 --out best.safetensors
   yoke search mlp.json --data table.csv --validation 0.2 --grid optimizer=sgd,adam --grid batch=16,64 --json)",
       run};

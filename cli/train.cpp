@@ -3,6 +3,8 @@
 #include "command.hpp"
 #include "progress_bar.hpp"
 #include "signals.hpp"
+#include "yoke/data/output_file.hpp"
+#include "yoke/experiments/report/training_report.hpp"
 #include "yoke/runtime/error.hpp"
 #include "yoke/runtime/launcher.hpp"
 #include "yoke/runtime/support/text.hpp"
@@ -24,11 +26,13 @@ TrainingJob job_of(Arguments arguments) {
   return job;
 }
 
-std::string epoch_line(const EpochReport& epoch, const TrainingProgress& progress) {
+std::string epoch_line(const EpochReport& epoch, const TrainingProgress& progress, detail::Metric metric) {
   const EpochResult& result = epoch.result;
   return fmt::format("epoch {}/{}: {}{} ({})", result.epoch + 1, progress.epochs,
                      describe({.loss = result.loss, .accuracy = result.accuracy}),
-                     epoch.validation ? "; validation " + describe(*epoch.validation) : "",
+                     epoch.validation
+                         ? "; validation " + describe(*epoch.validation) + describe_further(*epoch.validation, metric)
+                         : "",
                      format_seconds(result.seconds));
 }
 
@@ -43,6 +47,7 @@ std::string placement_line(const TrainingReport& report) {
 
 void print_summary(const Console& console, const TrainingJob& job, const TrainingReport& report) {
   const std::string out = job.out.string();
+  if (report.choice) console.say(detail::describe(*report.choice));
   if (report.stopped) {
     const auto [epoch, step] = std::div(report.reached.step, report.reached.steps_per_epoch);
     console.say(fmt::format("stopped in epoch {}/{} after {} of {} steps; {}", epoch + 1, report.reached.epochs, step,
@@ -87,6 +92,7 @@ Json json_of(const TrainingJob& job, const TrainingReport& report) {
           {"bytes_moved", report.bytes_moved},
           {"plan", cli::json_of(report.plan)},
           {"test", cli::json_of(report.test)},
+          {"best_epoch", report.choice ? Json(report.choice->best.epoch) : Json()},
           {"checkpoint", job.out.empty() ? Json() : Json(job.out.string())},
           {"interrupted", report.stopped},
           {"emulated", report.placement.emulated},
@@ -95,8 +101,11 @@ Json json_of(const TrainingJob& job, const TrainingReport& report) {
           {"version", YOKE_VERSION}};
 }
 
-void run(const Arguments& arguments) {
+void run(Arguments arguments) {
+  const std::optional<std::string> page = arguments.take("report");
   const TrainingJob job = job_of(arguments);
+  const detail::Metric metric = detail::parse_flags(job.flags).choice.of_epochs();
+  if (page && rank() == 0) detail::io::prepare_to_write(*page);
   const Console console(arguments.json);
   ProgressBar bar(console);
   TrainingListener listener;
@@ -108,31 +117,35 @@ void run(const Arguments& arguments) {
   };
   listener.after_epoch = [&](const EpochReport& epoch, const TrainingProgress& progress) {
     bar.clear();
-    console.say(epoch_line(epoch, progress));
+    console.say(epoch_line(epoch, progress, metric));
   };
   listener.after_training = release_signals;
   const TrainingReport report = train(job, listener);
   if (rank() > 0) return;
   bar.clear();
   print_summary(console, job, report);
+  if (page) detail::io::write_file(*page, {detail::to_html(report, job.model_file.filename().string())});
   if (arguments.json) print_json(json_of(job, report));
 }
 
 }  // namespace
 
 Command train_command() {
-  const OptionGroup saving{"Checkpoints",
-                           {{"init", "WEIGHTS", "start from a checkpoint's or PyTorch's safetensors weights"},
-                            output_option("out", "CHECKPOINT", "save here after every epoch, and on Ctrl-C"),
-                            {"resume", "", "go on from --out if it exists, with its options"},
-                            {"overwrite", "", "replace --out if it exists"}}};
+  const OptionGroup saving{
+      "Checkpoints",
+      {{"init", "WEIGHTS", "start from a checkpoint's or PyTorch's safetensors weights"},
+       output_option("out", "CHECKPOINT", "save here after every epoch, and on Ctrl-C"),
+       {"resume", "", "go on from --out if it exists, with its options"},
+       {"overwrite", "", "replace --out if it exists"},
+       output_option("report", "FILE", "write a page with the curves, the scores and what ran where")}};
   return {"train",
           "Train a model on your data",
-          {model_operand()},
-          {training_data_options(), training_options(), saving, plan_options()},
+          {trained_operand()},
+          {training_data_options(), training_options(), choice_options(), saving, plan_options()},
           R"(  yoke train cnn.json --data photos/ --validation 0.1 --augment flip,crop --out cnn.safetensors
   yoke train mlp.json --data table.csv --label-column species --epochs 50 --out mlp.safetensors
   yoke train mlp.json --data table.csv --epochs 80 --out mlp.safetensors --resume
+  yoke train resnet18.safetensors --data photos/ --validation 0.2 --freeze-except 'fc.*' --keep best --out mine.safetensors
   yoke train cnn.json --data synthetic:4096 --batch 256 --grain layer --json)",
           run};
 }

@@ -109,15 +109,22 @@ bool Architecture::is_complete() const {
   return (input.rank() > 0 || !inputs.empty()) && (!head() || head()->units != 0);
 }
 
-Architecture Architecture::completed(const Shape& sample, Index outputs) const {
-  Architecture whole = *this;
-  if (input.rank() == 0 && inputs.empty()) whole.input = sample;
-  if (!graph && head() && head()->units == 0) {
-    Layer& layer = *last_dense(whole.layers);
+Architecture Architecture::with_head(Index units) const {
+  Architecture other = *this;
+  if (graph) {
+    other.graph = graph->with_head(units);
+  } else {
+    Layer& layer = *last_dense(other.layers);
     Dense dense = *layer.as<Dense>();
-    dense.units = static_cast<int>(outputs);
+    dense.units = static_cast<int>(units);
     layer = {layer.name, dense, layer.from};
   }
+  return other;
+}
+
+Architecture Architecture::completed(const Shape& sample, Index outputs) const {
+  Architecture whole = head() && head()->units == 0 ? with_head(outputs) : *this;
+  if (input.rank() == 0 && inputs.empty()) whole.input = sample;
   return whole;
 }
 

@@ -49,8 +49,13 @@ struct Architecture {
   struct Head {
     std::string name;  ///< with which the names of its weights start
     Index units;
+
+    std::string name_of(const std::string& tensor) const { return name.empty() ? tensor : name + "." + tensor; }
+    bool has(const std::string& tensor) const { return tensor == name_of("weight") || tensor == name_of("bias"); }
   };
   std::optional<Head> head() const;
+  /// With that many units in its head. 0 leaves them to the data.
+  Architecture with_head(Index units) const;
 
   bool is_complete() const;
   /// With `sample` as its input and `outputs` as its head's units, where it leaves those out.

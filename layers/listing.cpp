@@ -45,10 +45,11 @@ Listing::Listing(Json json) : json_(std::move(json)) {
     if (!json_.contains("head")) return;
     const std::string name = json_["head"];
     const std::vector<ModelParameter> all = parameters(DType::f32);
-    const auto weight = std::ranges::find(all, name.empty() ? "weight" : name + ".weight", &ModelParameter::name);
+    const auto weight = std::ranges::find(all, Architecture::Head{name}.name_of("weight"), &ModelParameter::name);
     if (weight == all.end() || weight->type.shape.rank() != 2)
       throw InputError(fmt::format("the model's head '{}' has no matrix of weights", name));
     head_ = {name, weight->type.shape[0]};
+    head_inputs_ = weight->type.shape[1];
   });
 }
 
@@ -57,7 +58,18 @@ std::vector<ModelParameter> Listing::parameters(DType real) const {
   reading([&] {
     for (const Json& entry : json_.at("tensors")) all.push_back(parameter_of(entry, real));
   });
+  for (ModelParameter& parameter : all) {
+    if (head_ && head_->has(parameter.name)) parameter.init = Init::for_fan_in(head_inputs_);
+  }
   return all;
+}
+
+std::shared_ptr<const Listing> Listing::with_head(Index units) const {
+  Json json = json_;
+  for (Json& entry : json["tensors"]) {
+    if (head_->has(entry["name"]) && !entry["shape"].empty()) entry["shape"][0] = units;
+  }
+  return std::make_shared<Listing>(std::move(json));
 }
 
 std::vector<Value> Listing::apply(Scope& scope, const std::vector<Value>& inputs) const {

@@ -23,6 +23,9 @@ class Listing {
   /// Adds the forward pass, as `Architecture::forward` does.
   std::vector<Value> apply(Scope& scope, const std::vector<Value>& inputs) const;
 
+  /// The same network with another number of units in its head.
+  std::shared_ptr<const Listing> with_head(Index units) const;
+
   const nlohmann::ordered_json& json() const { return json_; }
   const std::optional<Architecture::Head>& head() const { return head_; }
   /// Further names of tensors, each with the name under which it is stored.
@@ -31,6 +34,7 @@ class Listing {
  private:
   nlohmann::ordered_json json_;
   std::optional<Architecture::Head> head_;
+  Index head_inputs_ = 0;
   std::map<std::string, std::string> tied_;
 };
 

@@ -1,6 +1,7 @@
 #include "yoke/layers/model.hpp"
 
 #include <algorithm>
+#include <ranges>
 #include <set>
 
 #include <fmt/core.h>
@@ -65,6 +66,18 @@ void initialize(const ModelParameter& parameter, Init init, std::uint64_t seed) 
   write(parameter.tensor, type, {type.dtype, type.shape, draw});
 }
 
+/// The first few of each kind of fault.
+std::string summary_of(const std::map<std::string, std::vector<std::string>>& faults) {
+  constexpr std::size_t shown = 3;
+  std::vector<std::string> parts;
+  for (const auto& [kind, all] : faults) {
+    for (const std::string& fault : all | std::views::take(shown)) parts.push_back(fmt::format("{:.200}", fault));
+    if (all.size() > shown)
+      parts.push_back(fmt::format("{} more {} {}", all.size() - shown, all.size() == shown + 1 ? "is" : "are", kind));
+  }
+  return join(parts, "; ");
+}
+
 }  // namespace
 
 Model::Model(const Runtime& runtime, Architecture architecture, const ModelOptions& options) {
@@ -126,22 +139,22 @@ TensorSources Model::sources() const {
 }
 
 void Model::load(const TensorSources& tensors) {
-  std::vector<std::string> faults;
+  std::map<std::string, std::vector<std::string>> faults;  // by kind
   std::set<std::string> expected;
   for (const auto& [name, layer, type, init, is_trained, is_read, tensor] : parameters()) {
     expected.insert(name);
     const auto given = tensors.find(name);
     if (given == tensors.end()) {
-      faults.push_back(name + " is missing");
+      faults["missing"].push_back(name + " is missing");
     } else if (given->second.shape != type.shape) {
-      faults.push_back(
+      faults["of another shape"].push_back(
           fmt::format("{} has shape {}, not {}", name, to_string(given->second.shape), to_string(type.shape)));
     }
   }
   for (const auto& [name, values] : tensors) {
-    if (!expected.contains(name)) faults.push_back(name + " is unexpected");
+    if (!expected.contains(name)) faults["unexpected"].push_back(name + " is unexpected");
   }
-  if (!faults.empty()) throw InputError("the weights do not match the model: " + join(faults, "; "));
+  if (!faults.empty()) throw InputError("the weights do not match the model: " + summary_of(faults));
   for (const ModelParameter& parameter : parameters())
     write(parameter.tensor, parameter.type, tensors.at(parameter.name));
 }

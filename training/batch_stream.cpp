@@ -41,8 +41,9 @@ Window::Window(const Runtime& runtime, SampleSource samples)
       steps(steps_in_window(source, batch_time)),
       values(runtime, source.data.features.dtype(), source.sample.batched(steps * source.order.batch)) {}
 
-BatchStream::BatchStream(Execution& execution, const Runtime& runtime, const Window& window, const Program& step)
-    : execution_(execution), window_(window), in_team_(step.tasks[0]->in_team), ring_(windows_ahead) {
+BatchStream::BatchStream(Execution& execution, const Runtime& runtime, const Window& window, const Program& step,
+                         const OwnSamples& own)
+    : execution_(execution), window_(window), own_(own), in_team_(step.tasks[0]->in_team), ring_(windows_ahead) {
   const Index rows = window.values.shape()[0], bytes = window.source.sample_bytes();
   const Index parts = in_team_ ? 1 : std::min(rows, std::ssize(window.decoders));
   for (Slot& slot : ring_) {
@@ -76,7 +77,7 @@ void BatchStream::decode(Index window) {
   std::vector<Run> runs;
   Index row = window * window_.values.shape()[0];
   for (const Tensor& part : ring_[window % windows_ahead].parts) {
-    const Untimed<SourceRows> rows{{&window_.source, row, first_step_, last_step_}};
+    const Untimed<SourceRows> rows{{&window_.source, row, first_step_, last_step_, own_}};
     runs.push_back({"decode", {make_call<DecodeSamples>(part, rows)}, window_.decoders});
     row += part.shape()[0];
   }

@@ -24,7 +24,8 @@ struct Window {
 class BatchStream {
  public:
   /// `step` is the program that reads the window.
-  BatchStream(Execution& execution, const Runtime& runtime, const Window& window, const Program& step);
+  BatchStream(Execution& execution, const Runtime& runtime, const Window& window, const Program& step,
+              const OwnSamples& own);
 
   /// Begins a run of the steps in [first, last), counted over all epochs.
   void start(Index first, Index last);
@@ -41,6 +42,7 @@ class BatchStream {
 
   Execution& execution_;
   const Window& window_;
+  OwnSamples own_;
   bool in_team_;
   std::vector<Slot> ring_;
   Index first_step_ = 0, last_step_ = 0;

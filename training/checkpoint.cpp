@@ -63,7 +63,10 @@ Checkpoint::Run read_run(const Metadata& metadata) try {
   return {.state = {position.at("step"), position.at("loss_sum"), position.at("correct")},
           .flags = parse_strictly("yoke.options", entry(metadata, "yoke.options"), 1),
           .samples = position.at("samples"),
-          .fingerprint = position.at("fingerprint")};
+          .fingerprint = position.at("fingerprint"),
+          .best = position.contains("best_epoch")
+                      ? std::optional(BestEpoch{position["best_epoch"], position.at("best_value")})
+                      : std::nullopt};
 } catch (const json::exception& error) {
   throw InputError(fmt::format("its record of the run is damaged: {}", error.what()));
 }
@@ -171,11 +174,13 @@ void detail::stream_checkpoint(const fs::path& file, const CheckpointSources& so
   if (const auto& run = checkpoint.run) {
     add_state(content.tensors, sources.optimizer);
     content.metadata["yoke.options"] = dump(run->flags);
-    content.metadata["yoke.position"] = dump({{"step", run->state.step},
-                                              {"loss_sum", run->state.loss_sum},
-                                              {"correct", run->state.correct},
-                                              {"samples", run->samples},
-                                              {"fingerprint", run->fingerprint}});
+    json position{{"step", run->state.step},
+                  {"loss_sum", run->state.loss_sum},
+                  {"correct", run->state.correct},
+                  {"samples", run->samples},
+                  {"fingerprint", run->fingerprint}};
+    if (run->best) position["best_epoch"] = run->best->epoch, position["best_value"] = run->best->value;
+    content.metadata["yoke.position"] = dump(position);
   }
   write_safetensors(file, content);
 }

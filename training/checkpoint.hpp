@@ -9,14 +9,21 @@ namespace yoke {
 /// What a model file says about the data that suits it.
 ModelSpec spec_of(const Architecture& architecture);
 
+/// The epoch, from 0, with the best validation score so far.
+struct BestEpoch {
+  int epoch;
+  double value;
+};
+
 /// A trained model with everything that it takes to use it: one safetensors file.
 struct Checkpoint {
   /// How the training got here, so that it can go on.
   struct Run {
     TrainingState state;
-    Flags flags;              ///< its options
-    Index samples = 0;        ///< trained on in each epoch
-    std::string fingerprint;  ///< of those samples
+    Flags flags;                    ///< its options
+    Index samples = 0;              ///< trained on in each epoch
+    std::string fingerprint;        ///< of those samples
+    std::optional<BestEpoch> best;  ///< if the run chooses among its epochs
   };
 
   Architecture architecture;

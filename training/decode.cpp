@@ -16,6 +16,13 @@ namespace {
 template <class T>
 void move_image(const ImageMove& move, const Shape& shape, const T* from, T* to) {
   const Index height = shape[1], width = shape[2];
+  if (move.zooms()) {
+    for (Index row = 0; row < shape[0] * height; ++row) {
+      for (int column = 0; column < width; ++column)
+        *to++ = move.value(from + row / height * height * width, row % height, column);
+    }
+    return;
+  }
   const Index first = std::max(-move.right, 0), last = width - std::max(move.right, 0);
   std::fill_n(to, shape.size(), T{0});
   for (Index row = 0; row < shape[0] * height && first < last; ++row, to += width) {
@@ -29,8 +36,10 @@ void decode_rows(const SourceRows& rows, int threads, Out<std::uint8_t, 2> y) {
   const BatchOrder& order = rows.source->order;
   io::for_each_file(y.extent(0), threads, [&](Index n) {
     const Index step = (rows.first_row + n) / order.batch, in_batch = (rows.first_row + n) % order.batch;
-    const bool is_in_epoch = step % divide_up(order.samples, order.batch) * order.batch + in_batch < order.samples;
-    if (is_in_epoch && step >= rows.first_step && step < rows.last_step) rows.source->decode(step, in_batch, &y(n, 0));
+    const bool is_short = step % divide_up(order.samples, order.batch) == order.samples / order.batch;
+    const auto [first, end] = is_short ? rows.own.of_short_batch : rows.own.of_full_batch;
+    if (in_batch >= first && in_batch < end && step >= rows.first_step && step < rows.last_step)
+      rows.source->decode(step, in_batch, &y(n, 0));
   });
 }
 
@@ -40,10 +49,10 @@ void SampleSource::decode(Index step, Index in_batch, std::uint8_t* to) const {
   const Index n = order.sample(step, in_batch);
   const Array values = data.stream ? data.stream->sample(n) : data.features.rows(n, 1);
   visit_dtype(values.dtype(), [&]<class T>(T) {
-    if (jitter.reach == 0 && jitter.flip == 0) {
+    if (jitter.reach == 0 && jitter.flip == 0 && jitter.zooms == 0) {
       std::ranges::copy(values.as<T>(), reinterpret_cast<T*>(to));
     } else {
-      move_image(ImageMove::draw(jitter, order, step, in_batch), sample, values.as<T>().data(),
+      move_image(ImageMove::draw(jitter, order, step, in_batch, sample[1], sample[2]), sample, values.as<T>().data(),
                  reinterpret_cast<T*>(to));
     }
   });

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 
 #include "yoke/codelets/batch/augment.hpp"
@@ -21,10 +22,16 @@ struct SampleSource {
   double time_sample() const;
 };
 
+/// The places in a batch that this rank trains on, each from the first to the end.
+struct OwnSamples {
+  std::array<Index, 2> of_full_batch, of_short_batch;
+};
+
 /// Consecutive rows of all steps' batches, laid end to end. Only those of the steps in [first_step, last_step) matter.
 struct SourceRows {
   const SampleSource* source;
   Index first_row, first_step, last_step;
+  OwnSamples own;
 };
 
 /// y[n] = the bytes of row n. Rows that no step will read are left as they are.

@@ -1,5 +1,6 @@
 #include "yoke/training/epoch_runner.hpp"
 
+#include "yoke/runtime/launcher.hpp"
 #include "yoke/runtime/support/stopwatch.hpp"
 #include "yoke/schedulers/planner/plan_settings.hpp"
 #include "yoke/schedulers/planner/rank_planner.hpp"
@@ -45,7 +46,14 @@ EpochRunner::EpochRunner(const Workload& workload, const Feed& feed, const PlanO
     follow(planner);
     record_ = planner.record();
   }
-  if (feed.window() && !full_.tasks.empty()) stream_.emplace(execution_, workload.runtime, *feed.window(), full_);
+  const auto own_of = [&](Index batch) -> std::array<Index, 2> {
+    if (!spans_ranks || batch == 0) return {0, batch};
+    const Partition partition = partition_of(scaled_shards(plan_.shards, batch), rank(), rank_count());
+    return {partition.before(), batch - partition.after()};
+  };
+  if (feed.window() && !full_.tasks.empty())
+    stream_.emplace(execution_, workload.runtime, *feed.window(), full_,
+                    OwnSamples{own_of(feed.batch()), own_of(feed.remainder())});
   workload.engine().profile().note("plan: " + plan_.settings());
 }
 

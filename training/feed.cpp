@@ -23,7 +23,9 @@ bool crowds_a_gpu(const Runtime& runtime, const Array& features) {
   return memory && features.bytes().size() > *memory / 2;
 }
 
-Jitter jitter_of(Augmentation augment) { return {.reach = augment.crop ? 4 : 0, .flip = augment.flip}; }
+Jitter jitter_of(Augmentation augment) {
+  return {.reach = augment.crop ? 4 : 0, .flip = augment.flip, .zooms = augment.resized_crop};
+}
 
 Shape fitted_sample(const Shape& given, Shape wanted) {
   if (wanted[0] == any_steps)
@@ -76,7 +78,7 @@ Feed::Feed(const Model& model, const Dataset& data, const Options& options)
   const Runtime& runtime = model.runtime();
   const Shape given = data.features.shape().sample();
   sample_ = fitted_sample(given, model.architecture().sample());
-  if ((augment_.flip || augment_.crop) && sample_.rank() != 3) {
+  if (!augment_.is_empty() && sample_.rank() != 3) {
     throw InputError(fmt::format("augmentation needs images, but the model's input is {}, not [channels,height,width]",
                                  to_string(sample_)));
   }
@@ -157,7 +159,7 @@ BatchValues Feed::add_to(Graph& graph) const {
   gather.scale = scale_.tensor, gather.shift = shift_.tensor;
   // A window's samples are already shuffled and augmented.
   gather.order = window_ ? BatchOrder{window_->values.shape()[0], order_.batch} : order_;
-  if (!window_ && (augment_.flip || augment_.crop)) gather.jitter = jitter_of(augment_);
+  if (!window_ && !augment_.is_empty()) gather.jitter = jitter_of(augment_);
   Value x = graph.add(gather, {graph.step},
                       {sample_, graph.real(), Batching::per_sample, MemoryLayout::usual(sample_.rank())});
 

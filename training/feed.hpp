@@ -36,6 +36,8 @@ class Feed {
   /// The shape of one sample, in the model's terms.
   const Shape& sample() const { return sample_; }
   bool has_targets() const { return static_cast<bool>(targets_.tensor); }
+  const Array& targets() const { return targets_.array; }
+  const Array& lengths() const { return lengths_.array; }
 
   /// What the features are gathered from if they are streamed, and otherwise null.
   const Window* window() const { return window_.get(); }

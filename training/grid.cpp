@@ -18,8 +18,8 @@ constexpr Index most_combinations = 100'000;
 
 void check(const GridAxis& axis, const Flags& fixed) {
   // Any other would need another copy of the data.
-  const std::vector<std::string> varied{"lr",       "seed", "batch",        "epochs",    "optimizer",
-                                        "momentum", "eps",  "weight-decay", "clip-norm", "schedule"};
+  const std::vector<std::string> varied{"lr",  "seed",         "batch",     "epochs",   "optimizer", "momentum",
+                                        "eps", "weight-decay", "clip-norm", "schedule", "warmup",    "label-smoothing"};
   if (!std::ranges::count(varied, axis.flag)) {
     throw InputError("a search cannot vary that; " + (close_match(axis.flag, varied)
                                                           ? suggestion(axis.flag, varied)

@@ -22,10 +22,12 @@ bool prepare_output(const fs::path& out, std::string_view remedy) {
 }
 
 void save_run(const fs::path& out, const Model& model, TrainingState position, TensorSources optimizer,
-              const RunOptions& options, const TrainingData& data) {
+              const RunOptions& options, const TrainingData& data, const EpochChoice& choice) {
   Checkpoint checkpoint{model.architecture(), data.preprocessing, {}, options.precision};
   checkpoint.run = Checkpoint::Run{std::move(position), recorded_flags(options), data.train.size(), data.fingerprint};
-  stream_checkpoint(out, {std::move(checkpoint), model.sources(), std::move(optimizer)});
+  CheckpointSources sources{std::move(checkpoint), model.sources(), std::move(optimizer)};
+  choice.complete(sources);
+  stream_checkpoint(out, sources);
 }
 
 }  // namespace yoke::detail

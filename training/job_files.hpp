@@ -3,8 +3,7 @@
 #include <filesystem>
 #include <string_view>
 
-#include "yoke/training/checkpoint_sources.hpp"
-#include "yoke/training/run_options.hpp"
+#include "yoke/training/epoch_choice.hpp"
 
 namespace yoke::detail {
 
@@ -14,6 +13,6 @@ bool prepare_output(const std::filesystem::path& out, std::string_view remedy);
 
 /// Writes the checkpoint from which a training can go on.
 void save_run(const std::filesystem::path& out, const Model& model, TrainingState position, TensorSources optimizer,
-              const RunOptions& options, const TrainingData& data);
+              const RunOptions& options, const TrainingData& data, const EpochChoice& choice);
 
 }  // namespace yoke::detail

@@ -45,7 +45,8 @@ ModelSpec spec_of(const Architecture& architecture) {
       .classes = architecture.classes,
       .preprocess = architecture.preprocess,
       .reach = reach_of(layers),
-      .takes_images = !layers.empty() && (is_one_of<Conv2d, ConvTranspose2d>(layers[0]) || resizes_images(layers[0]))};
+      .takes_images = !layers.empty() && (is_one_of<Conv2d, ConvTranspose2d>(layers[0]) || resizes_images(layers[0])),
+      .loss = architecture.loss};
   for (const auto& [name, shape] : architecture.inputs) spec.inputs.push_back({name, shape});
   if (!architecture.is_complete()) {
     spec.outputs = architecture.head() ? architecture.head()->units : 0;

@@ -1,7 +1,6 @@
 #include "yoke/training/predictor.hpp"
 
 #include <list>
-#include <numeric>
 
 #include <fmt/core.h>
 
@@ -9,6 +8,7 @@
 #include "yoke/layers/network.hpp"
 #include "yoke/runtime/error.hpp"
 #include "yoke/training/checkpoint_sources.hpp"
+#include "yoke/training/class_metrics.hpp"
 #include "yoke/training/evaluation_parts.hpp"
 #include "yoke/training/forward_pass.hpp"
 
@@ -21,26 +21,11 @@ Predictor predictor_of(const CheckpointSources& sources, const Runtime& runtime)
   return {sources.model(runtime), sources.checkpoint.preprocessing};
 }
 
-/// Turns a classifier's outputs into the probabilities that its loss trains them to stand for.
-void to_probabilities(const Architecture& architecture, bool already_are, std::vector<double>& y) {
-  if (already_are) return;
-  if (architecture.loss == Loss::bce) {
-    for (double& value : y) value = 1 / (1 + std::exp(-value));
-  } else if (architecture.loss == Loss::mse) {
-    for (double& value : y) value = std::clamp(value, 0.0, 1.0);
-  } else {
-    const double most = std::ranges::max(y);
-    for (double& value : y) value = std::exp(value - most);
-    const double sum = std::reduce(y.begin(), y.end());
-    for (double& value : y) value /= sum;
-  }
-}
-
 Prediction classified(const Architecture& architecture, bool gives_probabilities,
                       const std::vector<std::string>& classes, std::vector<double> y) {
   const bool is_binary = y.size() == 1 && architecture.target_kind() == TargetKind::multilabel;
   Index index = std::ranges::max_element(y) - y.begin();  // now, since probabilities can tie at 1
-  to_probabilities(architecture, gives_probabilities, y);
+  if (!gives_probabilities) to_probabilities(architecture.loss, y);
   if (is_binary) {
     index = y[0] > 0.5 ? 1 : 0;
     y = {1 - y[0], y[0]};
@@ -52,7 +37,7 @@ Prediction classified(const Architecture& architecture, bool gives_probabilities
 Prediction classified_by_position(const Architecture& architecture, bool gives_probabilities, const ModelSpec& model,
                                   std::vector<double> y) {
   if (model.task == TargetKind::multilabel) {
-    to_probabilities(architecture, gives_probabilities, y);
+    if (!gives_probabilities) to_probabilities(architecture.loss, y);
     return {.values = std::move(y)};
   }
   std::vector<double> classes(y.size() / model.outputs);

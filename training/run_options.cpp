@@ -19,17 +19,30 @@ struct Negated {
   bool& value;
 };
 
+/// A count that may be zero.
+struct FromZero {
+  Index& value;
+};
+
 /// A fraction of the training samples, or the path of others.
 struct Validation {
   LoadOptions& load;
 };
 
+/// The patterns of the groups that are frozen, or of those that are spared. The spared ones come first.
+struct Patterns {
+  std::vector<ParameterGroup>& groups;
+  bool frozen;
+};
+
 /// Calls `visit(flag, member)` for each option.
 template <class Visit>
 void for_each_option(RunOptions& options, const Visit& visit) {
-  auto& [source, load, precision, train, init] = options;
+  auto& [source, load, precision, train, init, choice] = options;
+  Patterns spared{train.groups, false}, frozen{train.groups, true};
   Negated no_shuffle{train.shuffle};
   Validation validation{load};
+  FromZero warmup{train.warmup};
   visit("data", source.path);
   visit("labels", source.labels);
   visit("test", load.test);
@@ -62,6 +75,15 @@ void for_each_option(RunOptions& options, const Visit& visit) {
   visit("weight-decay", train.weight_decay);
   visit("clip-norm", train.clip_norm);
   visit("schedule", train.schedule);
+  visit("warmup", warmup);
+  visit("betas", train.betas);
+  visit("class-weights", train.class_weights);
+  visit("label-smoothing", train.label_smoothing);
+  visit("freeze-except", spared);
+  visit("freeze", frozen);
+  visit("metric", choice.metric);
+  visit("keep", choice.keep);
+  visit("patience", choice.patience);
 }
 
 /// Files may move between runs; it is their content that must stay.
@@ -77,6 +99,8 @@ Names names_of(DateOrder) { return {"dmy", "mdy"}; }
 Names names_of(Streaming) { return {"auto", "yes", "no"}; }
 Names names_of(Scale) { return spellings::scales(); }
 Names names_of(Precision) { return {std::begin(precision_names), std::end(precision_names)}; }
+Names names_of(Metric) { return {"loss", "accuracy", "balanced-accuracy", "f1", "auc", "rmse", "mae"}; }
+Names names_of(Keep) { return {"last", "best"}; }
 Names names_of(Optimizer) { return {"sgd", "adagrad", "adam", "adamw"}; }
 Names names_of(Schedule) { return {"constant", "cosine", "one-cycle"}; }
 
@@ -132,11 +156,41 @@ void parse(std::string_view flag, const std::string& text, Negated negated) {
   negated.value = !negated.value;
 }
 
+void parse(std::string_view flag, const std::string& text, FromZero count) {
+  std::uint32_t value = 0;
+  parse(flag, text, value);
+  count.value = value;
+}
+
+constexpr std::pair<std::string_view, bool Augmentation::*> augmentations[] = {
+    {"flip", &Augmentation::flip}, {"crop", &Augmentation::crop}, {"resized-crop", &Augmentation::resized_crop}};
+
 void parse(std::string_view flag, const std::string& text, Augmentation& value) {
   for (const std::string& name : split(text, ',')) {
-    if (name != "flip" && name != "crop") refuse(flag, "flip, crop or flip,crop", text);
-    (name == "flip" ? value.flip : value.crop) = true;
+    const auto* const found =
+        std::ranges::find_if(augmentations, [&](const auto& known) { return known.first == name; });
+    if (found == std::end(augmentations)) refuse(flag, "any of flip, crop and resized-crop, such as flip,crop", text);
+    value.*found->second = true;
   }
+}
+
+void parse(std::string_view flag, const std::string& text, std::array<double, 2>& value) {
+  const Names parts = split(text, ',');
+  if (parts.size() != 2) refuse(flag, "two numbers, such as 0.9,0.999", text);
+  parse(flag, parts[0], value[0]), parse(flag, parts[1], value[1]);
+}
+
+void parse(std::string_view flag, const std::string& text, ClassWeights& weights) {
+  weights.balanced = text == "balanced";
+  for (const std::string& part : weights.balanced ? Names() : split(text, ',')) {
+    if (!parse_number<double>(part)) refuse(flag, "balanced, or a number for each class", text);
+    parse(flag, part, weights.values.emplace_back());
+  }
+}
+
+void parse(std::string_view, const std::string& text, Patterns patterns) {
+  for (const std::string& pattern : split(text, ','))
+    patterns.groups.push_back({.parameters = pattern, .frozen = patterns.frozen});
 }
 
 template <class T>
@@ -155,8 +209,26 @@ std::string spell(Validation validation) {
 }
 std::string spell(const Names& value) { return join(value, ","); }
 std::string spell(Negated negated) { return negated.value ? "" : "yes"; }
+std::string spell(FromZero count) { return spell(count.value); }
 std::string spell(Augmentation value) {
-  return value.flip && value.crop ? "flip,crop" : value.flip ? "flip" : value.crop ? "crop" : "";
+  Names names;
+  for (const auto& [name, member] : augmentations) {
+    if (value.*member) names.emplace_back(name);
+  }
+  return spell(names);
+}
+std::string spell(std::span<const double> numbers) {
+  Names texts;
+  for (const double number : numbers) texts.push_back(spell(number));
+  return spell(texts);
+}
+std::string spell(const ClassWeights& weights) { return weights.balanced ? "balanced" : spell(weights.values); }
+std::string spell(Patterns patterns) {
+  Names texts;
+  for (const ParameterGroup& group : patterns.groups) {
+    if (group.frozen == patterns.frozen) texts.push_back(group.parameters);
+  }
+  return spell(texts);
 }
 template <class T>
 std::string spell(const std::optional<T>& value) {
@@ -170,8 +242,14 @@ std::string describe(const std::string& flag, const Flags& flags) {
 
 }  // namespace
 
+std::string to_string(Metric metric) { return spell(metric); }
+
 double eps_of(const TrainOptions& options) {
   return options.eps.value_or(options.optimizer == Optimizer::adagrad ? 1e-10 : 1e-8);
+}
+
+std::array<double, 2> betas_of(const TrainOptions& options) {
+  return is_adam(options.optimizer) ? options.betas.value_or(std::array{0.9, 0.999}) : std::array{0.0, 0.0};
 }
 
 double weight_decay_of(const TrainOptions& options) {
@@ -189,6 +267,8 @@ RunOptions parse_flags(const Flags& flags) {
     if (std::ranges::count(known, flag) == 0)
       throw InputError(fmt::format("there is no option '{}'; {}", flag, suggestion(flag, known)));
   }
+  if (flags.contains("freeze-except") && !flags.contains("freeze"))
+    options.train.groups.push_back({.parameters = "*", .frozen = true});
   if (!flags.contains("validation-seed")) options.load.seed = options.train.seed;
   return options;
 }
@@ -212,6 +292,8 @@ Flags recorded_flags(const RunOptions& options) {
   RunOptions full = options;
   const bool is_sgd = full.train.optimizer == Optimizer::sgd;
   if (!is_sgd) full.train.eps = eps_of(full.train);
+  if (is_adam(full.train.optimizer)) full.train.betas = betas_of(full.train);
+  if (full.choice.follows_epochs()) full.choice.metric = full.choice.of_epochs();
   full.train.weight_decay = weight_decay_of(full.train);
   Flags flags;
   for_each_option(full, [&](const std::string& flag, const auto& value) {
@@ -237,7 +319,9 @@ RunOptions resumed_options(const Flags& recorded, const Flags& given) {
     const bool has_grown = flag == "epochs" && after.train.epochs > before.train.epochs;
     const bool has_moved =
         names_data_file(flag) || (flag == "validation" && before.load.validation == 0 && after.load.validation == 0);
-    if (was == is || has_moved || (has_grown && may_grow)) continue;
+    const bool is_more_patient =
+        flag == "patience" && before.choice.patience && after.choice.patience > before.choice.patience;
+    if (was == is || is_more_patient || has_moved || (has_grown && may_grow)) continue;
     changes.push_back(
         fmt::format("{}, not {}{}", was, is, has_grown ? " (only a constant schedule can be extended)" : ""));
   }

@@ -6,6 +6,22 @@
 
 namespace yoke::detail {
 
+enum class Metric { loss, accuracy, balanced_accuracy, f1, auc, rmse, mae };
+enum class Keep { last, best };
+
+/// As the flag spells it.
+std::string to_string(Metric metric);
+
+/// How validation scores choose among a training's epochs, and among a search's trials.
+struct ChoiceOptions {
+  std::optional<Metric> metric;
+  Keep keep = Keep::last;
+  std::optional<int> patience;
+
+  bool follows_epochs() const { return keep == Keep::best || patience; }
+  Metric of_epochs() const { return metric.value_or(Metric::loss); }
+};
+
 /// Everything that decides a training's result, besides the model and the samples themselves.
 struct RunOptions {
   DataSource source;
@@ -13,11 +29,14 @@ struct RunOptions {
   Precision precision = Precision::automatic;
   TrainOptions train;
   std::filesystem::path init;
+  ChoiceOptions choice;
 };
 
 /// The options that the optimiser runs with, where TrainOptions leave them unset.
 double eps_of(const TrainOptions& options);
 double weight_decay_of(const TrainOptions& options);
+std::array<double, 2> betas_of(const TrainOptions& options);
+inline bool is_adam(Optimizer optimizer) { return optimizer == Optimizer::adam || optimizer == Optimizer::adamw; }
 
 /// The defaults, changed by `flags`. Throws InputError, naming the flag, for one that is unknown or malformed.
 RunOptions parse_flags(const Flags& flags);

@@ -3,6 +3,7 @@
 #include <malloc.h>
 
 #include "yoke/data/preprocessing/shapes.hpp"
+#include "yoke/training/class_metrics.hpp"
 #include "yoke/training/evaluation_parts.hpp"
 
 namespace yoke {
@@ -11,12 +12,17 @@ namespace {
 /// The sums from which the scores of some samples follow.
 class Tally {
  public:
-  explicit Tally(const Preprocessing& preprocessing) : preprocessing_(preprocessing), model_(preprocessing.model()) {
+  explicit Tally(const Preprocessing& preprocessing)
+      : preprocessing_(preprocessing),
+        model_(preprocessing.model()),
+        is_exclusive_(model_.task == TargetKind::classify ||
+                      (model_.task == TargetKind::multilabel && model_.outputs == 1)),
+        classes_(model_.task == TargetKind::regress                       ? 0
+                 : model_.task == TargetKind::multilabel && is_exclusive_ ? 2
+                                                                          : model_.outputs),
+        metrics_(classes_) {
     constexpr Index most_classes = 2048;  // the matrix grows with their square
-    const Index classes = model_.task == TargetKind::classify                            ? model_.outputs
-                          : model_.task == TargetKind::multilabel && model_.outputs == 1 ? 2
-                                                                                         : 0;
-    if (classes <= most_classes) confusion_.assign(classes, std::vector<Index>(classes));
+    if (is_exclusive_ && classes_ <= most_classes) confusion_.assign(classes_, std::vector<Index>(classes_));
   }
 
   void add(const Evaluation& evaluation, const Dataset& data) {
@@ -25,26 +31,31 @@ class Tally {
     const double share = static_cast<double>(evaluation.samples) / static_cast<double>(samples_);
     loss_ += (evaluation.loss - loss_) * share;
     accuracy_ += (evaluation.accuracy - accuracy_) * share;
-    if (model_.task != TargetKind::regress && confusion_.empty()) return;
     for (Index n = 0; n < data.size(); ++n) {
       const Array outputs = preprocessing_.in_target_units(evaluation.outputs.rows(n, 1));
       const Array targets = preprocessing_.in_target_units(data.targets.rows(n, 1));
       const bool is_padded = data.lengths && model_.output.rank() == 2;
       const Index positions = is_padded ? data.lengths.as<std::int32_t>()[n] : outputs.size() / model_.outputs;
-      model_.task == TargetKind::regress
-          ? add_errors(outputs.as<double>().first(positions * model_.outputs), targets.as<double>())
-          : add_choices(outputs.as<double>(), targets.as<double>().first(positions));
+      if (model_.task == TargetKind::regress) {
+        add_errors(outputs.as<double>().first(positions * model_.outputs), targets.as<double>());
+      } else {
+        for (Index position = 0; position < positions; ++position)
+          add_choice(outputs.as<double>(), targets.as<double>(), position);
+        if (model_.output.rank() == 0) add_ranks(outputs.as<double>(), targets.as<double>());
+      }
     }
   }
 
-  Scores scores() const {
+  Scores scores() {
     const double values = values_ > 0 ? static_cast<double>(values_) : NAN;
-    return {.samples = samples_,
-            .loss = loss_,
-            .accuracy = accuracy_,
-            .rmse = std::sqrt(squares_ / values),
-            .mae = distances_ / values,
-            .confusion = confusion_};
+    Scores all{.samples = samples_,
+               .loss = loss_,
+               .accuracy = accuracy_,
+               .rmse = std::sqrt(squares_ / values),
+               .mae = distances_ / values,
+               .confusion = confusion_};
+    metrics_.add_to(all, is_exclusive_);
+    return all;
   }
 
  private:
@@ -56,20 +67,40 @@ class Tally {
     values_ += std::ssize(outputs);
   }
 
-  void add_choices(std::span<const double> outputs, std::span<const double> targets) {
-    // One output chooses between two classes. It is a logit, unless the model ends with a sigmoid.
-    const double threshold = model_.reach.least == 0 && model_.reach.most == 1 ? 0.5 : 0;
-    for (Index position = 0; position < std::ssize(targets); ++position) {
-      if (model_.task == TargetKind::multilabel) {
-        ++confusion_[targets[position] > 0.5][outputs[position] > threshold];
-      } else {
-        ++confusion_[static_cast<Index>(targets[position])][detail::io::best_output(outputs, model_, position)];
-      }
+  /// Whether the model ends with its own sigmoid or softmax.
+  bool gives_probabilities() const { return model_.reach.least == 0 && model_.reach.most == 1; }
+
+  void add_choice(std::span<const double> outputs, std::span<const double> targets, Index position) {
+    const auto is_chosen = [&](Index i) { return outputs[i] > (gives_probabilities() ? 0.5 : 0); };
+    if (!is_exclusive_) {
+      const Index stride = detail::io::output_stride(model_.output),
+                  first = stride > 1 ? position : position * classes_;
+      for (Index k = 0; k < classes_; ++k)
+        metrics_.count_label(k, targets[first + k * stride] > 0.5, is_chosen(first + k * stride));
+      return;
+    }
+    const bool is_binary = model_.task == TargetKind::multilabel;
+    const auto truth = static_cast<Index>(is_binary ? targets[position] > 0.5 : targets[position]);
+    const Index answer = is_binary ? is_chosen(position) : detail::io::best_output(outputs, model_, position);
+    metrics_.count(truth, answer);
+    if (!confusion_.empty()) ++confusion_[truth][answer];
+  }
+
+  void add_ranks(std::span<const double> outputs, std::span<const double> targets) {
+    if (!metrics_.can_rank()) return;
+    std::vector<double> probabilities(outputs.begin(), outputs.end());
+    if (!gives_probabilities()) detail::to_probabilities(model_.loss, probabilities);
+    for (Index k = 0; k < model_.outputs; ++k) {
+      const bool truth = model_.task == TargetKind::classify ? static_cast<Index>(targets[0]) == k : targets[k] > 0.5;
+      metrics_.rank(k + classes_ - model_.outputs, truth, probabilities[k]);  // a lone output is the second class's
     }
   }
 
   const Preprocessing& preprocessing_;
   const ModelSpec& model_;
+  bool is_exclusive_;  // whether each sample has one class
+  Index classes_;
+  detail::ClassMetrics metrics_;
   Index samples_ = 0, values_ = 0;
   double loss_ = 0, accuracy_ = 0, squares_ = 0, distances_ = 0;
   std::vector<std::vector<Index>> confusion_;

@@ -36,27 +36,34 @@ Runtime runtime_with_streams() {
 }
 
 /// All trials hold out the same samples, whatever their seeds.
-Flags with_one_holdout(const SearchJob& job) {
-  Flags flags = job.flags;
+Flags with_one_holdout(const SearchJob& job, Flags flags) {
   if (std::ranges::count(job.grid, "seed", &GridAxis::flag) && parse_flags(flags).load.validation > 0)
     flags.emplace("validation-seed", "0");
   return flags;
 }
 
-/// Finished trials come first: by validation accuracy and then loss, or without validation by training loss.
-bool ranks_higher(const Trial& a, const Trial& b) {
-  const auto key = [](const Trial& trial) {
-    if (trial.status != Trial::Status::finished) return std::tuple(true, 0.0, 0.0, trial.number);
-    const Scores scores = trial.validation.value_or(Scores{.loss = trial.loss});
-    return std::tuple(false, std::isnan(scores.accuracy) ? 0 : -scores.accuracy, scores.loss, trial.number);
-  };
-  return key(a) < key(b);
-}
+/// Finished trials come first: by the metric or the validation accuracy and then by loss, or without validation by
+/// training loss.
+struct RanksHigher {
+  Metric metric;
+
+  bool operator()(const Trial& a, const Trial& b) const {
+    const auto key = [&](const Trial& trial) {
+      if (trial.status != Trial::Status::finished) return std::tuple(true, 0.0, 0.0, trial.number);
+      const Scores scores = trial.validation.value_or(Scores{.loss = trial.loss});
+      return std::tuple(false, badness(metric, value_of(metric, scores)), scores.loss, trial.number);
+    };
+    return key(a) < key(b);
+  }
+};
 
 /// Everything that is settled before StarPU starts.
 struct Inputs {
-  explicit Inputs(const SearchJob& job) : grid(job.grid, with_one_holdout(job)), first(grid.options(0)) {
-    const Architecture architecture = read_model_file(job.model_file);
+  explicit Inputs(const SearchJob& job)
+      : flags(job.flags),
+        stated(job.model_file, flags),
+        grid(job.grid, with_one_holdout(job, flags)),
+        first(grid.options(0)) {
     require_data(first);
     require_holdout(job.flags, first);
     if (job.flags.contains("stream"))
@@ -64,9 +71,12 @@ struct Inputs {
     first.source.stream = Streaming::no;
     if (job.overwrite && job.out.empty()) throw InputError("--overwrite needs --out");
     if (!job.out.empty()) prepare_output(job.out, job.overwrite ? "" : "add --overwrite to replace it");
-    start.emplace(architecture, first);
+    start.emplace(stated, first);
+    require_validation(first.choice, start->data());
   }
 
+  Flags flags;
+  StatedModel stated;
   Grid grid;
   RunOptions first;
   std::optional<TrainingInputs> start;
@@ -82,7 +92,9 @@ class SearchRun {
         data_(inputs.start->data()),
         runtime_(runtime_with_streams()),
         example_(first_model(0)),
-        context_(example_, data_, inputs.first.train, grid_.size()) {
+        context_(example_, data_, inputs.first.train, grid_.size()),
+        ranks_higher_{inputs.first.choice.metric.value_or(example_.architecture().has_accuracy() ? Metric::accuracy
+                                                                                                 : Metric::loss)} {
     for (Index number = 0; number < grid_.size(); ++number) {
       const TrainOptions options = grid_.options(number).train;
       explained("the trial " + grid_.describe(number), [&] { return Updater(example_, options); });
@@ -97,11 +109,9 @@ class SearchRun {
   SearchReport run() {
     train();
     if (has_unsaved_best_) save();
-    std::ranges::sort(report_.trials, ranks_higher);
-    const bool regresses = example_.architecture().target_kind() == TargetKind::regress;
-    report_.ranked_by = data_.validation.size() == 0 ? "training loss"
-                        : regresses                  ? "validation loss"
-                                                     : "validation accuracy";
+    std::ranges::sort(report_.trials, ranks_higher_);
+    report_.ranked_by =
+        data_.validation.size() == 0 ? "training loss" : "validation " + to_string(ranks_higher_.metric);
     report_.planned = grid_.size();
     report_.workers = runtime_.workers();
     report_.emulated = runtime_.emulated();
@@ -173,7 +183,7 @@ class SearchRun {
     int lane = 0;
     while (std::ranges::count(running_, lane, &TrialRun::lane) > 0) ++lane;
     running_.push_back(std::make_unique<TrialRun>(Trial{number, grid_.settings(number)}, first_model(number),
-                                                  grid_.options(number).train, context_, Lane{lane, &stream_sharers_}));
+                                                  grid_.options(number), context_, Lane{lane, &stream_sharers_}));
   }
 
   void retire(std::unique_ptr<TrialRun> run) {
@@ -186,14 +196,15 @@ class SearchRun {
     samples_left_ -= samples_of(grid_.options(trial.number).train);
     if (trial.status != Trial::Status::finished) return;
     if (listener_.after_trial) listener_.after_trial(trial, run->model());
-    if (best_ && !ranks_higher(trial, best_->trial())) return;
+    if (best_ && !ranks_higher_(trial, best_->trial())) return;
     best_ = std::move(run);
     has_unsaved_best_ = !job_.out.empty();
   }
 
   void save() {
     const TrainingState state = best_->state();
-    save_run(job_.out, best_->model(), state, sources_of(state.optimizer), grid_.options(best_->trial().number), data_);
+    save_run(job_.out, best_->model(), state, sources_of(state.optimizer), grid_.options(best_->trial().number), data_,
+             best_->choice());
     has_unsaved_best_ = false;
     since_saved_ = {};
   }
@@ -206,6 +217,7 @@ class SearchRun {
   Runtime runtime_;
   Model example_;
   SearchContext context_;
+  RanksHigher ranks_higher_;
   Index width_ = 0, started_ = 0;
   double samples_done_ = 0, samples_left_ = 0;  // not counting what the running trials have done
   std::atomic<double> stream_sharers_ = 1;

@@ -43,7 +43,7 @@ struct SearchReport {
   /// Those that were started: the finished ones, best first, and then the others in the grid's order.
   std::vector<Trial> trials;
   Index planned = 0;      ///< the size of the grid
-  std::string ranked_by;  ///< "validation accuracy", "validation loss" or "training loss"
+  std::string ranked_by;  ///< "training loss", or "validation" and a metric
   bool stopped = false;
   Index steps = 0;             ///< over all trials
   double startup_seconds = 0;  ///< loading, starting StarPU and planning

@@ -15,6 +15,7 @@
 #include "yoke/runtime/starpu/storage.hpp"
 #include "yoke/schedulers/planner/cut.hpp"
 #include "yoke/training/planned_step.hpp"
+#include "yoke/training/training_loss.hpp"
 #include "yoke/training/updater.hpp"
 
 namespace yoke {
@@ -56,9 +57,11 @@ class Stepper::State {
         options(chosen),
         updater(model, options),
         execution(model.runtime().engine(), model.runtime().devices()) {
-    if (options.schedule != Schedule::constant)
+    if (options.schedule != Schedule::constant || options.warmup > 0)
       throw InputError("a Stepper does not know how long the training is; call set_lr_factor in place of a schedule");
-    if (options.augment.flip || options.augment.crop)
+    if (options.class_weights.balanced)
+      throw InputError("a Stepper does not know the sizes of the classes; give their weights");
+    if (!options.augment.is_empty())
       throw InputError("a Stepper takes its batches as they are; augment them in the loop");
     if (rank_count() > 1) throw InputError("a Stepper trains in one process; use a Trainer under a launcher");
     for (const auto& [members, update] : updater.buckets())  // which take memory only once they are used
@@ -151,7 +154,8 @@ class Stepper::State {
   PlannedStep::Forward add_forward(Graph& graph, const StagedBatch& staged) const {
     const BatchValues batch = staged.add_to(graph);
     PlannedStep::Forward forward{batch.all(), updater.apply_model(graph, for_model(batch.inputs))};
-    if (graph.options.training) forward.objective = forward.network.objective(model.architecture(), batch.targets);
+    if (graph.options.training)
+      forward.objective = training_objective(forward.network, model.architecture(), batch.targets, options);
     return forward;
   }
 

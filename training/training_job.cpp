@@ -48,30 +48,35 @@ bool forget_missing_test(LoadOptions& options) {
 
 /// Everything that is settled before StarPU starts.
 struct Inputs {
-  explicit Inputs(const TrainingJob& job) : options(parse_flags(job.flags)) {
-    const Architecture architecture = read_model_file(job.model_file);
+  explicit Inputs(const TrainingJob& job) {
+    Flags flags = job.flags;
+    const StatedModel stated(job.model_file, flags);
+    options = parse_flags(flags);
     earlier = open_output(job);
     const std::string cannot_resume = "cannot resume " + job.out.string();
     if (earlier) {
       explained(cannot_resume, [&] {
         if (!earlier->checkpoint.run)
           throw InputError("it holds no training state; train from its weights with --init");
-        options = resumed_options(earlier->checkpoint.run->flags, job.flags);
+        options = resumed_options(earlier->checkpoint.run->flags, flags);
       });
     }
     require_data(options);
     if (job.flags.contains("momentum") && options.train.optimizer != Optimizer::sgd)
       throw InputError("--momentum applies only to --optimizer sgd");
     require_holdout(job.flags, options);
+    if (options.choice.metric && !options.choice.follows_epochs())
+      throw InputError("--metric needs --keep best or --patience");
     options.train.plan = job.plan;
 
     if (earlier && !job.flags.contains("test") && forget_missing_test(options.load))
       notes.warnings.push_back("the run's --test data is gone: " + earlier->checkpoint.run->flags.at("test"));
     if (earlier) {
-      explained(cannot_resume, [&] { start.emplace(architecture, options, &*earlier); });
+      explained(cannot_resume, [&] { start.emplace(stated, options, &*earlier); });
     } else {
-      start.emplace(architecture, options);
+      start.emplace(stated, options);
     }
+    require_validation(options.choice, start->data());
   }
 
   /// An open checkpoint would keep its room on the disk after it has been replaced.
@@ -94,10 +99,15 @@ class JobRun {
         options_(inputs.options),
         data_(inputs.start->data()),
         model_(inputs.start->first_model(Runtime(), {options_.precision, options_.train.seed})),
+        choice_(options_.choice),
         trainer_(model_, data_.train, options_.train) {
-    if (inputs.earlier)
-      explained(job.out.string(),
-                [&] { trainer_.restore(inputs.earlier->checkpoint.run->state, inputs.earlier->optimizer); });
+    if (inputs.earlier) {
+      explained(job.out.string(), [&] {
+        choice_.restore(*inputs.earlier, model_);
+        trainer_.restore(inputs.earlier->checkpoint.run->state, inputs.earlier->optimizer);
+      });
+    }
+    is_out_of_patience_ = choice_.has_lost_patience(epochs_done());
     if (rank() > 0) return;
     if (data_.validation.size() > 0) validator_.emplace(model_, data_.validation, evaluate_options());
     announce(inputs.earlier.has_value());
@@ -111,6 +121,11 @@ class JobRun {
     report_.workers = model_.runtime().workers();
     report_.placement = trainer_.placement();
     report_.plan = trainer_.plan();
+    report_.classes = data_.train.classes;
+    if (choice_.best())
+      report_.choice = {*choice_.best(), to_string(options_.choice.of_epochs()), options_.choice.keep == Keep::best,
+                        is_out_of_patience_ && epochs_done() < options_.train.epochs};
+    choice_.finish(model_);
     const bool may_test = !listener_.after_training || listener_.after_training();
     if (may_test && rank() == 0 && !report_.stopped && data_.test.size() > 0)
       report_.test = score_in_parts(model_, data_.test, data_.preprocessing, evaluate_options());
@@ -118,7 +133,8 @@ class JobRun {
   }
 
  private:
-  bool is_finished() const { return trainer_.steps() / trainer_.steps_per_epoch() >= options_.train.epochs; }
+  Index epochs_done() const { return trainer_.steps() / trainer_.steps_per_epoch(); }
+  bool is_finished() const { return epochs_done() >= options_.train.epochs || is_out_of_patience_; }
 
   TrainingProgress progress(Index step) const {
     return {step, trainer_.steps_per_epoch(), options_.train.epochs, data_.train.size()};
@@ -129,7 +145,7 @@ class JobRun {
 
   void announce(bool is_resumed) const {
     Notes notes{{fmt::format("model: {} parameters, in {}", model_.parameter_count(), to_string(options_.precision))}};
-    const Index epoch = trainer_.steps() / trainer_.steps_per_epoch();
+    const Index epoch = epochs_done();
     if (job_.out.empty()) {
       notes.warnings.emplace_back("nothing will be saved; add --out model.safetensors to keep the model");
     } else if (is_resumed && is_finished()) {
@@ -153,18 +169,32 @@ class JobRun {
     report_.stopped = !result.finished;
 
     // An epoch's last update is not scored by any loss, so only the weights can show that it went wrong.
-    if (rank() == 0 && (!job_.out.empty() || is_finished())) keep();
+    const bool chooses = options_.choice.follows_epochs() && !report_.stopped;
+    if (rank() == 0 && (!job_.out.empty() || is_finished() || chooses)) require_finite();
+    if (!chooses) save();
     if (report_.stopped) return;
     EpochReport& epoch = report_.epochs.emplace_back(EpochReport{result});
     if (validator_) epoch.validation = score(validator_->run(), data_.validation, data_.preprocessing);
+    if (chooses) choose(epoch);
     if (listener_.after_epoch && rank() == 0) listener_.after_epoch(epoch, progress(trainer_.steps()));
   }
 
-  void keep() const {
+  void choose(const EpochReport& epoch) {
+    is_out_of_patience_ = !decided_by_rank_0("choosing an epoch", [&] {
+                             choice_.offer(epoch.result.epoch, *epoch.validation, model_);
+                             save();
+                             return choice_.has_lost_patience(epochs_done()) ? "stop" : "";
+                           }).empty();
+  }
+
+  void require_finite() const {
     if (const auto name = find_not_finite(model_.sources()))
       throw Error(fmt::format("training diverged: {} holds NaN or infinity; lower --lr, or add --clip-norm", *name));
-    if (!job_.out.empty())
-      save_run(job_.out, model_, trainer_.position(), trainer_.optimizer_sources(), options_, data_);
+  }
+
+  void save() const {
+    if (rank() == 0 && !job_.out.empty())
+      save_run(job_.out, model_, trainer_.position(), trainer_.optimizer_sources(), options_, data_, choice_);
   }
 
   const TrainingJob& job_;
@@ -172,6 +202,8 @@ class JobRun {
   const RunOptions& options_;
   const TrainingData& data_;
   Model model_;
+  EpochChoice choice_;
+  bool is_out_of_patience_ = false;
   Trainer trainer_;
   std::optional<Evaluator> validator_;
   TrainingReport report_;

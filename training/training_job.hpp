@@ -1,6 +1,7 @@
 #pragma once
 
 #include "yoke/data/load.hpp"
+#include "yoke/training/checkpoint.hpp"
 #include "yoke/training/flags.hpp"
 #include "yoke/training/scores.hpp"
 #include "yoke/training/trainer.hpp"
@@ -11,8 +12,8 @@ namespace yoke {
 struct TrainingJob {
   enum class IfExists { refuse, resume, overwrite };
 
-  std::filesystem::path model_file;
-  Flags flags;  ///< for the data and the training, such as "data" and "lr"
+  std::filesystem::path model_file;  ///< or a checkpoint to fine-tune
+  Flags flags;                       ///< for the data and the training, such as "data" and "lr"
   PlanOptions plan;
   std::filesystem::path out;  ///< written after every epoch; empty to save nothing
   IfExists if_exists = IfExists::refuse;
@@ -54,6 +55,15 @@ struct TrainingReport {
   Index bytes_moved = 0;  ///< between devices, during `train_seconds`
   Plan plan;
   std::optional<Scores> test;
+  std::vector<std::string> classes;
+
+  /// What the flags "keep" and "patience" came to.
+  struct Choice {
+    BestEpoch best;
+    std::string metric;
+    bool keeps_best, ended_early;
+  };
+  std::optional<Choice> choice;
 };
 
 /// Throws InputError before any training if the job cannot be done as given, and Error if it fails.

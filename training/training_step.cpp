@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "yoke/training/training_loss.hpp"
+
 namespace yoke::detail {
 
 TrainingStep::TrainingStep(const Model& trained, const Dataset& data, const TrainOptions& chosen, bool may_stream)
@@ -17,7 +19,7 @@ TrainingStep::TrainingStep(const Model& trained, const Dataset& data, const Trai
 
 TrainingStep::TrainingStep(Model trained, Feed samples, TrainOptions chosen)
     : model(std::move(trained)),
-      options(std::move(chosen)),
+      options(with_class_weights(std::move(chosen), model.architecture(), samples.targets(), samples.lengths())),
       updater(model, options),
       feed(std::move(samples)),
       step_counter(model.runtime(), DType::i64, {1}),
@@ -29,7 +31,7 @@ void TrainingStep::build(Graph& graph, const Cutting& cutting) const {
   const auto [inputs, targets] = feed.add_to(graph);
   const Network network = updater.apply_model(graph, inputs);
   const auto [score, gradients] =
-      updater.add_gradients(network, network.objective(model.architecture(), targets), cutting);
+      updater.add_gradients(network, training_objective(network, model.architecture(), targets, options), cutting);
   const Value rates = graph.add(op::EndOfStep(step_counter, totals, updater.schedule(feed.steps_per_epoch())), {score},
                                 {{rate_count}, DType::f64, Batching::shared});
   updater.add_updates(gradients, rates);

@@ -15,7 +15,9 @@ struct Trial {
   std::string reason;                 ///< why it diverged or failed
   int epochs = 0;                     ///< those that ended with a finite loss
   double loss = NAN, accuracy = NAN;  ///< the running figures of the last of them
-  std::optional<Scores> validation;   ///< the loss and accuracy of the final weights
+  std::optional<Scores>
+      validation;                 ///< of the weights that it keeps; only the loss and accuracy, unless it has a metric
+  std::optional<int> best_epoch;  ///< from 0, if it chooses among its epochs
 };
 
 }  // namespace yoke

@@ -21,6 +21,7 @@ constexpr double chunk_time = 4000;
 
 SearchContext::SearchContext(const Model& example, const TrainingData& data, const TrainOptions& options, Index trials)
     : example_(example),
+      data_(data),
       training_(example, data.train, {options.batch, options.shuffle, options.seed, options.augment}),
       fills_cores_(2 * trials > std::ranges::count(example.runtime().workers(), Device::cpu, &Worker::device)) {
   if (data.validation.size() > 0)
@@ -28,7 +29,8 @@ SearchContext::SearchContext(const Model& example, const TrainingData& data, con
 }
 
 SearchContext::Plans& SearchContext::plans_for(const TrainOptions& options) {
-  Plans& plans = plans_[{options.batch, options.optimizer, options.momentum != 0, options.clip_norm.has_value()}];
+  Plans& plans = plans_[{options.batch, options.optimizer, options.momentum != 0, options.clip_norm.has_value(),
+                         options.label_smoothing != 0}];
   if (plans.training) return plans;
 
   // Whole batches need no sums between workers, so they are cut only if cores would otherwise be idle.
@@ -52,6 +54,11 @@ std::optional<Feed> SearchContext::validation_feed(const TrainOptions& options) 
   return validation_ ? std::optional(validation_->reordered(options.batch, 0)) : std::nullopt;
 }
 
+Scores SearchContext::validate(const Model& model, Index batch) const {
+  // With one plan to choose from, nothing is timed beside the other trials.
+  return score(evaluate(model, data_.validation, {batch, {Grain::step, "1"}}), data_.validation, data_.preprocessing);
+}
+
 Index SearchContext::capacity() const {
   // With a few trials for each worker, the next one's weights arrive while it runs another.
   constexpr std::size_t trials_per_worker = 4;
@@ -69,14 +76,19 @@ int SearchContext::streams() const {
   return most;
 }
 
-TrialRun::TrialRun(Trial trial, const Model& model, const TrainOptions& options, SearchContext& context, Lane lane)
+TrialRun::TrialRun(Trial trial, const Model& model, const RunOptions& options, SearchContext& context, Lane lane)
     : trial_(std::move(trial)),
       lane_(lane),
-      training_(model, context.training_feed(options), options),
+      context_(context),
+      options_(options),
+      choice_(options.choice),
+      training_(model, context.training_feed(options.train), options.train),
       execution_(model.runtime().engine(), model.runtime().devices()) {
-  SearchContext::Plans& plans = context.plans_for(options);
-  add_pass(training_, *plans.training, options.epochs);
-  if (plans.validation) add_pass(validation_.emplace(model, *context.validation_feed(options)), *plans.validation, 1);
+  SearchContext::Plans& plans = context.plans_for(options.train);
+  add_pass(training_, *plans.training, options.choice.follows_epochs() ? 1 : options.train.epochs);
+  // The devices can sum the loss and the accuracy while other trials are fed. Any other metric needs the outputs.
+  if (plans.validation && !options.choice.metric && !options.choice.follows_epochs())
+    add_pass(validation_.emplace(model, *context.validation_feed(options.train)), *plans.validation, 1);
 }
 
 template <class Step>
@@ -109,8 +121,7 @@ bool TrialRun::advance() {
       !std::ranges::all_of(final_weights_, [](const auto& named) { return is_ready(named.second); })) {
     return true;
   }
-  conclude();
-  return false;
+  return !conclude();
 }
 
 void TrialRun::submit_chunk(Pass& pass) {
@@ -153,25 +164,42 @@ void TrialRun::note_epochs() {
   }
 }
 
-void TrialRun::conclude() {
+/// False if another epoch follows.
+bool TrialRun::conclude() {
   note_epochs();
-  if (has_ended_early_) return;
+  if (has_ended_early_) return true;
   try {
     execution_.wait();
+    StateDict weights;
+    for (auto& [name, values] : std::exchange(final_weights_, {})) weights[name] = values.get();
+    if (const auto name = find_not_finite(sources_of(weights))) {
+      end_as(Trial::Status::diverged, fmt::format("{} holds NaN or infinity", *name));
+      return true;
+    }
+    if (validation_) trial_.validation = mean_of(passes_[1].epoch_totals.front().get(), passes_[1]);
+    if ((options_.choice.metric || options_.choice.follows_epochs()) && judge_epoch()) return false;
   } catch (const std::exception& error) {
-    return end_as(Trial::Status::failed, error.what());
-  }
-  StateDict weights;
-  for (auto& [name, values] : final_weights_) weights[name] = values.get();
-  final_weights_.clear();
-  if (const auto name = find_not_finite(sources_of(weights)))
-    return end_as(Trial::Status::diverged, fmt::format("{} holds NaN or infinity", *name));
-  if (validation_) {
-    const Scores scores = mean_of(passes_[1].epoch_totals.front().get(), passes_[1]);
-    if (!std::isfinite(scores.loss)) return end_as(Trial::Status::diverged, "the validation loss is not finite");
-    trial_.validation = scores;
+    end_as(Trial::Status::failed, error.what());
+    return true;
   }
   trial_.status = Trial::Status::finished;
+  if (trial_.validation && !std::isfinite(trial_.validation->loss)) {
+    trial_.validation.reset();
+    end_as(Trial::Status::diverged, "the validation loss is not finite");
+  }
+  return true;
+}
+
+/// Whether the training goes on.
+bool TrialRun::judge_epoch() {
+  const Scores scores = context_.validate(model(), options_.train.batch);
+  const bool is_best = choice_.offer(trial_.epochs - 1, scores, model());
+  if (is_best) trial_.best_epoch = trial_.epochs - 1;
+  if (is_best || options_.choice.keep == Keep::last || !trial_.validation) trial_.validation = scores;
+  const bool goes_on = trial_.epochs < options_.train.epochs && !choice_.has_lost_patience(trial_.epochs);
+  if (goes_on) passes_[0].last_step += passes_[0].steps_per_epoch;
+  if (!goes_on) choice_.finish(training_.model);
+  return goes_on;
 }
 
 Scores TrialRun::mean_of(const Array& totals, const Pass& pass) const {

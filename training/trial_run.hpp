@@ -5,6 +5,7 @@
 
 #include "yoke/data/load.hpp"
 #include "yoke/schedulers/planner/shared_plan.hpp"
+#include "yoke/training/epoch_choice.hpp"
 #include "yoke/training/scoring_step.hpp"
 #include "yoke/training/trainer.hpp"
 #include "yoke/training/training_step.hpp"
@@ -26,15 +27,19 @@ class SearchContext {
   Plans& plans_for(const TrainOptions& options);
   Feed training_feed(const TrainOptions& options) const;
   std::optional<Feed> validation_feed(const TrainOptions& options) const;
+  /// Every score of a model on the validation samples. It waits for them.
+  Scores validate(const Model& model, Index batch) const;
   /// How many trials should be in memory at once, given the plans made so far.
   Index capacity() const;
   /// The most GPU streams that one of those plans can spread its trials over.
   int streams() const;
 
  private:
-  using StepShape = std::tuple<Index, Optimizer, bool, bool>;  // the batch, the rule, momentum and clipping
+  using StepShape =
+      std::tuple<Index, Optimizer, bool, bool, bool>;  // the batch, the rule, momentum, clipping and smoothing
 
   Model example_;
+  const TrainingData& data_;
   Feed training_;
   std::optional<Feed> validation_;
   bool fills_cores_;
@@ -44,7 +49,7 @@ class SearchContext {
 /// A trial's training and validation as a chain of tasks, fed by a thread that has many others to look after.
 class TrialRun {
  public:
-  TrialRun(Trial trial, const Model& model, const TrainOptions& options, SearchContext& context, Lane lane);
+  TrialRun(Trial trial, const Model& model, const RunOptions& options, SearchContext& context, Lane lane);
   TrialRun(const TrialRun&) = delete;
   TrialRun& operator=(const TrialRun&) = delete;
 
@@ -56,6 +61,7 @@ class TrialRun {
   const Trial& trial() const { return trial_; }
   int lane() const { return lane_.number; }
   const Model& model() const { return training_.model; }
+  const EpochChoice& choice() const { return choice_; }
   /// For a trial that has finished.
   TrainingState state() const;
   /// The training samples that it has submitted, over all epochs.
@@ -78,12 +84,16 @@ class TrialRun {
   void add_pass(const Step& step, SharedPlan& plan, int epochs);
   void submit_chunk(Pass& pass);
   void note_epochs();
-  void conclude();
+  bool conclude();
+  bool judge_epoch();
   Scores mean_of(const Array& totals, const Pass& pass) const;
   void end_as(Trial::Status status, std::string reason);
 
   Trial trial_;
   Lane lane_;
+  const SearchContext& context_;
+  RunOptions options_;
+  EpochChoice choice_;
   TrainingStep training_;
   std::optional<ScoringStep> validation_;
   Execution execution_;

@@ -19,8 +19,6 @@ namespace {
 
 using Rule = op::Updating::Rule;
 
-bool is_adam(Optimizer optimizer) { return optimizer == Optimizer::adam || optimizer == Optimizer::adamw; }
-
 void check(const TrainOptions& options) {
   const auto require = [](bool holds, std::string_view name, double value, std::string_view range) {
     if (!holds || !std::isfinite(value)) throw InputError(fmt::format("{} must be {}, not {}", name, range, value));
@@ -37,6 +35,9 @@ void check(const TrainOptions& options) {
     require(beta >= 0 && beta < 1, "each of the betas", beta, "from 0 to below 1");
   if (options.eps) require(*options.eps > 0, "eps", *options.eps, "above 0");
   if (options.clip_norm) require(*options.clip_norm > 0, "the clipping norm", *options.clip_norm, "above 0");
+  require(options.warmup >= 0, "the warm-up", static_cast<double>(options.warmup), "0 or more steps");
+  if (options.warmup > 0 && options.schedule == Schedule::one_cycle)
+    throw InputError("the schedule one-cycle has a warm-up of its own");
   const bool is_sgd = options.optimizer == Optimizer::sgd;
   if (!is_sgd && options.momentum != 0) throw InputError("momentum applies only to the optimizer sgd");
   if (is_sgd && options.eps) throw InputError("eps does not apply to the optimizer sgd");
@@ -54,10 +55,6 @@ std::vector<std::string> state_names(Rule rule) {
   if (rule == Rule::adam) return {"exp_avg", "exp_avg_sq"};
   if (rule == Rule::adagrad) return {"sum"};
   return rule == Rule::momentum ? std::vector<std::string>{"momentum_buffer"} : std::vector<std::string>{};
-}
-
-std::array<double, 2> betas_of(const TrainOptions& options) {
-  return is_adam(options.optimizer) ? options.betas.value_or(std::array{0.9, 0.999}) : std::array{0.0, 0.0};
 }
 
 UpdateSettings settings_of(const TrainOptions& options, const ParameterGroup& group) {
@@ -163,7 +160,7 @@ void Updater::allocate_state() {
 
 RateSchedule Updater::schedule(Index steps_per_epoch) const {
   const auto [beta1, beta2] = betas_of(options_);
-  return {options_.schedule, options_.epochs * steps_per_epoch, beta1, beta2};
+  return {options_.schedule, options_.epochs * steps_per_epoch, beta1, beta2, options_.warmup};
 }
 
 Network Updater::apply_model(Graph& graph, const std::vector<Value>& inputs) const {

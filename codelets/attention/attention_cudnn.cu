@@ -51,6 +51,8 @@ bool run(CudaContext& context, const NarrowAttention& in, std::initializer_list<
          const std::function<void()>& own_kernel) {
   constexpr Index short_sequence = 128;
   if (in.mask || in.step || std::min(in.form.queries, in.form.keys) <= short_sequence) return false;
+  // Before 9.15.1, a CUDA graph that is replayed reads out of bounds unless the lengths are whole tiles.
+  if (cudnnGetVersion() < 91501 && (in.form.queries % 128 != 0 || in.form.keys % 128 != 0)) return false;
   const Problem problem{in.form, std::bit_cast<std::uint64_t>(in.factors.scale), tensors.size() > dy};
   const auto& graph = context.cached(problem, [&]() -> std::optional<CudnnGraph> {
     CudnnGraph made = graph_of(problem);

@@ -13,7 +13,7 @@ __global__ void augment_kernel(const Stored* features, In<T> scale, In<T> shift,
   __shared__ ImageMove drawn;
   if (threadIdx.x == 0) {
     sample = order.sample(step[0], blockIdx.x);
-    drawn = ImageMove::draw(jitter, order, step[0], blockIdx.x);
+    drawn = ImageMove::draw(jitter, order, step[0], blockIdx.x, x.extent(1), x.extent(2));
   }
   __syncthreads();
   const ImageMove move = drawn;

@@ -15,11 +15,13 @@ struct RateSchedule {
   Schedule schedule;
   Index total_steps;
   double beta1, beta2;  ///< Adam's, and zero for the other optimisers
+  Index warmup;         ///< the steps before the schedule starts
 
   /// The fraction of its learning rate that each parameter has at a step.
   YOKE_HOST_DEVICE double at(Index step) const {
+    if (step < warmup) return static_cast<double>(step + 1) / static_cast<double>(warmup);
     if (schedule == Schedule::constant) return 1;
-    const auto t = static_cast<double>(step), steps = static_cast<double>(total_steps);
+    const auto t = static_cast<double>(step - warmup), steps = static_cast<double>(total_steps - warmup);
     if (schedule == Schedule::cosine) return glide(1, 0, t / steps);
     const double start = 1.0 / 25, top = 0.3 * steps - 1;
     return t <= top && top > 0 ? glide(start, 1, t / top) : glide(1, start / 1e4, (t - top) / (steps - 1 - top));

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "yoke/codelets/loss/loss_kind.hpp"
 #include "yoke/codelets/loss/target_kind.hpp"
 #include "yoke/runtime/shape.hpp"
 
@@ -29,9 +30,10 @@ struct ModelSpec {
   Shape output;
   /// Of a model with several inputs. A sample is one of each, flattened and joined in this order.
   std::vector<Part> inputs;
-  Range reach;                ///< of the last layer's values
-  bool takes_images = false;  ///< whether an `input` that is left out needs channels, a height and a width
-  Index tokens = 0;           ///< if it reads features as tokens, which are never scaled: how many it knows
+  Range reach;                      ///< of the last layer's values
+  bool takes_images = false;        ///< whether an `input` that is left out needs channels, a height and a width
+  Index tokens = 0;                 ///< if it reads features as tokens, which are never scaled: how many it knows
+  Loss loss = Loss::cross_entropy;  ///< which says what its outputs stand for
 };
 
 }  // namespace yoke

@@ -70,6 +70,13 @@ TEST_F(Ranks, StreamTheSameBatches) {
   expect_same_weights("streamed", "alone");
 }
 
+TEST_F(Ranks, RunOutOfPatienceTogether) {
+  const std::string line = train + "--epochs 200 --validation 0.3 --metric accuracy --patience 2 --keep best ";
+  EXPECT_THAT(output_of(line + "--out alone"), HasSubstr("ended early"));
+  output_of(on(2) + line + "--shards 2 --out shared");
+  expect_same_weights("shared", "alone");
+}
+
 TEST_F(Ranks, PrintOnce) {
   const std::string out = output_of(on(2) + train + "--epochs 1 --validation 0.2");
   EXPECT_NE(out.find("epoch 1/1"), std::string::npos);

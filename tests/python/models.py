@@ -36,7 +36,7 @@ def image_case(name, size=64, **options):
 
 
 def mobilenetv2():
-    """Its first three stages. In all seven, rounding carries values across a ReLU6's bounds, and f32 runs err by chance."""
+    """Three stages of its seven. With all, rounding carries values across a ReLU6's bounds, and f32 errs by chance."""
     model = timm.create_model("mobilenetv2_050", num_classes=10)
     model.blocks, model.conv_head = model.blocks[:3], nn.Conv2d(16, 1280, 1, bias=False)
     return images_for(model, 24)

@@ -53,7 +53,7 @@ Array gathered(const Runtime& runtime, Jitter jitter, Index step, Index offset, 
 }
 
 Move drawn(Jitter jitter, Index step, Index position, std::uint64_t seed = 3) {
-  const auto move = detail::ImageMove::draw(jitter, {.seed = seed}, step, position);
+  const auto move = detail::ImageMove::draw(jitter, {.seed = seed}, step, position, height, width);
   return {move.down, move.right, move.mirrored};
 }
 
@@ -72,6 +72,36 @@ TEST_P(Augment, PadsWithStoredZerosAndThenScales) {
       }
     }
   });
+}
+
+TEST_P(Augment, StretchesARandomPartBilinearly) {
+  const Values x = values_of(gathered<double>(runtime(), {.zooms = 1}, 7, 0, samples)), pixels = values_of(images());
+  for (Index i = 0; i < samples * values; ++i) {
+    const auto move = detail::ImageMove::draw({.zooms = 1}, {.seed = 3}, 7, i / values, height, width);
+    const auto place = [](detail::Span span, Index pixel, Index count) {
+      return span.first + std::clamp((pixel + 0.5) * span.count / count - 0.5, 0.0, span.count - 1.0);
+    };
+    const double row = place(move.rows, i / channels / width % height, height),
+                 column = place(move.columns, i / channels % width, width);
+    double expected = 0;
+    for (Index j = 0; j < height * width; ++j) {
+      const Index from_row = j / width;
+      expected += std::max(1 - std::abs(from_row - row), 0.0) * std::max(1 - std::abs(j % width - column), 0.0) *
+                  pixels[i / values * values + i % channels * height * width + j];
+    }
+    ASSERT_NEAR(x[i], expected, 2.5);  // the weights are 256ths
+  }
+}
+
+TEST(ImageMove, ZoomsIntoPartsOfEverySizeWithinTheImage) {
+  std::set<int> tenths;
+  for (Index step = 0; step < 2000; ++step) {
+    const auto move = detail::ImageMove::draw({.zooms = 1}, {}, step, 0, 100, 100);
+    ASSERT_LE(std::max(move.rows.first + move.rows.count, move.columns.first + move.columns.count), 100);
+    ASSERT_LT(std::abs(std::log(1.0 * move.rows.count / move.columns.count)), std::log(1.4));
+    tenths.insert((move.rows.count * move.columns.count - 1) / 1000);
+  }
+  EXPECT_EQ(tenths.size(), 10);
 }
 
 TEST_P(Augment, MovesAnImageAlikeInEveryShard) {

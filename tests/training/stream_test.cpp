@@ -94,7 +94,7 @@ TEST_P(Streamed, EvaluationEqualsResidentEvaluation) {
 YOKE_TEST_ON_EACH_DEVICE(Stream);
 
 TEST_P(Stream, AugmentsAsTheResidentGatherDoes) {
-  for (const Augmentation augment : {Augmentation{}, {.flip = true}, {.crop = true}})
+  for (const Augmentation augment : {Augmentation{}, {.flip = true}, {.crop = true}, {true, true, true}})
     expect_equal_trainings(runtime(), photos(), options_for({Grain::step, "1"}, augment));
   const Architecture narrower_than_a_crop{{1, 3, 2}, {Flatten{}, Dense{.units = 3}}};
   expect_equal_trainings(runtime(), photos(), options_for({Grain::step, "1"}), narrower_than_a_crop);

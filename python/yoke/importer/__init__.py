@@ -215,7 +215,7 @@ def _one_sample(y: Value) -> Value:
     if y.place != Place(0) or y.shape[0] != Listing.current.get().batch:
         raise UnsupportedError("the model's output must have the samples on its first axis")
     shape = y.shape[1:] or (1,)
-    return emit("reshape", y, shape, shape=shape, place=None)
+    return emit("reshape", y, (*shape[:-1], -1), shape=shape, place=None)  # which a new head may change
 
 
 def import_model(model: nn.Module, tensors: ModuleTensors, examples: list[Tensor], real: torch.dtype) -> Imported:

@@ -108,6 +108,9 @@ def export(
     try:
         with (
             warnings.catch_warnings(),
+            mock.patch.object(
+                torch.fx.config, "do_not_emit_stack_traces", True, create=True
+            ),  # which take a tenth of the time
             contextlib.redirect_stderr(printed),  # where a failed export prints its whole graph
             _noting_own_backward_passes(obstacles.append),
         ):

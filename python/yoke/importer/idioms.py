@@ -1,4 +1,4 @@
-"""Operations that models spell out in simpler ones, and that Yoke has kernels for. Each gives None for anything else."""
+"""Operations that models spell out in simpler ones, and that Yoke has kernels for. Each gives None for others."""
 
 import torch
 

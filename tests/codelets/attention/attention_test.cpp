@@ -115,6 +115,7 @@ const Case cases[] = {
     {"dropout", 2, 2, 4, 2, 70, 70, 4, 4, true, {1, 1, 1, 70, 70}, 0.4},
     // For the tensor cores
     {"long and causal", 2, 1, 4, 2, 200, 200, 64, 64, true},
+    {"whole tiles", 1, 1, 2, 1, 256, 256, 64, 64, true},
     {"long and crossed", 3, 1, 2, 2, 197, 140, 128, 128},
     {"short, with features to pad", 3, 1, 2, 1, 100, 77, 40, 40, true},
     {"masked, with dropout", 2, 2, 4, 2, 130, 70, 32, 32, false, {2, 1, 1, 1, 70}, 0.3},

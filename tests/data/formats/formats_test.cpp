@@ -250,6 +250,7 @@ TEST(Formats, BrokenFilesAreNamedWithTheirFault) {
       {{{"a-train-images", images}, {"b-train-images", images}}, "cannot choose"},
       {{{"data_batch_1.bin", cifar({1, 2}).substr(0, 5000)}}, "truncated CIFAR"},
       {{{"data_batch_1.bin", cifar({1, 12})}}, "record 1"},
+      {{{"model", std::string("\x08\0\0\0\0\0\0\0{\"a\":1} ", 16) + std::string(3057, '\1')}}, "safetensors"},
       {{{"data_batch_1", "\x80\x02}q"}}, "pickle"},
       {{{"a.npz", whole.substr(0, whole.size() - 30)}}, "truncated"},
       {{{"a.npz", flipped}}, "corrupt"},
