@@ -12,17 +12,45 @@
 namespace yoke::detail {
 namespace {
 
+/// As `move.value` for each pixel, but each column's place is worked out once and each line is stretched once.
+template <class T>
+void zoom_image(const ImageMove& move, Index channels, const T* from, T* to) {
+  using Sum = std::conditional_t<std::is_integral_v<T>, std::conditional_t<sizeof(T) == 1, int, Index>, double>;
+  const int height = move.height, width = move.width;
+  const int first = std::max(-move.right, 0), count = std::max(width - std::abs(move.right), 0);
+  std::vector<Span::Blend> columns(count);
+  for (int i = 0; i < count; ++i) columns[i] = move.columns.at(first + i + move.right, width);
+  if (move.mirrored) std::ranges::reverse(columns);
+  const int start = move.mirrored ? width - first - count : first;
+
+  std::vector<Sum> lines(Index{move.rows.count} * count);
+  std::fill_n(to, channels * height * width, T{0});
+  for (Index channel = 0; channel < channels && count > 0; ++channel) {
+    Sum* stretched = lines.data();
+    for (Index row = move.rows.first; row < move.rows.first + move.rows.count; ++row) {
+      const T* line = from + (channel * height + row) * width;
+      for (const auto& [near, far, share] : columns)
+        *stretched++ = Sum(line[near]) * (256 - share) + Sum(line[far]) * share;
+    }
+    for (int row = std::max(-move.down, 0); row < std::min(height, height - move.down); ++row) {
+      const Span::Blend y = move.rows.at(row + move.down, height);
+      const Sum *near = &lines[Index{y.near - move.rows.first} * count],
+                *far = &lines[Index{y.far - move.rows.first} * count];
+      T* out = to + (channel * height + row) * width + start;
+#pragma omp simd
+      for (int i = 0; i < count; ++i) {
+        const Sum sum = near[i] * (256 - y.share) + far[i] * y.share;
+        out[i] = static_cast<T>((std::is_integral_v<T> ? sum + 32768 : sum) / 65536);
+      }
+    }
+  }
+}
+
 /// Moves an image [channels, height, width] as GatherAugmented does, but keeps its type and order.
 template <class T>
 void move_image(const ImageMove& move, const Shape& shape, const T* from, T* to) {
   const Index height = shape[1], width = shape[2];
-  if (move.zooms()) {
-    for (Index row = 0; row < shape[0] * height; ++row) {
-      for (int column = 0; column < width; ++column)
-        *to++ = move.value(from + row / height * height * width, row % height, column);
-    }
-    return;
-  }
+  if (move.zooms()) return zoom_image(move, shape[0], from, to);
   const Index first = std::max(-move.right, 0), last = width - std::max(move.right, 0);
   std::fill_n(to, shape.size(), T{0});
   for (Index row = 0; row < shape[0] * height && first < last; ++row, to += width) {

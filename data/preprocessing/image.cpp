@@ -44,7 +44,9 @@ class Filter {
   }
 
   /// The one that changes nothing.
-  explicit Filter(Index size) : Filter(Resize::Filter::bilinear, size, {0, 1}, size) {}
+  explicit Filter(Index size) : Filter(Resize::Filter::bilinear, size, {0, 1}, size) { is_identity_ = true; }
+
+  bool is_identity() const { return is_identity_; }
 
   /// An output pixel is the sum of the input pixels from `first` on, times `weights`.
   Index first(Index output) const { return first_[output]; }
@@ -55,6 +57,7 @@ class Filter {
  private:
   std::vector<Index> first_, starts_;
   std::vector<float> weights_;
+  bool is_identity_ = false;
 };
 
 template <class T>
@@ -83,7 +86,8 @@ void resample(const Array& picture, const Filter& down, const Filter& across, co
   const From* const in = picture.as<From>().data();
   To* const out = planes.as<To>().data();
   std::vector<float> rows(values + Pixel::lanes + 3 * width);
-  float *const blended = rows.data(), *const colours = blended + values + Pixel::lanes;
+  const bool is_done_once_blended = stored == 1 && across.is_identity();
+  float *const blended = rows.data(), *const colours = is_done_once_blended ? blended : blended + values + Pixel::lanes;
 
   vectorized([=, &down, &across] {
     for (Index y = 0; y < height; ++y) {
@@ -91,7 +95,7 @@ void resample(const Array& picture, const Filter& down, const Filter& across, co
       for (Index row = down.first(y); const float weight : down.weights(y))
         add_row(in + row++ * values, values, stored, weight, blended);
 
-      for (Index x = 0; x < width; ++x) {
+      for (Index x = 0; x < width && !is_done_once_blended; ++x) {
         Pixel::Vector sum{};
         for (Index column = across.first(x); const float weight : across.weights(x))
           sum += weight * Pixel::load(blended + column++ * stored);
