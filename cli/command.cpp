@@ -24,13 +24,13 @@ OptionGroup reading_options() {
            {"separator", "C", "the character between a table's cells, or tab, or space"},
            {"decimal", "point|comma", "the decimal mark, where 1,234 could be read in two ways"},
            {"date-order", "dmy|mdy", "where 01/02/2024 could be read in two ways"},
-           {"stream", "auto|yes|no", "decode images as they are needed [if they would fill a quarter of the memory]"}}};
+           {"stream", "auto|yes|no", "read images or tokens as they are needed [if they are large]"}}};
 }
 
 OptionGroup data_options() {
   OptionGroup group = reading_options();
   group.options.insert(group.options.begin(),
-                       {{"data", "PATH", "an image folder, CSV, npy, npz, IDX or CIFAR files, or synthetic:N"},
+                       {{"data", "PATH", "an image folder, text, CSV, npy, npz, IDX or CIFAR files, or synthetic:N"},
                         {"labels", "PATH", "the labels, if they are in a file of their own"}});
   return group;
 }

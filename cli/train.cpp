@@ -146,6 +146,7 @@ Command train_command() {
   yoke train mlp.json --data table.csv --label-column species --epochs 50 --out mlp.safetensors
   yoke train mlp.json --data table.csv --epochs 80 --out mlp.safetensors --resume
   yoke train resnet18.safetensors --data photos/ --validation 0.2 --freeze-except 'fc.*' --keep best --out mine.safetensors
+  yoke train gpt.json --data book.txt --validation 0.05 --out gpt.safetensors
   yoke train cnn.json --data synthetic:4096 --batch 256 --grain layer --json)",
           run};
 }

@@ -10,6 +10,7 @@
 #include "yoke/data/preprocessing/holdout.hpp"
 #include "yoke/data/preprocessing/statistics.hpp"
 #include "yoke/data/streaming/image_files.hpp"
+#include "yoke/data/streaming/token_rows.hpp"
 #include "yoke/runtime/error.hpp"
 
 namespace yoke {
@@ -18,7 +19,7 @@ namespace {
 using namespace detail::io;
 
 void require_labels(const Samples& samples) {
-  if (samples.labels) return;
+  if (samples.labels || samples.is_corpus()) return;
   const std::string_view remedy = samples.format == "csv" ? "pass --label-column or --labels"
                                   : samples.format == "images"
                                       ? "put each class in a folder of its own, or pass --labels"
@@ -30,6 +31,7 @@ void require_labels(const Samples& samples) {
 std::string report(std::string_view what, const Samples& samples, const Dataset& data, bool with_classes) {
   std::string text = fmt::format("{} ({}): {} {} of shape {}", samples.name, samples.format, data.size(), what,
                                  to_string(data.features.shape().sample()));
+  if (samples.is_corpus()) return text + ", each with the tokens that follow its own";
   if (with_classes && !data.classes.empty())
     text += fmt::format(", {} classes: {}", data.classes.size(), listed(data.classes));
   return text;
@@ -59,7 +61,7 @@ Dataset convert(Recipe recipe, const Request& request, Samples& samples, Notes& 
            "has no lengths, but the model was trained on padded sequences; add an array called lengths, "
            "even if every sequence is whole");
   }
-  if (request.purpose != Purpose::prediction) {
+  if (request.purpose != Purpose::prediction && !samples.is_corpus()) {
     require_labels(samples);
     drop_unlabelled(samples, recipe.labels.classes, notes);
     if (!recipe.fitted) {
@@ -93,7 +95,7 @@ LoadedData load(const Recipe& recipe, const DataSource& source, Purpose purpose)
     if (samples.split == Split::train)
       refuse(source.path.string(),
              "holds only training samples, whose scores flatter a model; pass --split train to score them");
-    if (!samples.labels && samples.other_splits.contains(Split::validation)) {
+    if (!samples.labels && !samples.is_corpus() && samples.other_splits.contains(Split::validation)) {
       request.source.split = Split::validation;
       samples = read_for(recipe, request, loaded.notes = {});
     }
@@ -101,7 +103,7 @@ LoadedData load(const Recipe& recipe, const DataSource& source, Purpose purpose)
   loaded.data = naming_broken_images({samples.images}, [&] { return convert(recipe, request, samples, loaded.notes); });
   loaded.notes.remarks.push_back(report("samples", samples, loaded.data, purpose == Purpose::evaluation));
   loaded.id_column = samples.id_column;
-  for (Index n = 0; n < samples.size(); ++n) {
+  for (Index n = 0; n < samples.size() && !samples.is_corpus(); ++n) {
     loaded.origins.push_back(samples.images.empty()
                                  ? Origin{samples.file.string(), n, false, samples.ids.empty() ? "" : samples.ids[n]}
                                  : Origin{samples.images[n], 0, true});
@@ -129,7 +131,11 @@ void keep_first(Index limit, Samples& samples, const LabelMap& map, Notes& notes
 std::uint64_t checksum_of_features(const Samples& samples, const Dataset& data) {
   if (!samples.images.empty()) return checksum_of(samples.images);
   std::uint64_t sum = 0;
-  for_each_block(data, [&](const Dataset& block) { sum = block.features.checksum(sum); });
+  if (samples.tokens) {
+    samples.tokens->for_each_block([&](const Array& block, Index) { sum = block.checksum(sum); });
+  } else {
+    for_each_block(data, [&](const Dataset& block) { sum = block.features.checksum(sum); });
+  }
   return sum;
 }
 
@@ -162,7 +168,8 @@ class HeldSplit {
     request_.is_users_own = false;
     samples_ = read_for(recipe, request_, notes);
     const Labels& found = samples_->labels;
-    if (path.empty() && (!found || (!found.lines.empty() && labelled_rows(found, {}).empty()))) {
+    if (path.empty() && !samples_->is_corpus() &&
+        (!found || (!found.lines.empty() && labelled_rows(found, {}).empty()))) {
       notes.remarks.push_back(
           fmt::format("{}: the {} split has no labels, so it is not used", samples_->name, name_of(split)));
       samples_.reset();

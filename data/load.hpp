@@ -45,7 +45,7 @@ struct Origin {
 
 struct LoadedData {
   Dataset data;
-  std::vector<Origin> origins;  ///< one per sample
+  std::vector<Origin> origins;  ///< one per sample, except of a corpus
   Notes notes;
   std::optional<std::string> id_column;  ///< the name of the column that the ids come from
 };

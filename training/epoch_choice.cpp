@@ -4,6 +4,7 @@
 
 #include <fmt/core.h>
 
+#include "yoke/data/streaming/token_rows.hpp"
 #include "yoke/runtime/error.hpp"
 
 namespace yoke::detail {
@@ -29,6 +30,11 @@ void require_validation(const ChoiceOptions& options, const TrainingData& data) 
   if (held.size() == 0)
     throw InputError("--metric, --keep best and --patience go by validation samples; add --validation 0.1");
 
+  if (io::corpus_of(held)) {
+    if (options.of_epochs() == Metric::loss || options.of_epochs() == Metric::accuracy) return;
+    throw InputError(
+        fmt::format("--metric {} does not apply to a corpus; use loss or accuracy", to_string(options.of_epochs())));
+  }
   // Any outputs show whether the labels allow it.
   const ModelSpec& model = data.preprocessing.model();
   const Dataset some = model.output.rank() > 0 ? held.slice(0, 1) : held;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "yoke/data/streaming/token_rows.hpp"
 #include "yoke/graph/lowering.hpp"
 #include "yoke/graph/operations/batch.hpp"
 #include "yoke/graph/operations/views.hpp"
@@ -18,10 +19,13 @@ using namespace detail;
 class Evaluator::State {
  public:
   State(const Model& model, const Dataset& data, const EvaluateOptions& options)
-      : step_(model,
-              Feed(model, data,
-                   {.batch = options.batch, .training = false, .may_stream = true, .plan = plan_of(options)}),
-              [this](const std::vector<Value>& outputs) { keep(outputs); }),
+      : step_(
+            model,
+            Feed(model, data,
+                 {.batch = options.batch, .training = false, .may_stream = true, .plan = plan_of(options)}),
+            // A corpus's outputs are larger than it by the size of the vocabulary.
+            io::corpus_of(data) ? ScoringStep::UseOutputs()
+                                : [this](const std::vector<Value>& outputs) { keep(outputs); }),
         runner_(step_.workload(), step_.feed, plan_of(options), evaluation_trial_budget) {
     // The planner recorded other shards too.
     std::map<Place, std::vector<Tensor>> used;
@@ -44,7 +48,7 @@ class Evaluator::State {
     const std::vector<double> totals = step_.totals.values<double>();
     const double samples = step_.feed.has_targets() ? static_cast<double>(step_.feed.samples()) : NAN;
     const double accuracy = step_.model.architecture().has_accuracy() ? totals[1] / samples : NAN;
-    Evaluation evaluation{step_.feed.samples(), totals[0] / samples, accuracy, collect(0)};
+    Evaluation evaluation{step_.feed.samples(), totals[0] / samples, accuracy, shapes_.empty() ? Array() : collect(0)};
     for (std::size_t i = 1; i < shapes_.size(); ++i) evaluation.further_outputs.push_back(collect(i));
     return evaluation;
   }

@@ -17,7 +17,7 @@ struct Evaluation {
   Index samples;
   double loss;                         ///< NaN without targets
   double accuracy;                     ///< NaN without targets, and for regression
-  Array outputs;                       ///< the last layer's, as [samples, ...] in the model's type
+  Array outputs;                       ///< the last layer's, as [samples, ...] in the model's type; none for a corpus
   std::vector<Array> further_outputs;  ///< of a model that has several
 };
 

@@ -6,7 +6,9 @@
 #include <fmt/core.h>
 
 #include "yoke/data/preprocessing/shapes.hpp"
+#include "yoke/data/streaming/token_rows.hpp"
 #include "yoke/graph/operations/batch.hpp"
+#include "yoke/graph/operations/views.hpp"
 #include "yoke/runtime/error.hpp"
 #include "yoke/runtime/starpu/engine.hpp"
 #include "yoke/runtime/starpu/storage.hpp"
@@ -50,6 +52,15 @@ Array spread(const std::vector<double>& factors, double otherwise, const Shape& 
   return {{values}, all};
 }
 
+void require_suits_corpus(const Model& model, const Shape& output, const Dataset& data) {
+  const Index steps = data.features.shape()[1], vocabulary = io::corpus_of(data)->vocabulary();
+  if (output.rank() == 2 && output[0] == steps && output[1] >= vocabulary && data.scaling.scale.empty() &&
+      Outline(model.architecture()).tokens >= vocabulary)
+    return;
+  throw InputError(fmt::format("the corpus is for a model that takes {} unscaled tokens below {} and gives [{},{}]",
+                               steps, vocabulary, steps, vocabulary));
+}
+
 /// Whether some worker reads copies of the host's arrays.
 bool has_other_memory(const Runtime& runtime) {
   return std::ranges::any_of(runtime.workers(), [](const Worker& worker) { return worker.memory_node != 0; });
@@ -72,7 +83,8 @@ Feed::Feed(const Model& model, const Dataset& data, const Options& options)
     : model_(model),
       data_(data),
       order_{data.size(), std::min(options.batch, data.size()), 0, options.seed, options.shuffle},
-      augment_(options.augment) {
+      augment_(options.augment),
+      is_corpus_(io::corpus_of(data) != nullptr) {
   if (options.batch < 1) throw InputError(fmt::format("the batch must be at least 1, not {}", options.batch));
   if (data.size() == 0) throw InputError("the data has no samples");
   const Runtime& runtime = model.runtime();
@@ -85,9 +97,9 @@ Feed::Feed(const Model& model, const Dataset& data, const Options& options)
   const std::vector<Shape> shapes = model.architecture().inputs.empty() ? std::vector{sample_} : std::vector<Shape>();
   output_ = checked_output(model, shapes, batch(), options.training, options.plan);
   if (options.may_stream && (data.stream || crowds_a_gpu(runtime, data.features))) {
-    window_ = std::make_shared<Window>(runtime, SampleSource{data, sample_, order_, jitter_of(augment_)});
+    window_ = std::make_shared<Window>(runtime, SampleSource{data, gathered(), order_, jitter_of(augment_)});
   }
-  if (!window_) features_ = {runtime, data.resident().features};
+  if (!window_) features_ = {runtime, data.stream ? data.stream->all() : data.features};
 
   if (data.scaling.scale.size() != data.scaling.shift.size())
     throw InputError("the data's scale and shift differ in length");
@@ -95,7 +107,10 @@ Feed::Feed(const Model& model, const Dataset& data, const Options& options)
   scale_ = {runtime, spread(data.scaling.scale, 1, given, sample_).converted(dtype)};
   shift_ = {runtime, spread(data.scaling.shift, 0, given, sample_).converted(dtype)};
 
-  if (!data.targets && options.training && !model.architecture().loss_function)
+  if (is_corpus_) {
+    require_suits_corpus(model, output_, data);
+    has_positions_ = false;  // its tokens were checked as it was read
+  } else if (!data.targets && options.training && !model.architecture().loss_function)
     throw InputError("the data has no labels or targets");
   lengths_ = {runtime, checked_lengths()};
   targets_ = {runtime, checked_targets()};
@@ -104,12 +119,16 @@ Feed::Feed(const Model& model, const Dataset& data, const Options& options)
 }
 
 void Feed::check_positions() {
-  if (!has_positions_ || (window_ && data_.stream)) return;  // pictures and categories are no tokens
+  if (!has_positions_) return;
+  // Pictures and categories are no tokens.
+  if (window_ && data_.stream && !dynamic_cast<const io::TokenRows*>(data_.stream.get())) return;
   const Runtime& runtime = model_.runtime();
   Feed in_order = *this;
   in_order.order_ = {samples(), std::min<Index>(samples(), 256)};
   in_order.augment_ = {};
-  if (std::exchange(in_order.window_, nullptr)) in_order.features_ = {runtime, data_.features};
+  // Streamed samples take turns in one batch's room.
+  if (std::exchange(in_order.window_, nullptr))
+    in_order.features_ = {runtime, Array(data_.features.dtype(), sample_.batched(in_order.batch()))};
 
   Graph graph({model_.precision()});
   const Tensor counter(runtime, DType::i64, {1});
@@ -123,7 +142,9 @@ void Feed::check_positions() {
     const Index first = step * in_order.batch(), count = std::min(in_order.batch(), samples() - first);
     if (!check || count < in_order.batch()) check.emplace(runtime, graph, batch.all(), count);
     has_positions_ = !check->is_empty();
-    if (has_positions_) counter.write({{1}, std::vector{step}});
+    if (!has_positions_) break;
+    counter.write({{1}, std::vector{step}});
+    if (window_) in_order.features_.replace(data_.slice(first, count).resident().features);
     check->run(first);
   }
 }
@@ -158,10 +179,16 @@ BatchValues Feed::add_to(Graph& graph) const {
   gather.features = window_ ? window_->values : features_.tensor;
   gather.scale = scale_.tensor, gather.shift = shift_.tensor;
   // A window's samples are already shuffled and augmented.
-  gather.order = window_ ? BatchOrder{window_->values.shape()[0], order_.batch} : order_;
+  const Index rows = gather.features.shape()[0];
+  gather.order = window_ || rows < samples() ? BatchOrder{rows, order_.batch} : order_;
   if (!window_ && !augment_.is_empty()) gather.jitter = jitter_of(augment_);
   Value x = graph.add(gather, {graph.step},
-                      {sample_, graph.real(), Batching::per_sample, MemoryLayout::usual(sample_.rank())});
+                      {gathered(), graph.real(), Batching::per_sample, MemoryLayout::usual(gathered().rank())});
+  if (is_corpus_) {
+    const Index steps = sample_.size();
+    return {{ops::reshape(ops::slice(x, 0, 0, steps), sample_)},
+            convert(ops::slice(x, 0, 1, steps + 1), {}, DType::i32)};
+  }
 
   const auto rows_of = [&](const Tensor& table) {
     return table ? graph.add(op::GatherTargets(table, order_), {graph.step}, {table.shape().sample(), table.dtype()})

@@ -35,7 +35,7 @@ class Feed {
   Index remainder() const { return samples() % batch(); }
   /// The shape of one sample, in the model's terms.
   const Shape& sample() const { return sample_; }
-  bool has_targets() const { return static_cast<bool>(targets_.tensor); }
+  bool has_targets() const { return is_corpus_ || targets_.tensor; }
   const Array& targets() const { return targets_.array; }
   const Array& lengths() const { return lengths_.array; }
 
@@ -67,6 +67,8 @@ class Feed {
     Tensor tensor;
   };
 
+  /// The shape of a sample as it is gathered. A corpus's has its last target too.
+  Shape gathered() const { return is_corpus_ ? Shape{sample_.size() + 1} : sample_; }
   void check_positions();
   Array checked_lengths() const;
   Array checked_targets() const;
@@ -77,6 +79,7 @@ class Feed {
   Shape sample_, output_;
   BatchOrder order_;
   Augmentation augment_;
+  bool is_corpus_;
   bool has_positions_ = true;  // until a check has found none
   std::shared_ptr<const Window> window_;
   Resident features_, scale_, shift_, targets_, lengths_;

@@ -2,10 +2,14 @@
 
 #include <fmt/core.h>
 
+#include "yoke/data/formats/sources.hpp"
 #include "yoke/data/output_file.hpp"
+#include "yoke/data/preprocessing/corpus.hpp"
 #include "yoke/data/preprocessing/recipe.hpp"
 #include "yoke/runtime/error.hpp"
+#include "yoke/runtime/support/text.hpp"
 #include "yoke/training/checkpoint_checks.hpp"
+#include "yoke/training/continuation.hpp"
 #include "yoke/training/evaluation_parts.hpp"
 #include "yoke/training/prediction_file.hpp"
 #include "yoke/training/training_inputs.hpp"
@@ -86,6 +90,61 @@ std::vector<LoadedData> load_each(const InferenceJob& job, DataSource source, st
   return loaded;
 }
 
+/// Takes its flags out of `flags`.
+Sampling take_sampling(Flags& flags) {
+  Sampling sampling;
+  const auto take = [&]<class T>(const std::string& flag, T& value, int least) {
+    const auto given = flags.extract(flag);
+    if (!given) return;
+    const std::optional<T> number = parse_number<T>(given.mapped());
+    if (!number || !std::isfinite(*number) || *number < static_cast<T>(least)) {
+      throw InputError(fmt::format("--{} takes a {}number from {}, not '{}'", flag,
+                                   std::is_integral_v<T> ? "whole " : "", least, given.mapped()));
+    }
+    value = *number;
+  };
+  take("length", sampling.length, 1), take("temperature", sampling.temperature, 0), take("seed", sampling.seed, 0);
+  return sampling;
+}
+
+struct Prompt {
+  std::string file;
+  bool is_text;
+  std::vector<std::int32_t> tokens;
+};
+
+/// None if the inputs are samples.
+std::vector<Prompt> read_prompts(const InferenceJob& job, DataSource source, std::span<const fs::path> inputs,
+                                 const ModelSpec& model) {
+  std::vector<Prompt> prompts;
+  if (!io::predicts_tokens(model)) return prompts;
+  for (const fs::path& input : inputs) {
+    source.path = input;
+    Notes notes;
+    const io::Samples samples = io::read_samples({source, io::Purpose::prediction, model}, notes);
+    if (!io::is_token_list(samples)) continue;
+    prompts.push_back({samples.file.string(), samples.format == "text", io::last_tokens(samples, model, notes)});
+    tell(job, notes);
+  }
+  if (!prompts.empty() && prompts.size() < inputs.size())
+    throw InputError(fmt::format("{} is a prompt, but other inputs are samples; pass them apart", prompts[0].file));
+  return prompts;
+}
+
+PredictionReport continue_each(const std::vector<Prompt>& prompts, const CheckpointSources& sources,
+                               const Sampling& sampling) {
+  const Predictor predictor(sources.model(runtime_for_few_samples()), sources.checkpoint.preprocessing);
+  const Index known = predictor.preprocessing().model().tokens;
+  PredictionReport report{.emulated = predictor.model().runtime().emulated(), .continues_prompts = true};
+  for (const auto& [file, is_text, prompt] : prompts) {
+    const auto tokens = continuation(predictor, prompt, is_text ? std::min<Index>(known, 256) : known, sampling);
+    report.origins.push_back({file});
+    report.predictions.push_back(
+        {.name = is_text ? std::string(tokens.begin(), tokens.end()) : "", .values = {tokens.begin(), tokens.end()}});
+  }
+  return report;
+}
+
 void require_not_read(const fs::path& out, const fs::path& file) {
   std::error_code ignored;
   if (fs::equivalent(out, file, ignored))
@@ -114,9 +173,21 @@ EvaluationReport evaluate_files(const InferenceJob& job) {
 PredictionReport predict_files(const InferenceJob& job, std::span<const fs::path> inputs, const fs::path& out,
                                const std::function<void(const PredictionReport&)>& take) {
   if (inputs.empty()) throw InputError("there are no inputs to predict for");
-  const RunOptions options = options_of(job, {}, "a prediction");
+  InferenceJob reading = job;
+  const Sampling sampling = take_sampling(reading.flags);
+  const RunOptions options = options_of(reading, {}, "a prediction");
   const CheckpointSources sources = open_model(job, options);
   const Checkpoint& checkpoint = sources.checkpoint;
+  const ModelSpec& spec = checkpoint.preprocessing.model();
+  if (const auto prompts = read_prompts(job, options.source, inputs, spec); !prompts.empty()) {
+    if (!out.empty()) throw InputError("--out does not apply to a prompt, whose continuation goes to stdout");
+    PredictionReport report = continue_each(prompts, sources, sampling);
+    if (!take) return report;
+    take(report);
+    return {.emulated = report.emulated, .continues_prompts = true};
+  }
+  if (reading.flags.size() < job.flags.size())
+    throw InputError("--length, --temperature and --seed apply only to a prompt for a model that predicts tokens");
   if (!out.empty()) {
     for (const fs::path& file : {job.checkpoint, job.model_file}) require_not_read(out, file);
     for (const fs::path& file : inputs) require_not_read(out, file);
@@ -127,7 +198,6 @@ PredictionReport predict_files(const InferenceJob& job, std::span<const fs::path
   const bool has_many =
       std::ranges::any_of(loaded, [](const LoadedData& input) { return input.data.size() >= many_samples; });
   const Predictor predictor(sources.model(has_many ? Runtime() : runtime_for_few_samples()), checkpoint.preprocessing);
-  const ModelSpec& spec = checkpoint.preprocessing.model();
   const PredictionReport blank{
       .picks_several = spec.task == TargetKind::multilabel && spec.outputs > 1 && spec.output.rank() == 0,
       .classes = checkpoint.preprocessing.classes(),

@@ -30,10 +30,15 @@ struct PredictionReport {
   std::vector<Origin> origins;
   std::vector<Prediction> predictions;  ///< one for each origin, in the order of the inputs
   bool emulated;
+  /// Set if the inputs were prompts. A prediction's `values` are then the tokens that follow its prompt, and after a
+  /// text its `name` has them as bytes.
+  bool continues_prompts = false;
 };
 
-/// With `out`, also writes that file: the predictions as a table if it is called *.csv, and otherwise the last layer's
-/// outputs in NumPy's format. Given `take`, the predictions go there a part at a time, and are not kept or returned.
+/// A model that predicts tokens goes on with a text or a list of them, under the flags "length", "temperature" and
+/// "seed". With `out`, also writes that file: the predictions as a table if it is called *.csv, and otherwise the last
+/// layer's outputs in NumPy's format. Given `take`, the predictions go there a part at a time, and are not kept or
+/// returned.
 PredictionReport predict_files(const InferenceJob& job, std::span<const std::filesystem::path> inputs,
                                const std::filesystem::path& out = {},
                                const std::function<void(const PredictionReport&)>& take = {});

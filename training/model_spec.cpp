@@ -51,6 +51,11 @@ ModelSpec spec_of(const Architecture& architecture) {
   if (!architecture.is_complete()) {
     spec.outputs = architecture.head() ? architecture.head()->units : 0;
     if (const Embedding* first = layers.empty() ? nullptr : layers[0].as<Embedding>()) spec.tokens = first->tokens;
+    if (spec.tokens > 0 && spec.input.rank() > 0) {
+      // Whether it answers for each step decides how its data is read.
+      const Shape output = detail::Outline(architecture.with_head(spec.tokens)).outputs[0];
+      if (output.rank() == 2) spec.output = {output[0], 0};
+    }
     return spec;
   }
   const Shape output = architecture.output();

@@ -2,7 +2,9 @@
 
 #include <malloc.h>
 
+#include "yoke/codelets/support/arithmetic.hpp"
 #include "yoke/data/preprocessing/shapes.hpp"
+#include "yoke/data/streaming/token_rows.hpp"
 #include "yoke/training/class_metrics.hpp"
 #include "yoke/training/evaluation_parts.hpp"
 
@@ -109,6 +111,7 @@ class Tally {
 }  // namespace
 
 Scores score(const Evaluation& evaluation, const Dataset& data, const Preprocessing& preprocessing) {
+  if (detail::io::corpus_of(data)) return {evaluation.samples, evaluation.loss, evaluation.accuracy};
   Tally tally(preprocessing);
   tally.add(evaluation, data);
   return tally.scores();
@@ -129,6 +132,11 @@ Evaluation detail::evaluate_part(const Model& model, const Dataset& part, const 
 
 Scores detail::score_in_parts(const Model& model, const Dataset& data, const Preprocessing& preprocessing,
                               const EvaluateOptions& options) {
+  if (io::corpus_of(data)) {
+    // No outputs are kept, but with a large vocabulary those of one batch could fill the memory.
+    const Index batch = std::min(options.batch, divide_up(Index{64} << 20, model.output().size()));
+    return score(evaluate(model, data, {batch, options.plan}), data, preprocessing);
+  }
   Tally tally(preprocessing);
   const Index count = samples_per_part(model, data, options.batch);
   for (Index first = 0; first < data.size(); first += count) {

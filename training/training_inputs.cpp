@@ -6,6 +6,9 @@
 
 #include "yoke/data/formats/text.hpp"
 #include "yoke/data/preprocessing/recipe.hpp"
+#include "yoke/data/streaming/token_rows.hpp"
+#include "yoke/layers/join.hpp"
+#include "yoke/layers/transformer.hpp"
 #include "yoke/runtime/error.hpp"
 #include "yoke/runtime/support/explained.hpp"
 #include "yoke/runtime/support/spellings.hpp"
@@ -19,7 +22,8 @@ namespace {
 void require_two_classes(const TrainingData& data, const DataSource& source) {
   const Array& targets = data.train.targets;
   const TargetKind task = data.preprocessing.model().task;
-  if (task == TargetKind::regress || data.train.size() < 2 || source.path.string().starts_with(spellings::synthetic))
+  if (task == TargetKind::regress || !targets || data.train.size() < 2 ||
+      source.path.string().starts_with(spellings::synthetic))
     return;
   const std::size_t each = task == TargetKind::classify ? sizeof(std::int32_t) : targets.rows(0, 1).bytes().size();
   if (!std::ranges::equal(targets.bytes().subspan(each), targets.bytes().first(targets.bytes().size() - each))) return;
@@ -27,6 +31,21 @@ void require_two_classes(const TrainingData& data, const DataSource& source) {
       task == TargetKind::classify ? " " + io::in_quotes(data.train.classes[targets.as<std::int32_t>()[0]]) : "";
   throw InputError(fmt::format("{}: every training sample has the one class{}, but a classifier needs two or more",
                                source.path.string(), name));
+}
+
+/// A model that sees the next token learns only to copy it, with a loss that looks splendid.
+void require_causal(const std::vector<Layer>& layers, const std::string& prefix = "") {
+  for (const Layer& layer : layers) {
+    const std::string name = prefix + (layer.name.empty() ? std::to_string(&layer - layers.data()) : layer.name);
+    if (const auto* attention = layer.as<Attention>(); attention && !attention->causal) {
+      throw InputError(fmt::format(
+          R"(layer {} (attention) would see the tokens that the model is to predict; give it "causal": true)", name));
+    }
+    if (const auto* residual = layer.as<Residual>()) {
+      require_causal(residual->layers, name + ".layers.");
+      require_causal(residual->shortcut, name + ".shortcut.");
+    }
+  }
 }
 
 /// A safetensors file starts with its header's length, whose high bytes are zeros. No text does.
@@ -103,6 +122,7 @@ TrainingInputs::TrainingInputs(const StatedModel& stated, const RunOptions& opti
     return;
   }
   require_two_classes(*data_, options.source);
+  if (io::corpus_of(data_->train)) require_causal(architecture_.layers);
   if (weights_) drop_unsuitable_head();
 }
 

@@ -72,6 +72,7 @@ Objective training_objective(const Network& network, const Architecture& archite
 TrainOptions with_class_weights(TrainOptions options, const Architecture& architecture, const Array& targets,
                                 const Array& lengths) {
   if (!std::exchange(options.class_weights.balanced, false)) return options;
+  if (!targets) throw InputError("balanced class weights need labels, which a corpus does not have");
   std::vector<double> counts(classes_of(architecture, architecture.output()));
   const Index each = targets.shape().sample().size();
   visit_dtype(targets.dtype(), [&]<class T>(T) {

@@ -43,6 +43,8 @@ Array read_as(Stream& stream, const Shape& shape, bool big_endian) {
   return array;
 }
 
+}  // namespace
+
 StoredArray read_values(Stream& stream, const ArrayHeader& header, const Shape& shape) {
   const std::string type = fmt::format("{}{}", header.kind, header.element_bytes);
   const bool swap = header.big_endian;
@@ -60,8 +62,6 @@ StoredArray read_values(Stream& stream, const ArrayHeader& header, const Shape& 
   if (type == "f8") return {read_as<double>(stream, shape, swap)};
   refuse(stream.name(), fmt::format("elements of type {} are not supported; save integers or floats", type));
 }
-
-}  // namespace
 
 StoredArray read_elements(Stream& stream, const ArrayHeader& header, Index keep) {
   const Index start = stream.position();

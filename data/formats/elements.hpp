@@ -23,6 +23,9 @@ struct StoredArray {
   double full_scale = 0;           ///< the maximum of an 8-bit type; zero for other types
 };
 
+/// Reads as many numbers of the header's type as `shape` holds.
+StoredArray read_values(Stream& stream, const ArrayHeader& header, const Shape& shape);
+
 /// Reads the numbers that end `stream`, keeping the first `keep` entries of the first axis and checking all.
 StoredArray read_elements(Stream& stream, const ArrayHeader& header, Index keep);
 

@@ -47,7 +47,11 @@ bool is_picture(std::string_view head) {
          (has(0, "BM") && has(15, "\0\0\0"sv)) || (has(0, "RIFF") && has(8, "WEBP"));
 }
 
-Format format_of(const std::filesystem::path& file) {
+std::filesystem::path unpacked_name(const std::filesystem::path& file) {
+  return file.extension() == ".gz" || file.extension() == ".xz" ? file.stem() : file.filename();
+}
+
+Format format_of(const std::filesystem::path& file, bool takes_text) {
   Stream stream = Stream::open(file);
   // Longer than a CIFAR record, whose pixels may all be printable.
   const std::string_view head = stream.peek(1 << 13);
@@ -59,6 +63,8 @@ Format format_of(const std::filesystem::path& file) {
   }
   if (is_idx(head)) return Format::idx;
   if (is_text(head)) {
+    const std::string extension = folded(unpacked_name(file).extension().string());
+    if (takes_text && extension != ".csv" && extension != ".tsv") return Format::text;
     const std::string_view start = trimmed(head).substr(0, 2);
     if (start == "{\"" || start == "{\n" || start == "[{" || start == "[[" || start == "[\n") {
       refuse(stream.name(), fmt::format("is JSON; {}", to_array));

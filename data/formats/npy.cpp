@@ -118,6 +118,11 @@ StoredArray read_npy(Stream& stream) {
   return array;
 }
 
+std::optional<ArrayHeader> read_row_major_header(Stream& stream) {
+  const Dictionary dictionary(stream);
+  return dictionary.is_fortran_order() ? std::nullopt : std::optional(dictionary.header());
+}
+
 }  // namespace io
 
 std::string npy_header(DType dtype, const Shape& shape) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 
 #include "yoke/runtime/array.hpp"
 
@@ -14,12 +15,15 @@ void write_npy(const std::filesystem::path& file, const Array& array);
 namespace io {
 
 class Stream;
+struct ArrayHeader;
 struct StoredArray;
 
 inline constexpr std::string_view npy_magic = "\x93NUMPY";
 
 /// Reads an array of numbers or text, in row-major order whatever the file's.
 StoredArray read_npy(Stream& stream);
+/// Reads up to the first element. None for an array whose elements are not in row-major order.
+std::optional<ArrayHeader> read_row_major_header(Stream& stream);
 
 }  // namespace io
 }  // namespace yoke::detail

@@ -14,6 +14,8 @@
 #include "yoke/data/formats/npy.hpp"
 #include "yoke/data/formats/npz.hpp"
 #include "yoke/data/formats/text.hpp"
+#include "yoke/data/formats/token_file.hpp"
+#include "yoke/data/preprocessing/corpus.hpp"
 #include "yoke/data/synthetic.hpp"
 #include "yoke/runtime/error.hpp"
 #include "yoke/runtime/support/spellings.hpp"
@@ -44,7 +46,7 @@ Samples from_array(const std::string& name, std::string format, const StoredArra
 
 Shape shape_of(const Samples& samples) {
   if (samples.table) return {samples.size(), samples.table->width()};
-  return samples.features ? samples.features.shape() : Shape{samples.size(), 1, 1, 1};
+  return (samples.features ? samples.features.shape().sample() : Shape{1, 1, 1}).batched(samples.size());
 }
 
 void set_labels(Samples& samples, const std::string& name, StoredArray array) {
@@ -141,9 +143,24 @@ Samples read_npz(const fs::path& file, const Request& request, Notes& notes) {
   return samples;
 }
 
+/// Whether a text file stands for its bytes, and not for a table.
+bool takes_text(const Request& request) {
+  return request.model.tokens > 0 && request.source.labels.empty() && request.source.label_columns.empty() &&
+         (predicts_tokens(request.model) || request.purpose == Purpose::training);
+}
+
 Samples read_file(const fs::path& file, const Request& request, Notes& notes) {
   const std::string name = file.string();
-  const Format format = format_of(file);
+  const Format format = format_of(file, takes_text(request));
+  if (format == Format::text && !predicts_tokens(request.model)) {
+    refuse(name,
+           R"(is text, which trains only a model that gives a token for each step of a fixed "input", such as [64]; )"
+           "if it is a table, pass --label-column");
+  }
+  if (format == Format::text) return read_text_tokens(file);
+  if (format == Format::npy && request.model.tokens > 0) {
+    if (auto mapped = map_npy_tokens(file)) return std::move(*mapped);
+  }
   if (format == Format::npz) return read_npz(file, request, notes);
   if (format == Format::cifar) return read_cifar({&file, 1});
   if (format == Format::image) return {.name = name, .format = "images", .images = FileList(file), .full_scale = 255};
@@ -152,18 +169,19 @@ Samples read_file(const fs::path& file, const Request& request, Notes& notes) {
   return {.name = name, .format = "csv", .table = read_csv(file, options, notes)};
 }
 
-/// The files of a folder that hold arrays, or else tables. Of several copies of one, the unpacked copy is kept.
-std::vector<Part> data_files(const Listing& listing, bool tables) {
+/// The files of a folder that hold arrays, or else tables and texts. Of several copies of one, the unpacked one is
+/// kept.
+std::vector<Part> data_files(const Listing& listing, bool tables, bool takes_text = false) {
   std::vector<Part> parts;
   std::set<std::string> seen;
   for (const fs::path& file : listing.files) {
     Part part(file.filename().string());
-    const bool is_packed = file.extension() == ".gz" || file.extension() == ".xz";
-    const fs::path unpacked = is_packed ? file.stem() : file.filename();
+    const fs::path unpacked = unpacked_name(file);
     const bool is_named = part.split || part.role != Part::unknown;
     try {
-      const Format format = format_of(file);
-      if (format == Format::image || tables != (format == Format::table)) continue;
+      const Format format = format_of(file, takes_text);
+      if (format == Format::image || tables != (format == Format::table || format == Format::text)) continue;
+      if (format == Format::text && !part.split && unpacked.extension() != ".txt") continue;
       if (format == Format::table && !part.split && unpacked.extension() != ".csv" && unpacked.extension() != ".tsv")
         continue;
       if (format == Format::npz && unpacked.extension() == ".zip") continue;
@@ -192,7 +210,8 @@ Samples read_data_files(const fs::path& folder, const std::vector<Part>& parts, 
   if (files.empty()) refuse(place, fmt::format("holds {} but no samples to go with it", in_quotes(parts[0].name)));
 
   Samples samples;
-  if (std::ranges::all_of(files, [](const fs::path& file) { return format_of(file) == Format::cifar; })) {
+  const auto is_cifar = [&](const fs::path& file) { return format_of(file, takes_text(request)) == Format::cifar; };
+  if (std::ranges::all_of(files, is_cifar)) {
     samples = read_cifar(files);
     samples.name = place;
     if (files[0].filename().string().starts_with("data_batch") && files.size() < 5) {
@@ -229,7 +248,7 @@ Samples read_folder(const fs::path& folder, const Request& request, Notes& notes
     std::ranges::move(image_notes.warnings, std::back_inserter(notes.warnings));
     return images;
   }
-  if (parts.empty()) parts = data_files(listing, true);
+  if (parts.empty()) parts = data_files(listing, true, predicts_tokens(request.model));
   if (!parts.empty()) return read_data_files(folder, parts, request, notes);
   if (listing.folders.size() == 1) return read_folder(listing.folders[0], request, notes);
   refuse(folder.string(),
@@ -266,7 +285,8 @@ void require_applicable(const Request& request, const Samples& samples) {
           is_table || samples.format == "idx" || samples.format.starts_with("np") ||
               (samples.format == "images" && request.purpose != Purpose::training),
           "--layout", "arrays and tables");
-  require(source.stream == Streaming::yes, samples.format == "images", "--stream", "image files");
+  require(source.stream == Streaming::yes, samples.format == "images" || samples.tokens, "--stream",
+          "image files, and text and npy files of tokens");
   require(!source.labels.empty(), samples.format != "synthetic", "--labels", "files");
 }
 
@@ -284,6 +304,8 @@ Samples read_samples(const Request& request, Notes& notes) {
   if (!request.model.inputs.empty() && samples.inputs.empty() && samples.format != "synthetic")
     refuse(samples.name, "a model with several inputs takes an npz file that has an array for each");
   if (request.is_users_own) require_applicable(request, samples);
+  if (predicts_tokens(request.model) && samples.features && !samples.labels && request.purpose != Purpose::prediction)
+    cut_corpus(request, samples, notes);
   return samples;
 }
 

@@ -107,7 +107,10 @@ void RecipeFitter::take_labels(Samples& samples, std::optional<Layout> layout, N
   if (model.input.rank() == 0) fit_input(samples, layout, notes);
   const bool is_complete = stated_.model.input.rank() > 0 && model.outputs > 0;
 
-  if (earlier_ && keeps_labels(samples)) {
+  if (samples.is_corpus()) {
+    if (model.outputs == 0) model.output[1] = model.outputs = model.tokens;
+    recipe_.labels = stated_label_map(model);
+  } else if (earlier_ && keeps_labels(samples)) {
     model.outputs = earlier_->model.outputs;
     if (!is_complete) model.output = earlier_->model.output;
     recipe_.labels = earlier_->labels;
@@ -117,7 +120,7 @@ void RecipeFitter::take_labels(Samples& samples, std::optional<Layout> layout, N
     if (!is_complete) fit_outputs(samples.labels, model);
     recipe_.labels = fit_label_map(samples.labels, model, notes);
   }
-  samples.targets = targets_from(samples, recipe_.labels, model);
+  if (!samples.is_corpus()) samples.targets = targets_from(samples, recipe_.labels, model);
   samples.labels = {};
   if (samples.format == "csv") require_variation(recipe_.table, samples);
 
@@ -140,7 +143,9 @@ void RecipeFitter::take_scales(const Samples& train, const Shaped& shaped) {
   if (recipe_.scale.expects_small && !recipe_.scale.full_scale &&
       (shaped.source != Shaped::array || !is_floating(shaped.data.features.dtype())))
     keeps_scale_ = false;
-  if (!keeps_scale_) {
+  if (leaves_tokens_alone(stated_)) {
+    recipe_.scale = asked;
+  } else if (!keeps_scale_) {
     const bool by_input = !train.inputs.empty() && asked.mean.empty() && asked.std.empty();
     recipe_.scale =
         by_input ? fit_joined_scale(asked, shape_inputs(recipe_, train, std::nullopt)) : fit_scale(asked, shaped);

@@ -5,6 +5,7 @@
 
 #include <fmt/core.h>
 
+#include "yoke/data/preprocessing/corpus.hpp"
 #include "yoke/data/split_mix.hpp"
 #include "yoke/runtime/error.hpp"
 
@@ -43,6 +44,7 @@ void apportion(std::vector<Stratum>& strata, double fraction, Index total) {
 }  // namespace
 
 Samples hold_out(Samples& data, double fraction, std::uint64_t seed) {
+  if (data.is_corpus()) return hold_out_end(data, fraction);
   std::vector<Stratum> strata = strata_of(data);
   apportion(strata, fraction, std::llround(fraction * data.size()));
   SplitMix random(seed);

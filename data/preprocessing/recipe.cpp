@@ -7,6 +7,7 @@
 #include "yoke/data/preprocessing/shapes.hpp"
 #include "yoke/data/streaming/image_files.hpp"
 #include "yoke/data/streaming/one_hot_rows.hpp"
+#include "yoke/data/streaming/token_rows.hpp"
 #include "yoke/runtime/machine.hpp"
 #include "yoke/runtime/support/text.hpp"
 
@@ -117,6 +118,11 @@ Array joined(const std::vector<Shaped>& inputs, Index width) {
 
 }  // namespace
 
+bool leaves_tokens_alone(const Recipe& recipe) {
+  const ScalePlan& plan = recipe.scale;
+  return recipe.model.tokens > 0 && plan.scale == Scale::none && !plan.invert && plan.mean.empty() && plan.std.empty();
+}
+
 Shape image_shape(const Recipe& recipe, const std::string& name, const std::function<Shape()>& first) {
   const Shape& input = recipe.model.input;
   const Shape& stored = recipe.stored_sample;
@@ -204,6 +210,12 @@ Shaped shape_samples(const Recipe& recipe, const Samples& samples, std::optional
       features = shaped.data.stream ? rows->prototype() : rows->all();
     }
   }
+  if (samples.tokens) {
+    if (!leaves_tokens_alone(recipe)) refuse(samples.name, "holds tokens, which cannot be scaled or inverted");
+    shaped.data.stream = samples.tokens;
+    // Only rows in memory can be transposed.
+    if (input.rank() == 3) shaped.data.stream = nullptr, features = samples.tokens->all();
+  }
   const Shape sample = features.shape().sample();
   shaped.is_flat = is_flat(sample);
   shaped.data.features = shape_array(recipe, samples, features, layout);
@@ -217,27 +229,30 @@ Shaped shape_samples(const Recipe& recipe, const Samples& samples, std::optional
 
 void settle_streaming(Streaming streaming, std::initializer_list<Shaped*> parts, Notes& notes) {
   const Shaped& first = **parts.begin();
-  if (!first.data.stream) return;
+  if (!first.data.stream || corpus_of(first.data)) return;
   Index samples = 0;
   for (const Shaped* part : parts) samples += part->data.size();
   const std::size_t bytes =
       samples * first.data.features.shape().sample().size() * size_of(first.data.features.dtype());
-  // Expanding a row costs far less than decoding an image, so tables are streamed much sooner.
-  const bool is_table = first.source == Shaped::table;
-  const std::size_t memory = allowed_memory(), room = is_table ? std::size_t{64} << 20 : memory / 4;
+  // Expanding or reading a row costs far less than decoding an image, so those are streamed much sooner.
+  const bool are_rows = first.source != Shaped::images;
+  const std::size_t memory = allowed_memory(), room = are_rows ? std::size_t{64} << 20 : memory / 4;
   if (streaming == Streaming::automatic ? bytes <= room : streaming == Streaming::no) {
     for (Shaped* part : parts) part->data = part->data.resident();
-  } else if (samples > 1 && !is_table) {
+  } else if (samples > 1 && !are_rows) {
     notes.remarks.push_back(fmt::format("{}: streamed; decoded, the images would take {} of this machine's {}",
                                         first.name, format_bytes(bytes), format_bytes(memory)));
   }
 }
 
 Dataset finish(const Recipe& recipe, const Shaped& shaped, Notes& notes) {
-  const ScalePlan settled = recipe.fitted ? ScalePlan{} : settle_scale(recipe.scale, shaped);
-  const ScalePlan& plan = recipe.fitted ? recipe.scale : settled;
-  check_range(plan, shaped, notes);
-  Dataset data = scaled(plan, shaped);
+  Dataset data = shaped.data;
+  if (!leaves_tokens_alone(recipe)) {
+    const ScalePlan settled = recipe.fitted ? ScalePlan{} : settle_scale(recipe.scale, shaped);
+    const ScalePlan& plan = recipe.fitted ? recipe.scale : settled;
+    check_range(plan, shaped, notes);
+    data = scaled(plan, shaped);
+  }
   data.classes = recipe.labels.classes;
   data.targets = recipe.targets.to_model(data.targets, recipe.model);
   return data;

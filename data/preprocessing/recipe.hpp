@@ -28,6 +28,9 @@ struct Recipe {
 /// What the model file and the option `scale` state.
 Recipe stated_recipe(const ModelSpec& model, Scale scale);
 
+/// Whether the features are tokens, which mean the same whatever their type and range.
+bool leaves_tokens_alone(const Recipe& recipe);
+
 std::string to_json(const Recipe& recipe);
 Recipe recipe_from_json(std::string_view text);
 
@@ -41,7 +44,7 @@ Shape stored_shape(const Recipe& recipe, const Samples& samples);
 
 /// Turns the table of `samples`, if it has one, into features and labels.
 void take_columns(const Recipe& recipe, const Request& request, Samples& samples, Notes& notes);
-/// Fills gaps and gives features the model's shape. Image files and categories are left streamed.
+/// Fills gaps and gives features the model's shape. Image files, categories and token files are left streamed.
 Shaped shape_samples(const Recipe& recipe, const Samples& samples, std::optional<Layout> layout, Notes& notes);
 /// Takes these parts of one source into memory, unless they are to be streamed.
 void settle_streaming(Streaming streaming, std::initializer_list<Shaped*> parts, Notes& notes);

@@ -11,6 +11,8 @@
 
 namespace yoke::detail::io {
 
+class TokenRows;
+
 /// Labels as a file has them.
 struct Labels {
   std::string source;
@@ -35,6 +37,8 @@ struct Samples {
   std::string format;
   std::filesystem::path file;  ///< that the samples are in, or the folder of several
   Array features;              ///< a table's become [rows, columns], with NaN for gaps and indices for categories
+  /// Set if the features stay in their file, or are a corpus. `features` then has their type and shape, but no rows.
+  std::shared_ptr<const TokenRows> tokens;
   std::optional<Table> table;
   FileList images;
   std::vector<Samples> inputs;  ///< one for each of a model's named inputs
@@ -48,6 +52,8 @@ struct Samples {
   std::set<Split> other_splits;
 
   Index size() const;
+  /// Whether the targets are the tokens that follow the features, so that there are no labels.
+  bool is_corpus() const;
   void take_splits(const Selection& selection);
   /// A copy of some samples, without their `labels`.
   Samples selected(std::span<const Index> rows) const;

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <functional>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -33,6 +34,10 @@ class Stream {
 
   const std::string& name() const { return name_; }
   Index position() const { return position_; }
+  /// How many bytes are left, if they are the end of the file just as it is stored.
+  std::optional<Index> stored_rest() const {
+    return packed_ || stored_bytes_ == 0 ? std::nullopt : std::optional(stored_bytes_ - position_);
+  }
 
   /// The next `count` bytes, or all that are left, without consuming them. Valid until the next call.
   std::string_view peek(std::size_t count);

@@ -56,6 +56,27 @@ def test_the_command_predicts_for_any_batch_in_evaluation_mode(tmp_path):
     assert [answer["class"] for answer in answers] == ["abc"[index] for index in expected.argmax(1)]
 
 
+def test_a_saved_gpt2_scores_and_goes_on_with_a_list_of_tokens(tmp_path):
+    model, corpus = gpt2().eval(), torch.randint(WORDS, (3 * 6 + 1,))
+    yoke.save(model, (corpus[None, :6],), saved := tmp_path / "m.safetensors")
+    np.save(tmp_path / "corpus.npy", corpus)
+    logits = model(corpus[:-1].view(3, 6)).logits
+    expected = nn.functional.cross_entropy(logits.flatten(0, 1), corpus[1:]).item()
+    scores = json.loads(command("eval", saved, "--data", tmp_path / "corpus.npy", "--json"))
+    assert scores["loss"] == pytest.approx(expected, abs=1e-5)
+    command("train", saved, "--data", tmp_path / "corpus.npy", "--out", tmp_path / "tuned")
+    assert (
+        json.loads(command("eval", tmp_path / "tuned", "--data", tmp_path / "corpus.npy", "--json"))["loss"] < expected
+    )
+
+    np.save(tmp_path / "prompt.npy", corpus[:2])
+    answer = command("predict", saved, tmp_path / "prompt.npy", "--length", 6, "--temperature", 0)
+    text = corpus[:2].tolist()
+    for _ in range(6):
+        text.append(model(torch.tensor([text[-6:]])).logits[0, -1].argmax().item())
+    assert list(map(int, answer.split())) == text[2:]
+
+
 def test_the_command_trains_a_saved_model_as_pytorch_does(tmp_path):
     model = nn.Sequential(nn.Linear(3, 4), nn.BatchNorm1d(4), nn.Tanh(), nn.Linear(4, 2)).double().eval()
     x, y = torch.randn(8, 3).double(), torch.arange(8) % 2
