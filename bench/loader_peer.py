@@ -1,7 +1,10 @@
 """An epoch over an image folder in PyTorch: Pillow in a DataLoader's workers, and on a GPU the step as a CUDA graph."""
 
-import json
+import os
+import random
 import time
+import warnings
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +12,6 @@ import torch
 from numpy.typing import NDArray
 from PIL import Image
 from timing import HAS_GPU
-from torch_model import loss_of, make_model
 from torch_peer import Step, captured
 
 DEVICE = "cuda" if HAS_GPU else "cpu"
@@ -33,18 +35,34 @@ class Folder(torch.utils.data.Dataset):
             return np.array(image if fits else image.resize((self.side, self.side), Image.Resampling.BILINEAR)), label
 
 
+class AugmentedFolder(Folder):
+    """A random resized crop in one bilinear pass, and a flip."""
+
+    def __getitem__(self, index: int) -> tuple[NDArray[np.uint8], int]:
+        file, label = self.files[index]
+        with Image.open(file, formats=["JPEG"]) as image:
+            area, ratio = random.uniform(0.08, 1) * image.width * image.height, (4 / 3) ** random.uniform(-1, 1)
+            width, height = min((area * ratio) ** 0.5, image.width), min((area / ratio) ** 0.5, image.height)
+            left, top = random.randint(0, int(image.width - width)), random.randint(0, int(image.height - height))
+            box = (left, top, left + int(width), top + int(height))
+            crop = image.resize((self.side, self.side), Image.Resampling.BILINEAR, box)
+        return np.array(crop.transpose(Image.Transpose.FLIP_LEFT_RIGHT) if random.getrandbits(1) else crop), label
+
+
 class Training:
-    def __init__(self, model_file: Path, lr: float) -> None:
+    """`loss` takes a batch of bytes, with their channels first, and its labels."""
+
+    def __init__(
+        self, loss: Callable[[torch.Tensor, torch.Tensor], torch.Tensor], optimizer: torch.optim.Optimizer
+    ) -> None:
         torch.backends.cudnn.benchmark = True
-        self.description = json.loads(model_file.read_text())
-        self.model = make_model(self.description).to(DEVICE, memory_format=torch.channels_last)
-        self.optimizer = torch.optim.SGD(self.model.parameters(), lr=lr)
+        self.loss, self.optimizer = loss, optimizer
         self.steps: dict[int, tuple[torch.Tensor, torch.Tensor, Step]] = {}
 
     def step_on(self, x: torch.Tensor, y: torch.Tensor) -> Step:
         def step() -> None:
             self.optimizer.zero_grad()
-            loss_of(self.description, self.model, x.permute(0, 3, 1, 2) / 255, y).backward()
+            self.loss(x.permute(0, 3, 1, 2), y).backward()
             self.optimizer.step()
 
         return captured(step) if HAS_GPU else step
@@ -84,3 +102,17 @@ class Epochs:
         if HAS_GPU:
             torch.cuda.synchronize()
         return (time.perf_counter() - start) / self.count * 1e6
+
+
+def best_setting(training: Training, images: Folder, batch: int) -> tuple[int, int]:
+    """The fastest of some DataLoaders' workers and prefetch factors."""
+    warnings.filterwarnings("ignore", "This DataLoader will create")
+    cores = len(os.sched_getaffinity(0))
+
+    def second_epoch(setting: tuple[int, int]) -> float:
+        epochs = Epochs(training, images, batch, *setting)
+        microseconds = min(epochs(), epochs())
+        print(f"PyTorch, {setting[0]} workers, prefetch {setting[1]}: {1e6 / microseconds:,.1f} images/s", flush=True)
+        return microseconds
+
+    return min([(cores * 3 // 4 or 1, 2), (cores, 2), (cores * 5 // 4, 4)], key=second_epoch)

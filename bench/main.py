@@ -23,6 +23,8 @@ SUITES = [
     "search",
     "ranks",
     "streaming",
+    "fine-tuning",
+    "transfer",
     "models",
     "curves",
     "peers",
@@ -68,11 +70,19 @@ def main() -> None:
         import streaming  # late, since it needs NumPy and Pillow
 
         streaming.run()
+    if "transfer" in suites:
+        import transfer
+
+        transfer.run()
     if "models" in suites:
         import real_models  # before anything starts CUDA here, since it forks
 
         devices = [options.device] if options.device else list(DEVICE_SETTINGS)
         real_models.run(options.models, devices, options.compiled, options.chart)
+    if "fine-tuning" in suites:
+        import fine_tuning
+
+        fine_tuning.run(options.compiled)
     if "curves" in suites:
         import curves
 

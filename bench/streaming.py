@@ -4,7 +4,6 @@ import json
 import os
 import subprocess
 import tempfile
-import warnings
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -66,17 +65,17 @@ def memory_row(model: Path, folder: Path, images: int) -> list[str]:
 
 def pytorch_timers(model: Path, folder: Path) -> dict[str, Timer]:
     """The best of some DataLoader settings. Pillow shrinks as Yoke does, or more coarsely, which is faster."""
-    from loader_peer import Epochs, Folder, Training
+    import torch
+    from loader_peer import DEVICE, Epochs, Folder, Training, best_setting
+    from torch_model import loss_of, make_model
 
-    warnings.filterwarnings("ignore", "This DataLoader will create")
-    cores, training = len(os.sched_getaffinity(0)), Training(model, RATE)
+    description = json.loads(model.read_text())
+    module = make_model(description).to(DEVICE, memory_format=torch.channels_last)
+    training = Training(
+        lambda x, y: loss_of(description, module, x / 255, y), torch.optim.SGD(module.parameters(), RATE)
+    )
     coarse, fine = Folder(folder, SIDE, draft=SIDE), Folder(folder, SIDE, draft=2 * SIDE)
-
-    def second_epoch(setting: tuple[int, int]) -> float:
-        epochs = Epochs(training, coarse, BATCH, *setting)
-        return min(epochs(), epochs())
-
-    workers, prefetch = min({(cores * 3 // 4 or 1, 2), (cores, 2), (cores * 5 // 4, 4)}, key=second_epoch)
+    workers, prefetch = best_setting(training, coarse, BATCH)
     return {
         f"PyTorch, {workers} workers, prefetch {prefetch}, JPEG decoded at {images.draft} pixels": Epochs(
             training, images, BATCH, workers, prefetch

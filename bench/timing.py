@@ -1,5 +1,6 @@
 """Interleaved timing, and Yoke as one of the things that are timed."""
 
+import json
 import os
 import shutil
 import statistics
@@ -7,6 +8,7 @@ import subprocess
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 ROOT = Path(__file__).resolve().parents[1]
 PROGRAMS = Path(os.environ.get("YOKE_PROGRAMS", ROOT / "build/bin"))
@@ -23,6 +25,12 @@ Timer = Callable[[float], float]
 def model_path(name: str) -> Path:
     example = ROOT / "examples/models" / f"{name}.json"
     return example if example.exists() else ROOT / "bench/models" / example.name
+
+
+def yoke_train(*arguments: object) -> Any:
+    """The JSON of `yoke train`, whose progress goes to stderr."""
+    command = [str(word) for word in (PROGRAMS / "yoke", "train", *arguments, "--json")]
+    return json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
 
 
 def await_exits() -> None:
