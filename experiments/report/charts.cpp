@@ -16,14 +16,20 @@ using enum Svg::Anchor;
 constexpr double width = 760, margin = 12;
 constexpr std::string_view ink = "#1c1e21", faint_ink = "#555b66", grid = "#e2e4e8";
 
-/// Maps values to pixels, over a range that ends at round numbers. A linear range includes zero.
+/// Maps values to pixels, over a range that ends at round numbers.
 class Scale {
  public:
   Scale(const Axis& axis, std::vector<double> values, double first_pixel, double last_pixel)
       : logarithmic_(axis.logarithmic), first_pixel_(first_pixel), last_pixel_(last_pixel) {
     std::erase_if(values, [&](double value) { return !shows(value); });
     const auto [least, most] = std::ranges::minmax(values.empty() ? std::vector{1.0} : values);
-    logarithmic_ ? tick_decades(least, most) : tick_evenly(std::min(least, 0.0), std::max(most, 0.0));
+    if (logarithmic_) {
+      tick_decades(least, most);
+    } else if (axis.includes_zero || most - least <= 1e-6 * std::abs(most)) {
+      tick_evenly(std::min(least, 0.0), std::max(most, 0.0));
+    } else {
+      tick_evenly(least, most);
+    }
   }
 
   bool shows(double value) const { return std::abs(value) < 1e150 && (!logarithmic_ || value > 1e-150); }
@@ -157,8 +163,10 @@ std::string to_svg(const BarChart& chart) {
 
 std::string to_svg(const LineChart& chart) {
   Svg svg;
-  const double left = 84, right = width - 30, top = draw_heading(svg, chart.title, chart.series, draw_marker);
+  const double left = 84, right = width - 30;
+  const double top = draw_heading(svg, chart.title, chart.series, draw_marker) + (chart.mark.empty() ? 0 : 10);
   const double bottom = top + 300;
+  const bool is_crowded = chart.x.size() > 60;  // for a tick and a marker at each value
   const Scale x(chart.x_axis, chart.x, left, right), y(chart.y_axis, extremes_of(chart.series), bottom, top);
 
   for (const double tick : y.ticks()) {
@@ -166,7 +174,7 @@ std::string to_svg(const LineChart& chart) {
     svg.text(left - 8, y(tick), tick_label(tick), {.anchor = end, .colour = faint_ink});
   }
   double free_from = 0;  // the x axis is labelled at the values that were measured, as far as they fit
-  for (const double tick : chart.x) {
+  for (const double tick : is_crowded ? x.ticks() : chart.x) {
     if (!x.shows(tick)) continue;
     svg.line(x(tick), bottom, x(tick), bottom + 4, ink);
     const double half = Svg::text_width(tick_label(tick)) / 2 + 3;
@@ -175,6 +183,10 @@ std::string to_svg(const LineChart& chart) {
     free_from = x(tick) + half;
   }
   svg.line(left, bottom, right, bottom, ink);
+  if (x.shows(chart.marked_x)) {
+    svg.line(x(chart.marked_x), top, x(chart.marked_x), bottom, faint_ink);
+    svg.text(x(chart.marked_x), top - 7, chart.mark, {.anchor = middle, .size = 11, .colour = faint_ink});
+  }
   svg.text((left + right) / 2, bottom + 34, axis_label(chart.x_axis), {.anchor = middle});
   svg.text(margin + 4, (top + bottom) / 2, axis_label(chart.y_axis), {.anchor = middle, .upwards = true});
 
@@ -191,6 +203,7 @@ std::string to_svg(const LineChart& chart) {
         svg.line(here, y(low), here, y(high), series_colour(i));
         for (const double cap : {low, high}) svg.line(here - 5, y(cap), here + 5, y(cap), series_colour(i));
       }
+      if (is_crowded && at + 1 < chart.x.size() && is_shown(at + 1)) continue;
       draw_marker(svg, i, here, y(value), tooltip(chart.series[i], tick_label(chart.x[at]), points[at]));
     }
   }

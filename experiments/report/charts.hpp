@@ -19,6 +19,7 @@ struct Series {
 struct Axis {
   std::string label;
   bool logarithmic = false;
+  bool includes_zero = true;  ///< if it is linear
 };
 
 /// Horizontal bars, so that long names stay readable: a group for each name, with a bar for each series.
@@ -34,6 +35,8 @@ struct LineChart {
   Axis x_axis, y_axis;
   std::vector<double> x;  ///< ascending
   std::vector<Series> series;
+  double marked_x = NAN;  ///< where to draw a vertical line
+  std::string mark;       ///< its label
 };
 
 std::string to_svg(const BarChart& chart);

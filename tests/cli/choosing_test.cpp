@@ -65,8 +65,7 @@ TEST_F(Choosing, EndsWhenItsPatienceRunsOutAlsoAfterResuming) {
 
 TEST_F(Choosing, GivesATrialTheEpochThatItsOwnTrainingKeeps) {
   const std::string options = "--epochs 20 --keep best --patience 6 --metric loss ";
-  const Json found =
-      json_of("STARPU_NCUDA=0 yoke search" + noisy + options + "--grid lr=0.02 --out found")["best"];
+  const Json found = json_of("STARPU_NCUDA=0 yoke search" + noisy + options + "--grid lr=0.02 --out found")["best"];
   const Json alone = json_of(train + options + "--out alone");
   EXPECT_EQ(found["best_epoch"], alone["best_epoch"]);
   EXPECT_EQ(found["epochs"], alone["epochs"].size());
@@ -124,6 +123,11 @@ TEST_F(Choosing, ReportsCurvesScoresAndPlacement) {
   for (const char* part :
        {"had the best validation loss", "validation AUC", "Confusion matrix", "<td>yes</td>", "What ran where", "cpu0"})
     EXPECT_THAT(page, HasSubstr(part));
+  EXPECT_THAT(page, HasSubstr(">best</text>"));
+
+  output_of(train + "--epochs 2 --out m");
+  output_of(train + "--epochs 4 --out m --resume --report later.html");
+  EXPECT_THAT(contents(path("later.html")), HasSubstr("the curves start after epoch 2"));
   EXPECT_TRUE(fails(train + "--report noisy.csv", "noisy.csv"));
 }
 
