@@ -23,7 +23,7 @@ target_link_options(yoke PRIVATE LINKER:--build-id LINKER:--no-undefined)
 set_target_properties(yoke PROPERTIES LINKER_LANGUAGE CXX LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib
   SOVERSION ${PROJECT_VERSION}) # releases keep sources working, not binaries
 
-yoke_add_folder(runtime USES PkgConfig::starpu PkgConfig::hwloc OpenMP::OpenMP_CXX yoke_isal
+yoke_add_folder(runtime USES PkgConfig::starpu PkgConfig::hwloc OpenMP::OpenMP_CXX yoke_isal ${CMAKE_DL_LIBS}
   CUDA_USES CUDA::cublas yoke_cudnn WITHOUT mpi/module.cpp)
 yoke_add_folder(codelets USES yoke_onednn yoke_blas CUDA_USES CUDA::cublas CUDA::cublasLt yoke_cudnn ${CMAKE_DL_LIBS})
 yoke_add_folder(graph)
@@ -51,6 +51,9 @@ endif()
 if(YOKE_BUILD_EXTRAS)
   enable_testing()
   yoke_add_programs(examples)
+  add_library(example_plugin MODULE examples/plugins/example_plugin.cpp)
+  target_link_libraries(example_plugin PRIVATE yoke::yoke yoke_options)
+  set_target_properties(example_plugin PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
   yoke_add_programs(bench bench_)
   add_subdirectory(tests)
 endif()

@@ -7,6 +7,7 @@
 #include "yoke/layers/all.hpp"
 #include "yoke/layers/architecture.hpp"
 #include "yoke/runtime/error.hpp"
+#include "yoke/runtime/support/plugins.hpp"
 #include "yoke/runtime/support/text.hpp"
 
 namespace yoke::detail {
@@ -68,6 +69,7 @@ void register_layer(Layer prototype) {
 }
 
 Layer default_layer(std::string_view type) {
+  load_plugins();
   const std::scoped_lock lock(mutex);
   std::vector<std::string> types;
   for (const Layer& layer : prototypes()) {

@@ -10,6 +10,7 @@
 #include "yoke/layers/architecture.hpp"
 #include "yoke/runtime/error.hpp"
 #include "yoke/runtime/support/explained.hpp"
+#include "yoke/runtime/support/plugins.hpp"
 #include "yoke/runtime/support/spellings.hpp"
 #include "yoke/runtime/support/strict_json.hpp"
 #include "yoke/runtime/support/text.hpp"
@@ -191,6 +192,7 @@ void read(const Json& root, Sweep& sweep) {
           R"(a list of objects such as {"STARPU_NCPU": 0, "STARPU_NCUDA": 0})");
   for (const Json& rule : rules) exclude(rule, sweep);
   if (!sweep.program.empty()) return;  // it may know layers of its own
+  if (sweep.fixed.contains("YOKE_PLUGINS")) load_plugins(plugins_from(sweep.folder, sweep.fixed.at("YOKE_PLUGINS")));
   for (const std::string& model : sweep.models) read_model_file(sweep.folder / model);
 }
 

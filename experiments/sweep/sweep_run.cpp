@@ -14,6 +14,7 @@
 #include "yoke/experiments/sweep/energy.hpp"
 #include "yoke/experiments/sweep/statistics.hpp"
 #include "yoke/runtime/machine.hpp"
+#include "yoke/runtime/support/plugins.hpp"
 #include "yoke/runtime/support/stopwatch.hpp"
 #include "yoke/runtime/support/text.hpp"
 
@@ -114,6 +115,9 @@ ChildProcess::Options process_options(const RunLauncher& launcher, const std::st
                                 sweep.folder,
                                 launcher.scratch / "stdout",
                                 launcher.log()};
+  // The run starts in another folder.
+  if (const auto plugins = environment("YOKE_PLUGINS"))
+    options.environment["YOKE_PLUGINS"] = plugins_from("", *plugins);
   auto& command = options.command;
   if (sweep.program.empty() || sweep.program.filename() == "yoke") command.emplace_back("train");
   command.insert(command.end(), {sweep.folder / model, "--json"});

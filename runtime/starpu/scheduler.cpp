@@ -9,6 +9,7 @@
 
 #include "yoke/runtime/error.hpp"
 #include "yoke/runtime/support/text.hpp"
+#include "yoke/runtime/support/plugins.hpp"
 
 namespace yoke::detail {
 namespace {
@@ -54,10 +55,10 @@ std::string_view reason_to_refuse(std::string_view name) {
 }
 
 void add_scheduler(const std::string& name, SchedulerEntry entry) {
-  if (name.empty()) throw InputError("a scheduling policy needs a name");
+  if (name.empty()) return refuse_registration("a scheduling policy needs a name");
   const std::scoped_lock lock(registry().mutex);
   if (std::ranges::count(starpus_own(), name) || !registry().entries.emplace(name, std::move(entry)).second) {
-    throw InputError(fmt::format("there is already a scheduling policy called '{}'", name));
+    refuse_registration(fmt::format("there is already a scheduling policy called '{}'", name));
   }
 }
 
@@ -68,6 +69,7 @@ std::optional<SchedulerEntry> find_scheduler(const std::string& name) {
 }
 
 void check_scheduler(const std::string& name) {
+  load_plugins();
   if (const std::string_view reason = reason_to_refuse(name); !reason.empty()) {
     throw InputError(fmt::format("STARPU_SCHED={} cannot be used: {}; try dmda", name, reason));
   }

@@ -11,6 +11,7 @@
 #include "yoke/runtime/execution.hpp"
 #include "yoke/runtime/starpu/idle_workers.hpp"
 #include "yoke/runtime/starpu/starpu_codelets.hpp"
+#include "yoke/runtime/support/plugins.hpp"
 #include "yoke/runtime/support/stopwatch.hpp"
 #include "yoke/schedulers/cost/step_builder.hpp"
 #include "yoke/schedulers/policies/fixed.hpp"
@@ -215,7 +216,7 @@ Grain grain_of_policy(const Engine& engine) {
 }  // namespace detail
 
 void register_policy(const std::string& name, PolicyMaker make) {
-  if (!make) throw InputError(fmt::format("the scheduling policy '{}' has no maker", name));
+  if (!make) return detail::refuse_registration(fmt::format("the scheduling policy '{}' has no maker", name));
   detail::add_policy(name, [make = std::move(make)](const detail::Engine& engine) { return make(engine.workers()); });
 }
 
