@@ -70,7 +70,7 @@ void print(const Console& console, const Explanation& explanation, const Verdict
 
 void run(Arguments arguments) {
   ExplainOptions options{.plan = take_plan(arguments)};
-  const auto html = arguments.take("html");
+  const auto html = arguments.take("html"), dot = arguments.take("dot");
   if (const auto steps = arguments.take("steps")) {
     options.run_steps = parse_number<Index>(*steps).value_or(0);
     if (options.run_steps < 1) throw InputError("--steps must be a whole number of 1 or more, not '" + *steps + "'");
@@ -82,28 +82,38 @@ void run(Arguments arguments) {
   const std::filesystem::path model_file = arguments.operands[0];
   const Architecture architecture = read_model_file(model_file);
   if (html) io::prepare_to_write(*html);
+  if (dot) io::prepare_to_write(*dot);
 
   const Explanation explanation = explain(architecture, options);
   const Verdict verdict = judge(explanation);
   print(Console(arguments.json), explanation, verdict);
   if (html) io::write_file(*html, {to_html(explanation, architecture, model_file.filename().string())});
+  if (dot) {
+    const Measurement& last = explanation.measurements.back();
+    const std::string title =
+        fmt::format("{}, batch {}: {}{}", model_file.filename().string(), explanation.batch, last.plan.settings(),
+                    explanation.machine == Explanation::Machine::emulated ? ", on emulated devices" : "");
+    io::write_file(*dot, {to_dot(last.graph, title)});
+  }
   if (arguments.json) print_json(json_of(explanation, verdict));
 }
 
 }  // namespace
 
 Command explain_command() {
-  const OptionGroup explaining{"Explain",
-                               {{"batch", "N", "samples in each step [32]"},
-                                {"dtype", "auto|f32|tf32|bf16|f64", "the precision of products [auto]"},
-                                {"steps", "N", "the length of your training, to weigh the start-up against [10000]"},
-                                output_option("html", "FILE", "write a page with charts, which needs no network")}};
+  const OptionGroup explaining{
+      "Explain",
+      {{"batch", "N", "samples in each step [32]"},
+       {"dtype", "auto|f32|tf32|bf16|f64", "the precision of products [auto]"},
+       {"steps", "N", "the length of your training, to weigh the start-up against [10000]"},
+       output_option("html", "FILE", "write a page with charts, which needs no network"),
+       output_option("dot", "FILE", "write the step's tasks for Graphviz, coloured by worker")}};
   return {"explain",
           "Measure where the time goes, and say what would be faster",
           {{"MODEL", "", "a model file, such as examples/models/basic_cnn.json"}},
           {explaining, plan_options()},
           R"(  yoke explain cnn.json --batch 64 --html cnn.html
-  STARPU_SCHED=eager yoke explain cnn.json --grain layer)",
+  STARPU_SCHED=eager yoke explain cnn.json --grain layer --dot step.dot)",
           run};
 }
 

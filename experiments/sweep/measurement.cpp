@@ -40,6 +40,7 @@ void summarise(std::vector<Timeline> timelines, const Program& program, Measurem
   result.median_task = median_and_range(task_times).value;
   result.tasks_per_step = all.tasks.size() * per_step;
   result.bound = lower_bound(program, all);
+  result.graph = {program, all};
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "yoke/experiments/explain/task_graph.hpp"
 #include "yoke/experiments/explain/time_split.hpp"
 #include "yoke/layers/architecture.hpp"
 #include "yoke/training/train_options.hpp"
@@ -36,6 +37,7 @@ struct Measurement {
   double tasks_per_step = 0, bytes_per_step = 0, mean_task = 0, median_task = 0;
   Placement placement;
   Timeline sample;  ///< a few more steps, to draw
+  TaskGraph graph;
 
   /// The predicted time of a whole training.
   double run_time(Index run_steps) const { return startup + static_cast<double>(run_steps) * step.median; }

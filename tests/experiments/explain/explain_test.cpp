@@ -5,6 +5,7 @@
 #include "support/errors.hpp"
 #include "support/programs.hpp"
 #include "yoke/experiments/explain/explanation_report.hpp"
+#include "yoke/experiments/report/svg.hpp"
 
 namespace yoke::test {
 namespace {
@@ -158,12 +159,35 @@ TEST(Explain, MakesAPageThatKeepsNamesAsText) {
     EXPECT_THAT(page->dom, HasSubstr(text));
 }
 
+TEST(Explain, DrawsTheTasksWithTheirWorkersAndData) {
+  const auto pin = [](const std::string& task) { return task == "1.forward" ? "cpu1" : "cpu0"; };
+  const Environment environment(Variables{{"YOKE_EMULATE", "1,1"}});
+  const TaskGraph graph =
+      measure({"pinned", {}, {Grain::layer, "1", pin}},
+              {.input = {4}, .layers = {{R"(a"\&)", Dense{.units = 5}}, Dense{.units = 3}}}, Precision::f32, 2)
+          .graph;
+  const auto number_of = [&](const std::string& name) -> std::size_t {
+    return std::ranges::find(graph.nodes, name, &TaskGraph::Node::name) - graph.nodes.begin();
+  };
+  const std::size_t first = number_of(R"(a"\&.forward)"), second = number_of("1.forward");
+  EXPECT_EQ(graph.nodes.at(first).worker, 0);
+  EXPECT_EQ(graph.nodes.at(second).worker, 1);
+  EXPECT_THAT(graph.nodes[second].awaited, testing::ElementsAre(testing::Pair(first, 2 * 5 * sizeof(float))));
+  // The update overwrites the weights that the forward pass reads.
+  EXPECT_EQ(graph.nodes.at(number_of("1.update")).awaited.at(second), 0);
+
+  const std::string dot = to_dot(graph, "title");
+  EXPECT_THAT(dot, HasSubstr(R"(label="a\"\\&amp;.forward\n)"));
+  EXPECT_THAT(dot, HasSubstr(R"(on cpu1", color=")" + std::string(series_colour(1))));
+  EXPECT_THAT(dot, HasSubstr("t" + std::to_string(first) + " -> t" + std::to_string(second) + R"( [label="40 B"])"));
+}
+
 TEST(ExplainCommand, ExplainsTheCoresWithoutAGpu) {
   const TemporaryFolder folder;
-  const auto html = folder.path() / "page.html";
-  const Outcome outcome =
-      run_program({"yoke", "explain", source_path("examples/models/basic_cnn.json"), "--json", "--html", html},
-                  {{"STARPU_NCUDA", "0"}, {"STARPU_NCPU", "2"}});
+  const auto html = folder.path() / "page.html", dot = folder.path() / "step.dot";
+  const Outcome outcome = run_program(
+      {"yoke", "explain", source_path("examples/models/basic_cnn.json"), "--json", "--html", html, "--dot", dot},
+      {{"STARPU_NCUDA", "0"}, {"STARPU_NCPU", "2"}});
   ASSERT_EQ(outcome.status, 0) << outcome.err;
   const json report = json::parse(outcome.out);
   EXPECT_EQ(report["measurements"][0]["setting"], "STARPU_NCPU=1");
@@ -172,6 +196,8 @@ TEST(ExplainCommand, ExplainsTheCoresWithoutAGpu) {
   EXPECT_THAT(outcome.err, HasSubstr("No GPU"));
   EXPECT_THAT(contents(html), HasSubstr("0.forward: 100% on cpu"));
   EXPECT_THAT(contents(html), Not(HasSubstr("emulated")));
+  EXPECT_THAT(contents(dot), HasSubstr("basic_cnn.json, batch 32"));
+  EXPECT_THAT(contents(dot), HasSubstr(" on cpu"));
 }
 
 }  // namespace
