@@ -9,6 +9,7 @@
 #include "yoke/runtime/error.hpp"
 #include "yoke/runtime/execution.hpp"
 #include "yoke/runtime/mpi/message.hpp"
+#include "yoke/runtime/starpu/confined_tasks.hpp"
 #include "yoke/runtime/starpu/engine.hpp"
 #include "yoke/runtime/starpu/idle_workers.hpp"
 #include "yoke/runtime/starpu/starvation.hpp"
@@ -50,6 +51,7 @@ void Submission::start(unsigned context) {
   task->possibly_parallel = task_->in_team;
   task->workerids = task_->worker_mask.data();
   task->workerids_len = task_->worker_mask.size();
+  bind_if_confined(*task, execution_.engine().settings().scheduler);
   // The epilogue runs before the task's successors are released, and the callback after.
   task->epilogue_callback_func = [](void* self) { static_cast<Submission*>(self)->account(); };
   task->callback_func = [](void* self) {
