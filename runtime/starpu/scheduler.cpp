@@ -8,24 +8,11 @@
 #include <starpu.h>
 
 #include "yoke/runtime/error.hpp"
-#include "yoke/runtime/support/text.hpp"
 #include "yoke/runtime/support/plugins.hpp"
+#include "yoke/runtime/support/text.hpp"
 
 namespace yoke::detail {
 namespace {
-
-/// StarPU's policies that cannot run Yoke's tasks.
-constexpr struct {
-  std::string_view reason, names;
-} refused[] = {
-    {"StarPU aborts when it pushes Yoke's tasks", "modular-dmda modular-dmdap modular-dmdar modular-dmdas modular-ws"},
-    {"it is built from the same parts as policies that hang or abort on Yoke's tasks",
-     "modular-eager-prio modular-gemm modular-prio modular-prio-prefetching"},
-    {"it leaves Yoke's tasks waiting for ever",
-     "graph_test heteroprio modular-eager modular-eager-prefetching modular-heft modular-heft-prio modular-heft2 "
-     "modular-heteroprio modular-heteroprio-heft modular-pheft modular-prandom modular-prandom-prio modular-random "
-     "modular-random-prefetching modular-random-prio modular-random-prio-prefetching"},
-};
 
 struct Registry {
   std::mutex mutex;
@@ -48,10 +35,7 @@ std::vector<std::string> starpus_own() {
 }  // namespace
 
 std::string_view reason_to_refuse(std::string_view name) {
-  for (const auto& [reason, names] : refused) {
-    if (std::ranges::count(split(names, ' '), name)) return reason;
-  }
-  return {};
+  return name == "graph_test" ? "it starts no task until a program says that it has submitted them all" : "";
 }
 
 void add_scheduler(const std::string& name, SchedulerEntry entry) {

@@ -22,6 +22,7 @@
 #include "yoke/runtime/support/hash.hpp"
 #include "yoke/runtime/support/printable.hpp"
 #include "yoke/runtime/support/scoped_variables.hpp"
+#include "yoke/runtime/support/text.hpp"
 
 namespace yoke::detail {
 namespace {
@@ -128,7 +129,7 @@ bool place_cpu_workers(const Settings& settings, int neighbours, starpu_conf& co
 
 }  // namespace
 
-StarpuInstance::StarpuInstance(const Settings& settings) {
+StarpuInstance::StarpuInstance(const Settings& settings) : is_under_heteroprio_(settings.scheduler == "heteroprio") {
   if (starpu_is_initialized()) throw Error("StarPU is already running in this process; let yoke::Runtime start it");
   starpu_conf conf;
   starpu_conf_init(&conf);
@@ -193,6 +194,10 @@ void StarpuInstance::start_mpi(bool shares_core_with_gpu) {
 StarpuInstance::~StarpuInstance() {
   if (yielding_hook_ >= 0) starpu_progression_hook_deregister(yielding_hook_);
   if (rank_count() > 1) mpi().stop_transfers();
+  ScopedVariables variables;
+  // It would save its statistics in the private folder, which is gone, and warn.
+  if (is_under_heteroprio_ && !environment("STARPU_HETEROPRIO_DATA_DIR"))
+    variables.set_default("STARPU_HETEROPRIO_DATA_FILE", "/dev/null");
   starpu_shutdown();
 }
 

@@ -21,7 +21,7 @@ class StarpuInstance {
  private:
   void start_mpi(bool shares_core_with_gpu);
 
-  bool suits_a_team_ = false;
+  bool suits_a_team_ = false, is_under_heteroprio_;
   std::string why_no_gpu_;
   int yielding_hook_ = -1;
 };

@@ -122,13 +122,14 @@ TEST_P(EveryPolicy, GivesTheSameWeightsOnThisMachinesWorkers) { expect_the_same_
 TEST_P(EveryPolicy, GivesTheSameWeightsOnEmulatedWorkers) { expect_the_same_weights({{"YOKE_EMULATE", "1,2"}}); }
 
 TEST(Policies, TheCommonOnesAreUsable) {
-  EXPECT_THAT(usable_policies(), testing::IsSupersetOf({"eager", "random", "lws", "ws", "prio", "dm", "dmda", "dmdap",
-                                                        "dmdar", "dmdas", "dmdasd"}));
+  EXPECT_THAT(usable_policies(),
+              testing::IsSupersetOf({"eager", "random", "lws", "ws", "prio", "dm", "dmda", "dmdap", "dmdar", "dmdas",
+                                     "dmdasd", "heteroprio", "modular-heft", "modular-dmda"}));
 }
 
 TEST(Policies, OneThatCannotWorkIsRefusedWithTheReason) {
-  const Environment environment(Variables{{"STARPU_SCHED", "heteroprio"}});
-  EXPECT_THAT([] { Runtime(); }, throws("STARPU_SCHED=heteroprio cannot be used: "));
+  const Environment environment(Variables{{"STARPU_SCHED", "graph_test"}});
+  EXPECT_THAT([] { Runtime(); }, throws("STARPU_SCHED=graph_test cannot be used: "));
 }
 
 TEST(Policies, OneThatCannotHostATeamIsOfferedNone) {
