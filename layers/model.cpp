@@ -91,10 +91,15 @@ Model::Model(const Runtime& runtime, Architecture architecture, const ModelOptio
 Model Model::holding(const Runtime& runtime, std::vector<ModelParameter> parameters, Precision precision,
                      Index least_per_handle) {
   group_by_layer(parameters);
+  // A large layer has a handle to itself, so that it can leave a full GPU without its small neighbours.
+  std::map<std::string, Index> sizes;
+  for (const ModelParameter& parameter : parameters) sizes[parameter.layer] += parameter.type.shape.size();
+  const auto is_small = [&](const ModelParameter& parameter) { return sizes[parameter.layer] < least_per_handle; };
+  std::ranges::stable_partition(parameters, is_small);
   for (auto first = parameters.begin(), last = first; first != parameters.end(); first = last) {
     Index size = 0;
     do size += last++->type.shape.size();
-    while (last != parameters.end() && (size < least_per_handle || last->layer == last[-1].layer));
+    while (last != parameters.end() && ((size < least_per_handle && is_small(*last)) || last->layer == last[-1].layer));
     // A layer's own handle has no gaps, so that one call can update it.
     allocate(runtime, stored_type(precision), {first, last}, least_per_handle > 0 ? 8 : 1);
   }

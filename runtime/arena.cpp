@@ -25,14 +25,12 @@ std::size_t first_fit(std::span<Lifetime* const> values, std::size_t start) {
 
 }  // namespace
 
-std::size_t lay_out(std::span<Lifetime> values) {
+std::size_t lay_out(std::span<Lifetime> values, std::size_t group) {
   // Largest first, so that small values fill the holes between large ones.
   std::vector<Lifetime*> by_size;
   for (Lifetime& value : values) by_size.push_back(&value);
   std::ranges::stable_sort(by_size, std::greater{}, &Lifetime::bytes);
 
-  // A value is compared with all that it may share memory with, so groups of a bounded size keep the time linear.
-  constexpr std::size_t group = 1024;
   std::size_t total = 0;
   for (std::size_t first = 0; first < by_size.size(); first += group)
     total = first_fit(std::span(by_size).subspan(first, std::min(group, by_size.size() - first)), total);

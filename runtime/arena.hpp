@@ -16,6 +16,7 @@ struct Lifetime {
 };
 
 /// Gives each value an offset, so that only values that are never alive together overlap. Returns the total size.
-std::size_t lay_out(std::span<Lifetime> values);
+/// A value is compared with all that it may share memory with, so groups of a bounded size keep the time linear.
+std::size_t lay_out(std::span<Lifetime> values, std::size_t group = 1024);
 
 }  // namespace yoke::detail

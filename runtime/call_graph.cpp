@@ -9,8 +9,12 @@
 
 namespace yoke::detail {
 
-CallGraph::CallGraph(Runtime runtime, std::vector<Index> shard_sizes, bool fused)
-    : runtime_(std::move(runtime)), shard_sizes_(std::move(shard_sizes)), fused_(fused), next_sum_(shards()) {}
+CallGraph::CallGraph(Runtime runtime, std::vector<Index> shard_sizes, bool fused, bool overflows)
+    : runtime_(std::move(runtime)),
+      shard_sizes_(std::move(shard_sizes)),
+      fused_(fused),
+      overflows_(overflows),
+      next_sum_(shards()) {}
 
 Samples CallGraph::samples(int shard) const {
   const auto before = [&](int end) { return std::reduce(shard_sizes_.begin(), shard_sizes_.begin() + end); };

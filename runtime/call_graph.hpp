@@ -34,11 +34,13 @@ class CallGraph {
     std::string label;
   };
 
-  /// `fused` allows neighbouring layers to be recorded as one codelet.
-  CallGraph(Runtime runtime, std::vector<Index> shard_sizes, bool fused = false);
+  /// `fused` allows neighbouring layers to be recorded as one codelet. A step that `overflows` a GPU trades calls for
+  /// values that die sooner.
+  CallGraph(Runtime runtime, std::vector<Index> shard_sizes, bool fused = false, bool overflows = false);
 
   int shards() const { return static_cast<int>(shard_sizes_.size()); }
   bool fused() const { return fused_; }
+  bool overflows() const { return overflows_; }
   /// Makes the calls that follow belong to a shard, or to `whole_batch`.
   void select(int shard) { shard_ = shard; }
   int selected() const { return shard_; }
@@ -74,7 +76,7 @@ class CallGraph {
  private:
   Runtime runtime_;
   std::vector<Index> shard_sizes_;
-  bool fused_;
+  bool fused_, overflows_;
   int shard_ = 0;
   std::string label_;
   Phase phase_ = Phase::other;

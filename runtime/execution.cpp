@@ -12,8 +12,10 @@
 #include "yoke/runtime/mpi/ranks.hpp"
 #include "yoke/runtime/starpu/engine.hpp"
 #include "yoke/runtime/starpu/idle_workers.hpp"
+#include "yoke/runtime/starpu/reservation.hpp"
 #include "yoke/runtime/starpu/starpu_codelets.hpp"
 #include "yoke/runtime/starpu/storage.hpp"
+#include "yoke/runtime/starpu/transit_pool.hpp"
 #include "yoke/runtime/working_set.hpp"
 
 namespace yoke::detail {
@@ -51,7 +53,10 @@ Execution::Execution(std::shared_ptr<Engine> engine, Devices devices, std::strin
   }
 }
 
-Execution::~Execution() { wait_until_load(0); }
+Execution::~Execution() {
+  wait_until_load(0);
+  engine_->transit_pool(STARPU_MAIN_RAM).close_for(this);
+}
 
 std::vector<std::uint32_t> Execution::worker_mask(const Run& run, const TaskLayout& layout) const {
   const auto cpu_only = std::ranges::find_if(run.calls, [](const Call& call) { return !call.bodies->cuda; });
@@ -78,15 +83,9 @@ std::vector<std::uint32_t> Execution::worker_mask(const Run& run, const TaskLayo
   return mask;
 }
 
-bool Execution::overflows_a_gpu(std::size_t bytes) const {
-  const auto memory = engine_->smallest_gpu(devices_);
-  return memory && bytes > usable(*memory);
-}
-
 /// The host's memory has nowhere to evict to, and StarPU would wait for room for ever.
 void Execution::require_host_memory(std::size_t bytes) const {
-  const bool has_gpu = engine_->smallest_gpu(devices_).has_value();
-  if (bytes <= engine_->host_memory() || (has_gpu && !overflows_a_gpu(bytes))) return;
+  if (bytes <= std::max(engine_->host_memory(), usable(engine_->smallest_gpu(devices_).value_or(0)))) return;
   throw Error(fmt::format("out of memory: a step needs {}, and this machine has {}; use a smaller batch or model",
                           format_bytes(bytes), format_bytes(engine_->host_memory())));
 }
@@ -95,9 +94,8 @@ Program Execution::compile(std::vector<Run> runs, bool in_team) {
   static std::atomic<std::uint64_t> next_identity = 0;
   std::vector<TaskLayout> layouts = lay_out(runs);
   Program program;
-  const std::size_t bytes = working_set(layouts);
-  if (layouts.size() > 1) require_host_memory(bytes);
-  if (overflows_a_gpu(bytes)) program.discarded = disposable_temporaries(layouts);
+  if (layouts.size() > 1 && std::ranges::none_of(runs, [](const Run& run) { return run.room != nullptr; }))
+    require_host_memory(working_set(layouts));
   for (std::size_t i = 0; i < runs.size(); ++i) {
     Run& run = runs[i];
     // Only a team's first worker takes tasks, so a task that is pinned to another would never run.
@@ -107,8 +105,9 @@ Program Execution::compile(std::vector<Run> runs, bool in_team) {
     Hash footprint;
     for (const Call& call : run.calls) footprint.add(call.footprint);
     const std::string name(run.calls.size() == 1 ? run.calls[0].bodies->name : "fused");
-    const std::string& title = purpose_.empty() ? run.name : purpose_;
-    const auto calls = purpose_.empty() ? describe_calls(run) : std::vector<std::string>();
+    const std::string& group = purpose_.empty() ? run.group : purpose_;
+    const std::string& title = group.empty() ? run.name : group;
+    const auto calls = group.empty() ? describe_calls(run) : std::vector<std::string>();
 
     Task task{.identity = next_identity++,
               .in_team = in_team,
@@ -124,15 +123,52 @@ Program Execution::compile(std::vector<Run> runs, bool in_team) {
     std::ranges::transform(program.worker_mask, task.worker_mask, program.worker_mask.begin(), std::bit_or{});
     task.run = std::move(run);
     task.layout = std::move(layouts[i]);
+    if (task.run.room) reserve_room(task, program);
     program.tasks.push_back(std::make_shared<Task>(std::move(task)));
   }
   return program;
 }
 
+void Execution::reserve_room(Task& task, Program& program) {
+  const std::scoped_lock lock(submitter_mutex_);
+  const GpuRoom& room = *task.run.room;
+  std::erase_if(reservations_, [](const auto& known) { return known.expired(); });
+  const auto equal = std::ranges::find_if(reservations_, [&](const auto& known) { return known.lock()->suits(room); });
+  task.reservation = equal != reservations_.end() ? equal->lock() : std::make_shared<Reservation>(engine_, room);
+  if (equal == reservations_.end()) reservations_.push_back(task.reservation);
+  if (!std::ranges::count(program.reservations, task.reservation)) program.reservations.push_back(task.reservation);
+  for (Buffer& buffer : task.layout.buffers) {
+    if (buffer.storage == room.arena) buffer.storage = task.reservation->arena();
+  }
+  // Scratch handles of several sizes would each take room.
+  const auto first = std::ranges::find(program.tasks, task.reservation, &Task::reservation);
+  task.workspace_bytes =
+      first != program.tasks.end()
+          ? (*first)->workspace_bytes
+          : &engine_->tunings().at(hash_of(room.arena->bytes(), room.transit_bytes, task.run.calls[0].footprint),
+                                   "room workspace bytes");
+}
+
+/// A GPU's memory is laid out for one kind of step at a time.
+void Execution::occupy_memory(const Program& program) {
+  if (program.reservations != occupied_) {
+    wait_until_load(0);
+    for (const auto& reservation : std::exchange(occupied_, program.reservations)) reservation->vacate();
+  }
+  for (const auto& reservation : occupied_) reservation->occupy();
+  if (TransitPool& host = engine_->transit_pool(STARPU_MAIN_RAM); host.capacity() < program.host_transit_bytes)
+    host.open(this, program.host_transit_bytes);
+  for (int id = 0; occupied_.empty() && id < std::ssize(engine_->workers()); ++id) {
+    TransitPool& pool = engine_->transit_pool(engine_->workers()[id].memory_node);
+    if (pool.capacity() > 0 && engine_->is_gpu(id) && holds_worker(program.worker_mask, id)) pool.close();
+  }
+}
+
 void Execution::prefetch(const Program& program) {
+  if (!program.reservations.empty()) return;
   std::set<std::pair<Storage*, unsigned>> wanted;
   for (const auto& task : program.tasks) {
-    for (const auto& [storage, access] : task->layout.buffers) {
+    for (const auto& [storage, access, travels] : task->layout.buffers) {
       if (access == Access::write || storage->role() != Storage::Role::persistent) continue;
       for (int id = 0; id < std::ssize(engine_->workers()); ++id) {
         if (holds_worker(task->worker_mask, id)) wanted.emplace(storage.get(), engine_->workers()[id].memory_node);
@@ -150,16 +186,19 @@ void Execution::prefetch(const Program& program) {
 
 void Execution::fit_scratch(Task& task) {
   if (!task.lacks_scratch()) return;
-  std::shared_ptr<Storage> scratch = engine_->scratch(engine_, task.scratch_made_for = task.scratch_needed());
+  const std::size_t bytes = task.scratch_made_for = task.scratch_needed();
+  std::shared_ptr<Storage> scratch = task.reservation ? nullptr : engine_->scratch(engine_, bytes);
   // StarPU would wait for ever for more than a device has, so there a body goes on borrowing its workspace.
-  const std::size_t handles = task.layout.bytes() - task.layout.arena_bytes;
   for (int id = 0; id < std::ssize(engine_->workers()); ++id) {
-    if (!holds_worker(task.worker_mask, id) || handles + scratch->bytes() <= engine_->memory_of(id)) continue;
+    const std::size_t memory = engine_->memory_of(id);
+    const std::size_t needed =
+        scratch ? task.layout.bytes() - task.layout.arena_bytes + scratch->bytes() : usable(memory) + bytes;
+    if (!holds_worker(task.worker_mask, id) || needed <= memory) continue;
     if (!task.scratch)
       task.scratch = std::make_shared<Storage>(engine_, task.layout.arena_bytes, Storage::Role::scratch);
     return;
   }
-  task.scratch = std::move(scratch);
+  task.scratch = scratch ? std::move(scratch) : task.reservation->scratch(bytes);
 }
 
 void Execution::enqueue(const Program& program, Submission::Options options) {
@@ -191,12 +230,12 @@ void Execution::enqueue(const Program& program, Submission::Options options) {
     load_ += load;
   }
   std::optional<Engine::Awake> awake;
-  if (!program.discarded.empty()) awake.emplace(*engine_);
+  if (!program.reservations.empty()) awake.emplace(*engine_);
   for (const auto& task : program.tasks) {
     submissions_.emplace_back(*this, task, options).start(context);
     if (options.call_times) options.call_times += task->run.calls.size();
   }
-  for (const auto& storage : program.discarded) storage->discard();
+  for (const auto& reservation : program.reservations) reservation->arena()->forget();
 }
 
 void Execution::submit(const Program& program, int steps) {
@@ -206,6 +245,7 @@ void Execution::submit(const Program& program, int steps) {
   try {
     for (int step = 0; step < steps && !program.tasks.empty(); step += repeats) {
       if (Scheduler* scheduler = engine_->scheduler()) scheduler->before_step(program, !purpose_.empty());
+      occupy_memory(program);
       enqueue(program, {.repeats = repeats});
     }
   } catch (...) {

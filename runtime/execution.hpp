@@ -11,10 +11,11 @@ namespace yoke::detail {
 /// The tasks of one step, in the order of submission.
 struct Program {
   std::vector<std::shared_ptr<Task>> tasks;
-  std::vector<std::uint32_t> worker_mask;           ///< where any of them may run
-  double step_time = 0;                             ///< microseconds, if known; bounds how many steps are in flight
-  std::vector<std::shared_ptr<Storage>> discarded;  ///< after each step, if it overflows a device's memory
-  mutable Index steps_submitted = 0;                ///< counted by a policy that plans whole steps
+  std::vector<std::uint32_t> worker_mask;  ///< where any of them may run
+  double step_time = 0;                    ///< microseconds, if known; bounds how many steps are in flight
+  std::vector<std::shared_ptr<Reservation>> reservations;  ///< in the GPUs that it overflows
+  std::size_t host_transit_bytes = 0;                      ///< for the temporaries that leave those GPUs
+  mutable Index steps_submitted = 0;                       ///< counted by a policy that plans whole steps
 };
 
 /// One stream of work, such as a training, with its own devices, its own wait and its own error.
@@ -54,8 +55,9 @@ class Execution {
 
  private:
   std::vector<std::uint32_t> worker_mask(const Run& run, const TaskLayout& layout) const;
-  bool overflows_a_gpu(std::size_t bytes) const;
   void require_host_memory(std::size_t bytes) const;
+  void reserve_room(Task& task, Program& program);
+  void occupy_memory(const Program& program);
   void fit_scratch(Task& task);
   void enqueue(const Program& program, Submission::Options options);
   void wait_until_load(double load);
@@ -68,6 +70,8 @@ class Execution {
   std::mutex submitter_mutex_;  // held by the one thread that is submitting or waiting
   std::deque<Submission> submissions_;
   std::shared_ptr<Storage> spare_scratch_;  // single calls come and go, but their scratch memory should not
+  std::vector<std::weak_ptr<Reservation>> reservations_;
+  std::vector<std::shared_ptr<Reservation>> occupied_;  // by the last step
 
   std::mutex mutex_;
   std::condition_variable progress_;

@@ -81,7 +81,7 @@ std::vector<int> gpu_devices_from_environment() {
 std::map<int, std::size_t> gpu_memory_limits_from_environment() {
   const std::optional<int> for_all = number_in("STARPU_LIMIT_CUDA_MEM");
   std::map<int, std::size_t> limits;
-  for (int device = 0; device < STARPU_MAXCUDADEVS; ++device) {
+  for (int device = 0; device < std::max(STARPU_MAXCUDADEVS, STARPU_MAXNUMANODES); ++device) {
     const auto mebibytes = for_all ? for_all : number_in(fmt::format("STARPU_LIMIT_CUDA_{}_MEM", device).c_str());
     if (mebibytes) limits[device] = static_cast<std::size_t>(*mebibytes) << 20;
   }

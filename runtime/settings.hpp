@@ -34,7 +34,7 @@ struct Settings {
 
   // What StarPU's own variables decide, as far as Yoke must know.
   std::vector<int> gpu_devices;                  ///< STARPU_WORKERS_CUDAID
-  std::map<int, std::size_t> gpu_memory_limits;  ///< in bytes, by device
+  std::map<int, std::size_t> gpu_memory_limits;  ///< in bytes, by device or by emulated worker after the first
   int streams_per_gpu = 1;
   bool places_workers = false, binds_workers = false, binds_main_thread = false;
   bool swaps_to_disk = false;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "yoke/runtime/arena.hpp"
 #include "yoke/runtime/models/tuning.hpp"
@@ -82,18 +83,29 @@ std::vector<TaskLayout> lay_out(std::span<const Run> runs) {
     for (const Use& use : of_run.all) ++users[use.storage.get()];
   }
 
+  std::unordered_set<const Storage*> travellers, unwritten;
+  for (const Run& run : runs) {
+    if (run.room) unwritten.insert(run.room->arena.get());
+    for (const Move& move : run.moves) {
+      travellers.insert(move.storage.get());
+      if (move.kind == Move::Kind::discard) unwritten.insert(move.storage.get());
+    }
+  }
+
   std::vector<TaskLayout> layouts(runs.size());
   for (std::size_t i = 0; i < runs.size(); ++i) {
     TaskLayout& layout = layouts[i];
     std::vector<Use*> locals;
     std::vector<Lifetime> lifetimes;
     for (Use& use : uses[i].all) {
-      if (use.storage->role() == Storage::Role::temporary && users[use.storage.get()] == 1) {
+      // What the step before discarded has no old value to keep, however little of it the first run writes.
+      const bool is_new = unwritten.erase(use.storage.get()) > 0, travels = travellers.contains(use.storage.get());
+      if (use.storage->role() == Storage::Role::temporary && users[use.storage.get()] == 1 && !is_new) {
         locals.push_back(&use);
         lifetimes.push_back({use.storage->bytes(), use.first_call, use.last_call});
       } else {
         use.place.buffer = static_cast<int>(layout.buffers.size());
-        layout.buffers.push_back({use.storage, use.access()});
+        layout.buffers.push_back({use.storage, is_new ? Access::write : use.access(), travels});
       }
     }
     layout.arena_bytes = lay_out(lifetimes);

@@ -11,19 +11,48 @@ struct starpu_codelet;  // NOLINT(readability-identifier-naming)
 namespace yoke::detail {
 
 class Estimate;
+class Reservation;
 class Tuning;
+
+/// What a step sets aside in a GPU that cannot hold all its data.
+struct GpuRoom {
+  unsigned node;
+  std::shared_ptr<Storage> arena;  ///< holds the temporaries that never leave the GPU
+  std::size_t transit_bytes;
+};
+
+/// What happens to a handle around a task of such a step.
+struct Move {
+  enum class Kind {
+    fetch,    ///< it sets out for the node while the GPU's task before this one runs
+    release,  ///< afterwards StarPU may evict it from the node
+    evict,    ///< afterwards it goes to the host
+    discard,  ///< afterwards nothing needs its value
+  };
+
+  std::shared_ptr<Storage> storage;
+  Kind kind;
+  unsigned node = 0;
+};
 
 /// Consecutive calls that make one task.
 struct Run {
   std::string name;
   std::vector<Call> calls;
   std::vector<int> workers;  ///< where the scheduler may put it; empty for anywhere
+
+  // For a step that overflows a GPU.
+  std::string group;                    ///< reports add up the tasks that have the same
+  std::shared_ptr<const GpuRoom> room;  ///< if the run is one of that GPU's
+  std::vector<Move> moves;
+  double detour_us = 0;  ///< what running it on a GPU costs the step, besides its own time and its inputs' way there
 };
 
 /// A handle that a task uses, and the access that all its calls together need.
 struct Buffer {
   std::shared_ptr<Storage> storage;
   Access access;
+  bool travels = false;  ///< some run of its step moves it
 };
 
 /// Where the operands of a run live.
@@ -62,6 +91,7 @@ struct Task {
   /// If set, the number of chains of tasks that take turns on each GPU stream. A task there holds all of them up, so
   /// dmda is told that it takes that many times as long. It would otherwise leave slow cores idle.
   const std::atomic<double>* stream_sharers = nullptr;
+  std::shared_ptr<Reservation> reservation;  ///< of the run's room
 
   std::size_t scratch_needed() const;
   bool lacks_scratch() const;

@@ -41,7 +41,36 @@ std::string_view to_string(Grain grain) {
   return grain == Grain::layer ? "layer" : grain == Grain::step ? "step" : "auto";
 }
 
+std::string to_string(const Plan::Memory& memory) {
+  using detail::format_bytes;
+  std::string text = fmt::format(
+      "the step does not fit in the GPU, so it is spread:\n"
+      "  GPU   {} of weights and state, {} of activations, {} for data in transit\n"
+      "  host  {} of weights and state, {} in transit, {} in all\n"
+      "  each step computes {} results twice",
+      format_bytes(memory.gpu_state), format_bytes(memory.gpu_activations), format_bytes(memory.gpu_transit),
+      format_bytes(memory.host_state), format_bytes(memory.host_transit), format_bytes(memory.host_bytes()),
+      memory.recomputed_calls);
+  std::vector<std::string> sides;
+  if (memory.updates_on_cores_us > 0)
+    sides.push_back(fmt::format("the cores {:.1f} ms", memory.updates_on_cores_us / 1e3));
+  if (memory.updates_on_gpu_us > 0) sides.push_back(fmt::format("the GPU {:.1f} ms", memory.updates_on_gpu_us / 1e3));
+  if (!sides.empty())
+    text += "\n  updating the host's state would take " + detail::join(sides, " alone, and ") +
+            (sides.size() > 1 ? " alone; they share it" : "");
+  return text;
+}
+
 namespace detail {
+namespace {
+
+Devices parse_updates(std::string_view name) {
+  if (name == "auto") return Devices::all;
+  if (name == "cpu" || name == "cuda") return name == "cpu" ? Devices::cpu : Devices::cuda;
+  throw InputError(fmt::format("the updates (YOKE_UPDATES) must be auto, cpu or cuda, not '{}'", name));
+}
+
+}  // namespace
 
 Grain parse_grain(std::string_view name) {
   for (const Grain grain : {Grain::automatic, Grain::layer, Grain::step}) {
@@ -53,7 +82,8 @@ Grain parse_grain(std::string_view name) {
 PlanSettings::PlanSettings(const PlanOptions& options)
     : grain(options.grain ? *options.grain : parse_grain(environment("YOKE_GRAIN").value_or("auto"))),
       shards(options.shards ? *options.shards : environment("YOKE_SHARDS").value_or("auto")),
-      place(options.place) {}
+      place(options.place),
+      updates(options.updates ? *options.updates : parse_updates(environment("YOKE_UPDATES").value_or("auto"))) {}
 
 bool PlanSettings::forces_shards() const { return shards != "auto"; }
 

@@ -29,7 +29,8 @@ std::size_t largest_memory(const Runtime& runtime) {
 }  // namespace
 
 void StepGraph::record(CallGraph& calls) const {
-  const Cutting cutting{calls.fused(), calls.fused() && calls.shards() == 1 ? calls.samples(0).count : 0};
+  const Cutting cutting{calls.fused(), calls.fused() && calls.shards() == 1 ? calls.samples(0).count : 0,
+                        calls.overflows()};
   std::unique_ptr<Graph>& known = graphs_[cutting];
   if (!known) {
     auto graph = std::make_unique<Graph>(options_);

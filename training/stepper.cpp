@@ -13,7 +13,7 @@
 #include "yoke/runtime/launcher.hpp"
 #include "yoke/runtime/starpu/engine.hpp"
 #include "yoke/runtime/starpu/storage.hpp"
-#include "yoke/schedulers/planner/cut.hpp"
+#include "yoke/schedulers/planner/planner.hpp"
 #include "yoke/training/planned_step.hpp"
 #include "yoke/training/training_loss.hpp"
 #include "yoke/training/updater.hpp"
@@ -147,7 +147,7 @@ class Stepper::State {
                                      }};
     planned.step.emplace(model.runtime(), execution, checked_batch(model, planned.output, given), std::vector<Array>(),
                          recipe, options.plan);
-    if (trains) last_task_ = planned.step->program().tasks.back();
+    if (trains) last_workers_ = planned.step->plan().shards[0].workers;
     return planned;
   }
 
@@ -201,11 +201,10 @@ class Stepper::State {
     }
   }
 
-  /// One task, which runs where a step's last one does.
+  /// It runs where the first shard of the last plan does.
   void compile_update() {
     rates_ = Tensor(model.runtime(), DType::f64, {rate_count});
-    CallGraph calls(model.runtime(), {1}, true);
-    StepGraph({model.precision(), true}, [&](Graph& graph, const Cutting&) {
+    const StepGraph step({model.precision(), true}, [&](Graph& graph, const Cutting&) {
       const auto leaf = [&](const Tensor& tensor) {
         return graph.leaf({tensor.shape(), tensor.dtype(), Batching::shared}, tensor);
       };
@@ -213,16 +212,17 @@ class Stepper::State {
       for (std::size_t i = 0; i < gradients.size(); ++i)
         gradients[i] = has_gradient[i] ? leaf(accumulated[i]) : Value();
       updater.add_updates(gradients, leaf(rates_));
-    }).record(calls);
-    std::vector<Run> runs = cut(calls, Grain::step).runs;
-    runs[0].name = "update";
-    runs[0].workers = last_task_->run.workers;
-    update_program_ = execution.compile(std::move(runs), last_task_->in_team);
+    });
+    const Workload workload{model.runtime(), [&](CallGraph& calls) { step.record(calls); }};
+    const PlanOptions plan{
+        Grain::step, Plan{.shards = {{1, last_workers_}}}.shards_setting(), {}, options.plan.updates};
+    execution.wait();  // planning times the devices
+    update_program_ = Planner(workload, 1, plan, 0).compile(execution, 1);
     updated_buckets_ = has_gradient;
   }
 
   std::list<Planned> plans_;  // the most recently used first
-  std::shared_ptr<Task> last_task_;
+  std::string last_workers_;
   Tensor rates_;
   Program update_program_;
   std::vector<bool> updated_buckets_;  // by that program

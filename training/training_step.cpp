@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "yoke/graph/operations/elementwise.hpp"
 #include "yoke/training/training_loss.hpp"
 
 namespace yoke::detail {
@@ -28,6 +29,8 @@ TrainingStep::TrainingStep(Model trained, Feed samples, TrainOptions chosen)
 
 void TrainingStep::build(Graph& graph, const Cutting& cutting) const {
   set_step(graph, step_counter);
+  // The updates' rates come with the next value of the counter, and the backward pass of a dropout needs this one.
+  if (cutting.overflows) graph.step = graph.add(op::Elementwise({{Primitive::input}}), {graph.step}, graph.step.type());
   const auto [inputs, targets] = feed.add_to(graph);
   const Network network = updater.apply_model(graph, inputs);
   const auto [score, gradients] =

@@ -203,7 +203,7 @@ Updater::Gradients Updater::add_gradients(const Network& network, const Objectiv
 void Updater::add_updates(const std::vector<Value>& gradients, const std::vector<Value>& rates) const {
   Graph& graph = rates[0].graph();
   Value squared_norm;
-  for (std::size_t i = 0; options_.clip_norm && i < buckets_.size(); ++i) {
+  for (std::size_t i = buckets_.size(); options_.clip_norm && i-- > 0;) {  // as the backward pass finishes them
     graph.origin = {.layer = buckets_[i].members[0]->layer + ".norm", .whole_batch = true};
     if (gradients[i]) squared_norm = add_squared_norm(gradients[i], squared_norm);
   }

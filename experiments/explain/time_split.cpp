@@ -118,10 +118,10 @@ LowerBound lower_bound(const Program& program, const Timeline& timeline) {
     const double before = end;
     for (const auto& task : program.tasks) {
       double start = 0;
-      for (const auto& [storage, access] : task->layout.buffers)
+      for (const auto& [storage, access, travels] : task->layout.buffers)
         start = std::max(start, (access == Access::read ? written : used)[storage.get()]);
       const double finish = start + times[task->identity];
-      for (const auto& [storage, access] : task->layout.buffers) {
+      for (const auto& [storage, access, travels] : task->layout.buffers) {
         used[storage.get()] = std::max(used[storage.get()], finish);
         if (access != Access::read) written[storage.get()] = finish;
       }

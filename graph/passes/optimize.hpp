@@ -11,6 +11,7 @@ namespace yoke::detail {
 struct Cutting {
   bool fuses_layers = false;  ///< at step grain; at layer grain each layer's pass keeps its own calls
   Index samples = 0;          ///< of the batch if it is one shard, and otherwise zero
+  bool overflows = false;     ///< a GPU, so that updates should not wait for the end of the backward pass
 
   auto operator<=>(const Cutting&) const = default;
 };

@@ -16,6 +16,7 @@
 #include "yoke/runtime/starpu/starpu_codelets.hpp"
 #include "yoke/runtime/starpu/starpu_instance.hpp"
 #include "yoke/runtime/starpu/storage.hpp"
+#include "yoke/runtime/starpu/transit_pool.hpp"
 #include "yoke/runtime/support/text.hpp"
 #include "yoke/runtime/team.hpp"
 #include "yoke/runtime/trace/trace.hpp"
@@ -80,6 +81,8 @@ Engine::Engine(Settings settings)
       starpu_(std::make_unique<StarpuInstance>(settings_)) {
   if (const starpu_ssize_t limit = starpu_memory_get_total(STARPU_MAIN_RAM); limit > 0 && !settings_.swaps_to_disk)
     host_memory_ = std::min<std::size_t>(host_memory_, limit * starpu_memory_nodes_get_numa_count());
+  for (unsigned node = 0; node < starpu_memory_nodes_get_count(); ++node)
+    transit_pools_.push_back(std::make_unique<TransitPool>(node, STARPU_MALLOC_COUNT | STARPU_MALLOC_PINNED));
   describe_workers();
   if (const auto added = find_scheduler(settings_.scheduler)) scheduler_ = added->make(*this);
   profile_.emplace(workers_, !settings_.slowdowns.empty());
@@ -152,10 +155,15 @@ std::size_t Engine::memory_of(int worker) const {
   return total > 0 ? total : host_memory_;
 }
 
+bool Engine::is_gpu(int worker) const {
+  return workers_[worker].device == Device::cuda ||
+         (emulates_gpus() && settings_.gpu_memory_limits.contains(worker - 1));
+}
+
 std::optional<std::size_t> Engine::smallest_gpu(Devices devices) const {
   std::optional<std::size_t> least;
   for (const WorkerKind& kind : kinds_) {
-    if (kind.device == Device::cuda && allows(devices, Device::cuda))
+    if (is_gpu(kind.workers[0]) && allows(devices, kind.device))
       least = std::min(least.value_or(SIZE_MAX), memory_of(kind.workers[0]));
   }
   return least;

@@ -26,6 +26,7 @@ class Runner;
 class StarpuCodelets;
 class StarpuInstance;
 class Team;
+class TransitPool;
 
 /// Workers that are equally fast, and so share their performance models.
 struct WorkerKind {
@@ -50,6 +51,10 @@ class Engine {
   int kind_of(int worker, bool in_team) const;
   std::size_t host_memory() const { return host_memory_; }
   std::size_t memory_of(int worker) const;
+  /// Whether some emulated workers have a small memory, and so stand for GPUs.
+  bool emulates_gpus() const { return settings_.slowdowns.size() > 1 && !settings_.gpu_memory_limits.empty(); }
+  /// Whether the worker is a GPU's, or stands for one.
+  bool is_gpu(int worker) const;
   /// The memory of the smallest GPU among `devices`, if they hold any.
   std::optional<std::size_t> smallest_gpu(Devices devices) const;
   /// The predicted time to copy between two memory nodes, in microseconds.
@@ -61,6 +66,7 @@ class Engine {
   Tunings& tunings() { return tunings_; }
   Profile& profile() { return *profile_; }
   StarpuCodelets& codelets() { return *codelets_; }
+  TransitPool& transit_pool(unsigned node) { return *transit_pools_[node]; }
   /// Only the worker's own thread may call this.
   Runner& runner(int worker, bool in_team);
   /// A scratch handle of at least this size. Tasks of similar size share one.
@@ -97,6 +103,7 @@ class Engine {
   std::unique_ptr<StarpuCodelets> codelets_;   // StarPU reads them until it has stopped
   std::unique_ptr<IdleWorkers> idle_workers_;  // likewise
   std::unique_ptr<StarpuInstance> starpu_;
+  std::vector<std::unique_ptr<TransitPool>> transit_pools_;  // by memory node
   std::vector<Worker> workers_;
   std::vector<WorkerKind> kinds_;
   std::vector<int> kind_of_worker_;

@@ -83,7 +83,10 @@ void place_gpu_workers(const std::vector<Gpu>& gpus, const Settings& settings, s
 }
 
 /// A machine in which each worker has its own memory node and its own performance models.
-void emulate(int workers, starpu_conf& conf, StartingConditions& conditions) {
+void emulate(const Settings& settings, starpu_conf& conf, StartingConditions& conditions) {
+  const auto workers = static_cast<int>(settings.slowdowns.size());
+  for (const auto& [gpu, bytes] : settings.gpu_memory_limits)
+    conditions.set(fmt::format("STARPU_LIMIT_CPU_NUMA_{}_MEM", gpu + 1).c_str(), std::to_string(bytes >> 20));
   conditions.set("HWLOC_SYNTHETIC", fmt::format("pack:{} [numa(memory={})] core:1 pu:1", workers, physical_memory()));
   conditions.set("STARPU_USE_NUMA", "1");
   conditions.set("STARPU_PERF_MODEL_HOMOGENEOUS_CPU", "0");
@@ -148,7 +151,7 @@ StarpuInstance::StarpuInstance(const Settings& settings) : is_under_heteroprio_(
   why_no_gpu_ = gpus.why_none;
   place_gpu_workers(gpus.usable, settings, conf, conditions);
   if (!settings.slowdowns.empty()) {
-    emulate(static_cast<int>(settings.slowdowns.size()), conf, conditions);
+    emulate(settings, conf, conditions);
   } else {
     suits_a_team_ = place_cpu_workers(settings, share ? share->neighbours : 1, conf, conditions);
     if (conf.ncpus == 0 && conf.ncuda == 0) refuse_no_workers(settings, why_no_gpu_);
@@ -161,6 +164,7 @@ StarpuInstance::StarpuInstance(const Settings& settings) : is_under_heteroprio_(
   conditions.set("STARPU_HOSTNAME", BusFiles::host_name);
   conditions.unset("STARPU_MPI_HOSTNAMES");      // which would win over that name
   conditions.set_default("STARPU_SILENT", "1");  // it announces routine work, such as timing the bus, as warnings
+  conditions.set_default("STARPU_MINIMUM_CLEAN_BUFFERS", "0");  // plans say what to copy back, and when
   const int status = starpu_init(&conf);
   if (status == -ENODEV) refuse_no_workers(settings, why_no_gpu_);
   if (status != 0) throw Error(fmt::format("StarPU did not start: {}", std::strerror(-status)));

@@ -30,11 +30,10 @@ void note_running(int change) {
   note_relief();
 }
 
-void note_refusal(std::size_t bytes, bool on_gpu) {
-  if (running_tasks > 0) return;
+double note_refusal(std::size_t bytes, bool on_gpu) {
   double since = 0;
-  if (refused_since.compare_exchange_strong(since, now()) || now() - since < patience || is_ending.test_and_set())
-    return;
+  if (running_tasks > 0 || refused_since.compare_exchange_strong(since, now())) return 0;
+  if (now() - since < patience || is_ending.test_and_set()) return now() - since;
   print_cause({1, fmt::format("out of memory: {} has no room for {} more; use a smaller batch or model",
                               on_gpu ? "a GPU" : "this process", format_bytes(bytes))});
   std::fflush(nullptr);

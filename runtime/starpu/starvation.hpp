@@ -10,7 +10,8 @@ namespace yoke::detail::starvation {
 void note_relief();
 /// A task started (1) or ended (-1).
 void note_running(int change);
-/// Ends the process with status 1 and the cause if refusals have gone on for seconds, with nothing else happening.
-void note_refusal(std::size_t bytes, bool on_gpu);
+/// Returns the microseconds for which refusals have gone on with nothing else happening. After a few seconds it ends
+/// the process, with status 1 and the cause.
+double note_refusal(std::size_t bytes, bool on_gpu);
 
 }  // namespace yoke::detail::starvation

@@ -47,9 +47,22 @@ class Storage {
   /// Makes the value present on a memory node, unless it has none yet.
   void prefetch(unsigned node);
 
-  /// Forgets the value once the submitted tasks are done with it, so that evicting it copies nothing.
-  /// The next task must write all of it.
+  // These take effect in the background, once the submitted tasks are done with the value.
+
+  /// Copies the value to a memory node, but not before the last submitted task that writes `token` has ended.
+  void prefetch_after(Storage& token, unsigned node);
+  /// Leaves the value on the host, and frees its memory on a node.
+  void evict_from(unsigned node);
+  /// Forgets the value, so that evicting it copies nothing. The next task must not read it.
+  void forget();
+  /// Forgets the value and frees its memory.
   void discard();
+
+  /// Whether it comes and goes within a step, and so takes its memory from a TransitPool.
+  void set_travels(bool travels) {
+    if (travels_.load(std::memory_order_relaxed) != travels) travels_ = travels;
+  }
+  void set_evictable(unsigned node, bool evictable);
 
   /// The bytes that were copied for this handle since the last call, which the calling task is charged with.
   std::size_t claim_moved_bytes() { return moved_.load(std::memory_order_relaxed) ? moved_.exchange(0) : 0; }
@@ -69,9 +82,10 @@ class Storage {
 
   std::once_flag registered_, zeroed_;
   _starpu_data_state* handle_ = nullptr;
-  std::atomic<bool> written_ = false, failed_ = false;
+  std::atomic<bool> written_ = false, failed_ = false, travels_ = false;
   std::atomic<std::size_t> moved_ = 0;
-  std::mutex failure_mutex_;
+  std::atomic<std::uint32_t> locked_on_ = 0;  // a bit for each memory node
+  std::mutex mutex_;
   std::exception_ptr failure_;
 };
 

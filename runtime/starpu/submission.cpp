@@ -12,6 +12,7 @@
 #include "yoke/runtime/starpu/confined_tasks.hpp"
 #include "yoke/runtime/starpu/engine.hpp"
 #include "yoke/runtime/starpu/idle_workers.hpp"
+#include "yoke/runtime/starpu/reservation.hpp"
 #include "yoke/runtime/starpu/starvation.hpp"
 #include "yoke/runtime/starpu/storage.hpp"
 #include "yoke/runtime/support/stopwatch.hpp"
@@ -35,14 +36,23 @@ Submission::Submission(Execution& execution, std::shared_ptr<Task> task, const O
     : execution_(execution), task_(std::move(task)), scratch_(task_->scratch), options_(options) {}
 
 void Submission::start(unsigned context) {
+  for (const Buffer& buffer : task_->layout.buffers) buffer.storage->set_travels(buffer.travels);
   if (const Call& call = task_->run.calls[0]; is_message(call)) {
     const auto done = [](void* self) {
       auto& submission = *static_cast<Submission*>(self);
       submission.execution_.finish(submission);
     };
-    return post(call, done, this);
+    post(call, done, this);
+  } else {
+    submit_task(context);
   }
-  const std::vector<Buffer>& buffers = task_->layout.buffers;
+  for (const auto& [storage, kind, node] : task_->run.moves) {
+    if (kind == Move::Kind::evict) storage->evict_from(node);
+    if (kind == Move::Kind::discard) storage->discard();
+  }
+}
+
+void Submission::submit_task(unsigned context) {
   starpu_task* task = starpu_task_create();
   task->cl = task_->codelet;
   task->name = task_->run.name.c_str();
@@ -64,17 +74,21 @@ void Submission::start(unsigned context) {
   };
   if (Trace::active()) trace(*task);
 
-  task->nbuffers = static_cast<int>(buffers.size()) + (scratch_ ? 1 : 0);
+  const std::vector<Buffer>& buffers = task_->layout.buffers;
+  task->nbuffers = static_cast<int>(buffers.size()) + (scratch_ ? 1 : 0) + (task_->reservation ? 1 : 0);
   if (task->nbuffers > STARPU_NMAXBUFS) {  // StarPU frees these
     task->dyn_handles = static_cast<starpu_data_handle_t*>(std::calloc(task->nbuffers, sizeof(starpu_data_handle_t)));
     task->dyn_modes = static_cast<starpu_data_access_mode*>(std::calloc(task->nbuffers, sizeof *task->dyn_modes));
   }
-  for (int i = 0; i < task->nbuffers; ++i) {
-    const bool is_scratch = i == std::ssize(buffers);
-    const starpu_data_access_mode mode = is_scratch ? STARPU_SCRATCH : mode_of(buffers[i].access);
-    STARPU_TASK_SET_HANDLE(task, (is_scratch ? scratch_ : buffers[i].storage)->handle_for(mode & STARPU_R), i);
-    STARPU_TASK_SET_MODE(task, mode, i);
-  }
+  int position = 0;
+  const auto add = [&](Storage& storage, starpu_data_access_mode mode) {
+    STARPU_TASK_SET_HANDLE(task, storage.handle_for(mode & STARPU_R), position);
+    STARPU_TASK_SET_MODE(task, mode, position);
+    ++position;
+  };
+  for (const Buffer& buffer : buffers) add(*buffer.storage, mode_of(buffer.access));
+  if (scratch_) add(*scratch_, STARPU_SCRATCH);
+  if (task_->reservation) add(task_->reservation->fetch_for(*task_), STARPU_W);
 
   if (const int status = starpu_task_submit(task); status != 0) {
     execution_.fail(std::make_exception_ptr(
@@ -102,6 +116,7 @@ double Submission::predicted_time(Device device, int number) const {
     worker = static_cast<int>(engine.workers().size()) - 1;
   double time = task_->estimates[engine.kind_of(worker, task_->in_team)]->value() * options_.repeats;
   if (device == Device::cuda && task_->stream_sharers) time *= *task_->stream_sharers;
+  if (task_->run.detour_us > 0 && engine.is_gpu(worker)) time += task_->run.detour_us;
   return std::isnan(time) ? time : std::max(time, shortest);
 }
 
@@ -109,6 +124,7 @@ void Submission::run(void** buffers) noexcept {
   worker_ = starpu_worker_get_id();
   started_ = now();
   starvation::note_running(1);
+  if (task_->reservation) task_->reservation->lock_what_stays(*task_, scratch_.get());
   std::exception_ptr failure = execution_.failure();
   if (!failure) {
     try {
@@ -119,8 +135,8 @@ void Submission::run(void** buffers) noexcept {
     }
   }
   if (event_) event_->end = now();
-  for (const auto& [storage, access] : task_->layout.buffers) {
-    if (failure ? access != Access::read : access == Access::write) storage->set_failure(failure);
+  for (const Buffer& buffer : task_->layout.buffers) {
+    if (failure ? buffer.access != Access::read : buffer.access == Access::write) buffer.storage->set_failure(failure);
   }
 }
 

@@ -20,7 +20,7 @@ class Submission {
 
   Submission(Execution& execution, std::shared_ptr<Task> task, const Options& options);
 
-  /// Hands the task to StarPU, in a scheduling context.
+  /// Hands the task and its moves to StarPU, in a scheduling context.
   void start(unsigned context);
   /// The StarPU codelet's body, on any device.
   void run(void** buffers) noexcept;
@@ -36,6 +36,7 @@ class Submission {
   bool finished = false;  ///< guarded by the execution's mutex
 
  private:
+  void submit_task(unsigned context);
   void run_calls(void** buffers);
   void account() noexcept;
   void trace(starpu_task& task);

@@ -1,5 +1,7 @@
 #include "yoke/runtime/trace/profile.hpp"
 
+#include <cstdio>
+
 namespace yoke::detail {
 
 Profile::Usage* Profile::usage(const std::string& task, const std::vector<std::string>& calls) {
@@ -27,6 +29,13 @@ Placement Profile::placement() const {
 void Profile::note(const std::string& line) {
   const std::scoped_lock lock(mutex_);
   if (notes_.find(line + '\n') == std::string::npos) notes_ += line + '\n';
+}
+
+void Profile::announce(const std::string& text, std::size_t host_bytes) {
+  const std::scoped_lock lock(mutex_);
+  if (host_bytes <= announced_bytes_) return;
+  announced_bytes_ = host_bytes;
+  std::fprintf(stderr, "%s\n", text.c_str());
 }
 
 std::string Profile::notes() const {

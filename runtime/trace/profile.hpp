@@ -25,6 +25,8 @@ class Profile {
   /// Adds a line to what YOKE_STATS prints, unless it is there already.
   void note(const std::string& line);
   std::string notes() const;
+  /// Prints where a step's data will live, unless a step that takes as much of the host's memory has been announced.
+  void announce(const std::string& text, std::size_t host_bytes);
 
   std::atomic<Index> allocations = 0, transfers = 0, bytes_moved = 0;
   std::atomic<double> search_seconds = 0;
@@ -39,6 +41,7 @@ class Profile {
   std::map<Key, std::vector<Usage>> entries_;
   std::vector<const Entry*> in_order_;
   std::string notes_;
+  std::size_t announced_bytes_ = 0;
 };
 
 }  // namespace yoke::detail

@@ -8,7 +8,6 @@
 
 #include "yoke/runtime/working_set.hpp"
 #include "yoke/schedulers/cost/distinct_calls.hpp"
-#include "yoke/schedulers/planner/pieces.hpp"
 
 namespace yoke::detail {
 namespace {
@@ -22,6 +21,15 @@ std::vector<Run> as_one_task(std::vector<Run> runs) {
   std::vector<Run> one(1);
   for (Run& run : runs) std::ranges::move(run.calls, std::back_inserter(one[0].calls));
   return one;
+}
+
+/// StarPU can evict only between tasks.
+std::vector<Run> as_single_calls(const std::vector<Run>& runs) {
+  std::vector<Run> singles;
+  for (const Run& run : runs) {
+    for (const Call& call : run.calls) singles.push_back({call.label, {call}});
+  }
+  return singles;
 }
 
 }  // namespace
@@ -68,7 +76,7 @@ double Calibration::shard_cost(Index samples, int kind) {
 const Calibration::Curves& Calibration::curves(Grain grain, int kind) {
   const auto [entry, is_new] = curves_.try_emplace({grain, kind});
   if (!is_new) return entry->second;
-  if (workload_.engine().kinds()[kind].device == Device::cuda) {
+  if (workload_.engine().is_gpu(workload_.engine().kinds()[kind].workers[0])) {
     // A GPU needs a full batch to show its speed, and each further size would cost an algorithm search.
     probe(grain, kind, largest_shard_on(workload_.engine().kinds()[kind], grain), entry->second);
     return entry->second;
@@ -86,8 +94,8 @@ const Calibration::Curves& Calibration::curves(Grain grain, int kind) {
 Index Calibration::largest_shard_on(const WorkerKind& gpu, Grain grain) const {
   const std::size_t memory = usable(workload_.engine().memory_of(gpu.workers[0]));
   const auto too_large = [&](Index samples) {
-    return std::ranges::count_if(workload_.cut(grain, {{samples, gpu.name}}).runs,
-                                 [&](const Run& run) { return bytes_needed(run.calls[0]) > memory; });
+    const std::vector<Run> whole = as_one_task(workload_.cut(grain, {{samples, gpu.name}}).runs);
+    return std::ranges::count_if(whole[0].calls, [&](const Call& call) { return bytes_needed(call) > memory; });
   };
   Index samples = largest_shard_;
   while (too_large(samples) > 0 && too_large(samples) > too_large(1)) samples /= 2;
@@ -102,7 +110,7 @@ double Calibration::probe(Grain grain, int kind_index, Index samples, Curves& cu
   const Cut cut = workload_.cut(grain, {{samples, kind.name}});
   const auto has_body = [&](const Call& call) { return kind.device == Device::cpu || call.bodies->cuda; };
   const auto is_too_large = [&](const Call& call) {
-    return cut.overflows && bytes_needed(call) > usable(engine.memory_of(kind.workers[0]));
+    return cut.overflows() && bytes_needed(call) > usable(engine.memory_of(kind.workers[0]));
   };
   const auto for_each_call = [&](const auto& visit) {
     for (std::size_t i = 0; i < cut.runs.size(); ++i) {
@@ -119,9 +127,9 @@ double Calibration::probe(Grain grain, int kind_index, Index samples, Curves& cu
         &stored(fmt::format("call {}", call.bodies->name), hash_of(call.footprint, is_too_large(call)), kind_index);
   });
   if (!std::ranges::all_of(times, [](const auto& time) { return time.second->known(); })) {
-    std::vector<Run> runs = distinct_calls(cut.overflows ? cut.runs : as_one_task(cut.runs), [&](const Call& call) {
-      return has_body(call) && !is_too_large(call) && !is_hopeless(call, kind_index);
-    });
+    std::vector<Run> runs = distinct_calls(
+        cut.overflows() ? as_single_calls(cut.runs) : as_one_task(cut.runs),
+        [&](const Call& call) { return has_body(call) && !is_too_large(call) && !is_hopeless(call, kind_index); });
     if (kind.device == Device::cpu && working_set(lay_out(runs)) > usable(engine.host_memory())) return INFINITY;
     const std::vector<double> measured = timer_.time_calls(runs, kind);
     auto time = measured.begin();

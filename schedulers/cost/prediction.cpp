@@ -42,9 +42,7 @@ double predict_step(const Cut& cut, const Engine& engine, Calibration& calibrati
     for (const Candidate& candidate : candidates) {
       const Overheads& overheads = calibration.overheads(engine.kind_of(candidate.worker, cut.in_team));
       const int repeats = cut.runs.size() == 1 ? steps_per_task(candidate.run_us) : 1;
-      const bool evicts = cut.overflows && engine.workers()[candidate.worker].device == Device::cuda;
-      models[candidate.worker] = {overheads.task / repeats, overheads.handle / repeats,
-                                  evicts ? usable(engine.memory_of(candidate.worker)) : SIZE_MAX};
+      models[candidate.worker] = {overheads.task / repeats, overheads.handle / repeats};
     }
     builder.add(cut.runs[task], layouts[task], std::move(candidates));
   }

@@ -8,7 +8,7 @@ namespace yoke::detail {
 
 void StepBuilder::add(const Run& run, const TaskLayout& layout, std::vector<Candidate> candidates) {
   Step::Task& task = step_.tasks.emplace_back(Step::Task{run.name, std::move(candidates), {}, layout.arena_bytes});
-  for (const auto& [storage, access] : layout.buffers) {
+  for (const auto& [storage, access, travels] : layout.buffers) {
     const auto [entry, is_new] = handles_.try_emplace(storage.get(), handles_.size());
     if (is_new) step_.handle_bytes.push_back(storage->bytes());
     task.uses.push_back({entry->second, access != Access::write, access != Access::read});

@@ -8,7 +8,6 @@
 namespace yoke::detail {
 namespace {
 
-constexpr int host = 0;
 /// What StarPU adds to a link's own time, in microseconds.
 constexpr double copy_overhead = 10;
 
@@ -36,7 +35,6 @@ double StepSimulator::copy_time(int handle, int from, int to) const {
 void StepSimulator::reset() {
   std::ranges::fill(values_, Value{});
   std::ranges::fill(idle_from_, 0);
-  residents_.assign(nodes_.size(), {});
   last_ = {};
   end_ = copying_ = 0;
 }
@@ -65,38 +63,12 @@ StepSimulator::Slot StepSimulator::slot_for(int task, int memory) const {
   return best;
 }
 
-/// Evicts until the task fits, and returns the time for saving the values that no other memory has.
-double StepSimulator::make_room(const Step::Task& task, int memory, std::size_t room) {
-  auto& [by_last_use, places, bytes] = residents_[memory];
-  for (const Step::Use& use : task.uses) {
-    const auto [place, is_new] = places.try_emplace(use.handle);
-    if (is_new) {
-      bytes += step_.handle_bytes[use.handle];
-    } else {
-      by_last_use.erase(place->second);
-    }
-    place->second = by_last_use.insert(by_last_use.begin(), use.handle);
-  }
-  double time = 0;
-  for (; bytes + task.scratch_bytes > room && by_last_use.size() > task.uses.size(); by_last_use.pop_back()) {
-    const int handle = by_last_use.back();
-    places.erase(handle);
-    bytes -= step_.handle_bytes[handle];
-    Value& value = values_[handle];
-    if (value.present == bit(memory)) time += copy_time(handle, memory, host);
-    if (value.home == memory) value = {value.written, value.last_used, host, value.present | bit(host)};
-    value.present &= ~bit(memory);
-  }
-  return time;
-}
-
 void StepSimulator::play(int task, int memory) {
   last_ = slot_for(task, memory);
-  const std::size_t room = models_[last_.worker].room;
-  const double saving = room == SIZE_MAX ? 0 : make_room(step_.tasks[task], memory, room), end = last_.end + saving;
+  const double end = last_.end;
   idle_from_[last_.worker] = end;
   end_ = std::max(end_, end);
-  copying_ += last_.copying + saving;
+  copying_ += last_.copying;
   for (const auto& [handle, reads, writes] : step_.tasks[task].uses) {
     Value& value = values_[handle];
     value = writes ? Value{end, end, memory, bit(memory)}

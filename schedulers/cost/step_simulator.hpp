@@ -2,8 +2,6 @@
 
 #include <cstdint>
 #include <functional>
-#include <list>
-#include <unordered_map>
 
 #include "yoke/schedulers/policy.hpp"
 
@@ -15,9 +13,8 @@ class StepSimulator {
  public:
   /// What a worker costs besides the times of its tasks.
   struct WorkerModel {
-    double task_us = 5;           ///< from one task's end to the start of one that depends on it
-    double handle_us = 0;         ///< more for each handle
-    std::size_t room = SIZE_MAX;  ///< past these bytes, its memory evicts what it has not used for longest
+    double task_us = 5;    ///< from one task's end to the start of one that depends on it
+    double handle_us = 0;  ///< more for each handle
   };
   /// The microseconds of a step that repeats, so that values start where the step before left them.
   struct Steady {
@@ -53,15 +50,8 @@ class StepSimulator {
     int worker;
     double ready, handed_out, end, copying;
   };
-  /// The handles that take up a memory's room.
-  struct Residents {
-    std::list<int> by_last_use;  ///< the latest first
-    std::unordered_map<int, std::list<int>::iterator> places;
-    std::size_t bytes = 0;
-  };
 
   Slot slot_for(int task, int memory) const;
-  double make_room(const Step::Task& task, int memory, std::size_t room);
 
   const Step& step_;
   std::vector<WorkerModel> models_;
@@ -70,7 +60,6 @@ class StepSimulator {
 
   std::vector<Value> values_;
   std::vector<double> idle_from_;
-  std::vector<Residents> residents_;
   Slot last_{};
   double end_ = 0, copying_ = 0;
 };

@@ -171,21 +171,26 @@ std::vector<Split> candidate_splits(const Workload& workload, Calibration& calib
                            [&](const WorkerGroup& group) { return calibration.shard_cost(batch, group.kind); });
 
   Splitter splitter(workload, calibration, batch);
-  splitter.add({{{batch}}, calibration.shard_cost(batch, groups[0].kind)});
+  // A step that overflows is laid out for one device, so the choice cannot be left to the scheduler.
+  const bool overflows =
+      workload.engine().smallest_gpu(workload.runtime.devices()) && workload.cut(Grain::step, {{batch}}).overflows();
+  if (!overflows) splitter.add({{{batch}}, calibration.shard_cost(batch, groups[0].kind)});
   for (const WorkerGroup& group : groups) {
-    splitter.add_equal(group);
     const WorkerKind& kind = kinds[group.kind];
-    if (kind.device == Device::cuda && workload.cut(Grain::step, {{batch, kind.name}}).overflows)
-      splitter.add_successive(group);
+    if (overflows) splitter.add({{{batch, kind.name}}, calibration.shard_cost(batch, group.kind)});
+    splitter.add_equal(group);
+    if (overflows && workload.engine().is_gpu(kind.workers[0])) splitter.add_successive(group);
   }
   // The slowest kind may cost more than it adds, and so may most of its workers.
   for (std::vector<WorkerGroup> some = groups; some.size() > 1; some.pop_back()) {
     for (; some.back().workers > 0; some.back().workers /= 4) splitter.add_balanced(some);
   }
   for (const Split& split : std::vector(splitter.splits)) {
-    const auto is_on_gpu = [&](const Plan::Shard& shard) { return !workload.workers_named(shard.workers).has_cores; };
+    const auto is_on_gpu = [&](const Plan::Shard& shard) {
+      return workload.engine().is_gpu(workload.workers_named(shard.workers).ids[0]);
+    };
     if (split.shards.front().workers != split.shards.back().workers && std::ranges::all_of(split.shards, is_on_gpu) &&
-        workload.cut(Grain::step, split.shards).overflows)
+        workload.cut(Grain::step, split.shards).overflows())
       splitter.add_successive(split);
   }
   for (const int kind : workload.kinds()) {

@@ -1,7 +1,9 @@
 #include "yoke/schedulers/planner/cut.hpp"
 
 #include <algorithm>
+#include <array>
 #include <numeric>
+#include <set>
 #include <unordered_map>
 #include <utility>
 
@@ -34,6 +36,15 @@ Item item_of(Call call, std::uint64_t operation = 0, Index samples = 0) {
 
 std::string label_for(const CallGraph::Sum& sum, std::string_view action) {
   return sum.label.substr(0, sum.label.rfind('.')).append(".").append(action);
+}
+
+Item adding(const CallGraph::Sum& sum, const std::array<Tensor, fan_in>& terms, const Tensor& total) {
+  const auto& [a, b, c, d] = terms;
+  Call call = total.dtype() == DType::f64 ? make_call<Sum<double>>(a, b, c, d, total)
+                                          : make_call<Sum<float>>(a, b, c, d, total);
+  call.label = label_for(sum, "sum");
+  call.phase = Phase::sum;
+  return item_of(std::move(call));
 }
 
 void append(Items& to, Items items) { std::ranges::move(items, std::back_inserter(to)); }
@@ -116,6 +127,14 @@ class Cutter {
   Items tree_of(const Addition& addition, const CallGraph::Sum& sum, std::vector<Items>* leaves = nullptr) const {
     Items items;
     std::vector<Tensor> terms = addition.terms;
+    if (graph_.overflows() && terms.size() > 1) {
+      // Only the total has other readers, so only it need ever leave the GPU.
+      const Tensor so_far = graph_.temporary(addition.total.dtype(), addition.total.shape());
+      for (std::size_t i = 1; i < terms.size(); ++i)
+        items.push_back(
+            adding(sum, {i == 1 ? terms[0] : so_far, terms[i]}, i + 1 < terms.size() ? so_far : addition.total));
+      return items;
+    }
     for (bool is_root = false; !is_root; leaves = nullptr) {
       is_root = terms.size() <= fan_in;
       std::vector<Tensor> sums;
@@ -123,12 +142,8 @@ class Cutter {
       for (auto term = terms.begin(); term != terms.end(); term += fan_in) {
         sums.push_back(is_root ? addition.total : term[1] ? graph_.temporary(term->dtype(), term->shape()) : *term);
         if (!is_root && !term[1]) continue;
-        Call call = term->dtype() == DType::f64
-                        ? make_call<Sum<double>>(term[0], term[1], term[2], term[3], sums.back())
-                        : make_call<Sum<float>>(term[0], term[1], term[2], term[3], sums.back());
-        call.label = label_for(sum, "sum");
-        call.phase = Phase::sum;
-        (leaves && !is_root ? (*leaves)[sums.size() - 1] : items).push_back(item_of(std::move(call)));
+        (leaves && !is_root ? (*leaves)[sums.size() - 1] : items)
+            .push_back(adding(sum, {term[0], term[1], term[2], term[3]}, sums.back()));
       }
       terms = std::move(sums);
     }
@@ -272,6 +287,15 @@ class Cutter {
 
 Cut cut(const CallGraph& graph, Grain grain, const Partition& partition) {
   return Cutter(graph, grain, partition).cut();
+}
+
+std::size_t bytes_needed(const Call& call) {
+  std::set<const Storage*> seen{nullptr};
+  std::size_t bytes = 0;
+  for (const Operand& operand : call.operands) {
+    if (seen.insert(operand.tensor.storage().get()).second) bytes += operand.tensor.storage()->bytes();
+  }
+  return bytes;
 }
 
 }  // namespace yoke::detail

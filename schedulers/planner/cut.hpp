@@ -28,14 +28,20 @@ struct Cut {
   std::vector<Detail> details;   ///< one for each run
   std::size_t summed_bytes = 0;  ///< that each of several shards adds to the sums over the batch: mostly its gradients
   bool in_team = false;          ///< the CPU workers act as one OpenMP team
-  bool overflows = false;        ///< its data does not all fit in the memory of a GPU that it runs on
+  std::vector<int> full_gpus;    ///< a worker of each GPU that cannot hold all the data of its runs
+
+  bool overflows() const { return !full_gpus.empty(); }
 };
 
 /// At step grain a shard's calls form one run, which ends only where the shard needs a sum over the whole batch.
-/// Sums are trees with a fixed shape, so the same shards give the same bits wherever the tasks run.
+/// Sums are trees with a fixed shape, so the same shards give the same bits wherever the tasks run. In a step that
+/// overflows a GPU they are running sums, so that shards can take turns with two sets of gradients between them.
 ///
 /// With a `partition`, the graph has one more shard for the ranks before this one and one for those after, if they have
 /// samples. Messages take the place of those shards' calls, and runs also end where there is enough to send.
 Cut cut(const CallGraph& graph, Grain grain, const Partition& partition = {});
+
+/// The memory that a call needs as a task of its own: all of each handle, however little of it the operand covers.
+std::size_t bytes_needed(const Call& call);
 
 }  // namespace yoke::detail

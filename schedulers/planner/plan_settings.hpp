@@ -9,7 +9,7 @@ Grain parse_grain(std::string_view name);
 
 /// PlanOptions with nothing left unset. Making them is the only time that planning reads the environment.
 struct PlanSettings {
-  /// Takes what `options` leave unset from YOKE_GRAIN and YOKE_SHARDS. Throws InputError if the grain is unknown.
+  /// Takes what `options` leave unset from the variables. Throws InputError for an unknown name.
   PlanSettings(const PlanOptions& options);  // NOLINT(google-explicit-constructor): the same settings, completed
 
   bool forces_shards() const;
@@ -17,6 +17,7 @@ struct PlanSettings {
   Grain grain;
   std::string shards;
   decltype(PlanOptions::place) place;
+  Devices updates;
 };
 
 /// `count` shards whose sizes differ by at most one, the larger ones first.

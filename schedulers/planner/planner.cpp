@@ -5,6 +5,7 @@
 
 #include "yoke/runtime/support/stopwatch.hpp"
 #include "yoke/schedulers/cost/prediction.hpp"
+#include "yoke/schedulers/memory/memory_plan.hpp"
 #include "yoke/schedulers/planner/plan_settings.hpp"
 #include "yoke/schedulers/policies/starpu_policy.hpp"
 
@@ -31,7 +32,7 @@ Index largest_shard(const std::optional<Shards>& shards, Index batch) {
   return shards ? std::ranges::max(*shards, {}, &Plan::Shard::samples).samples : batch;
 }
 
-std::uint64_t identity_of(const Workload& workload, Index batch) {
+std::uint64_t identity_of(const Workload& workload, Index batch, Devices updates) {
   Hash hash;
   const Cut whole = workload.cut(Grain::step, {{batch}});
   for (const Run& run : whole.runs) {
@@ -42,7 +43,7 @@ std::uint64_t identity_of(const Workload& workload, Index batch) {
     // What is free of a GPU's memory differs a little from run to run.
     hash.add(kind.hardware).add(kind.workers.size()).add(std::bit_width(workload.engine().memory_of(kind.workers[0])));
   }
-  return hash.add(workload.engine().settings().scheduler).value();
+  return hash.add(workload.engine().settings().scheduler).add(updates).value();
 }
 
 }  // namespace
@@ -51,11 +52,12 @@ Planner::Planner(const Workload& workload, Index batch, const PlanSettings& sett
     : workload_(workload),
       batch_(batch),
       place_(settings.place),
+      updates_(settings.updates),
       forced_shards_(parse_shards(settings.shards, batch)),
       sandbox_(workload.runtime),
       sandbox_timer_(workload.runtime, sandbox_),
       calibration_(workload, timer ? *timer : sandbox_timer_, largest_shard(forced_shards_, batch)),
-      identity_(identity_of(workload, batch)) {
+      identity_(identity_of(workload, batch, settings.updates)) {
   const Grain expected = grain_of_policy(workload.engine());
   const Grain grain = settings.grain == Grain::automatic ? expected : settings.grain;
   const Engine::Awake awake(workload.engine());
@@ -113,7 +115,7 @@ void Planner::rank_by_measurements() {
 /// No prediction knows how much equal workers slow each other down, so without a trial their shards must win clearly.
 void Planner::prefer_one_shard() {
   const auto whole = std::ranges::find_if(candidates_, [](const Plan& plan) { return plan.shards.size() == 1; });
-  if (whole == candidates_.end() || mixes_kinds(candidates_[0])) return;
+  if (whole == candidates_.end() || mixes_kinds(candidates_[0]) || candidates_[0].memory) return;
   if (whole->expected_step_us < untried_margin * candidates_[0].expected_step_us)
     std::rotate(candidates_.begin(), whole, whole + 1);
 }
@@ -134,7 +136,13 @@ void Planner::add_candidates(Grain grain, const std::vector<Split>& splits) {
       plan.shards = equal_shards(batch_, std::ssize(plan.shards));
       if (std::ranges::count(candidates_, plan.settings(), &Plan::settings)) continue;
     }
-    plan.expected_step_us = predict_step(workload_.cut(grain, plan.shards), workload_.engine(), calibration_);
+    if (const Cut cut = workload_.cut(grain, plan.shards); cut.overflows()) {
+      const MemoryPlan memory(workload_, cut, calibration_, updates_);
+      plan.expected_step_us = memory.step_us();
+      plan.memory = memory.summary();
+    } else {
+      plan.expected_step_us = predict_step(cut, workload_.engine(), calibration_);
+    }
     candidates_.push_back(std::move(plan));
   }
 }
@@ -145,7 +153,7 @@ bool Planner::layer_grain_could_win() {
   if (std::isinf(best_time())) return true;
   const Shards shards = forced_shards_.value_or(Shards{{batch_}});
   const Cut cut = workload_.cut(Grain::step, {{largest_shard(shards, batch_), shards[0].workers}});
-  if (cut.overflows) return false;  // it is already cut as finely as helps
+  if (cut.overflows()) return false;  // it is already cut as finely as helps
   double total = 0;
   for (const Work& work : cut.details[0].work) {
     double least = INFINITY;
@@ -177,7 +185,7 @@ void Planner::run_trials(double budget) {
     if (!(handicapped_time(plan) < contention * best)) break;
     if (working_time() + steps_in_trial * plan.expected_step_us > end) break;
     const Cut cut = workload_.cut(plan.grain, plan.shards);
-    if (!Sandbox::can_hold(cut.runs)) break;
+    if (cut.overflows() || !Sandbox::can_hold(cut.runs)) break;
     Program program = sandbox_.compile(cut.runs, cut.in_team);
     calibration_.seed(program, cut);
     sandbox_.warm_up(program);
@@ -197,7 +205,18 @@ Program Planner::compile(Execution& execution, const Shards& shards, const Parti
     if (const std::string name = place_ ? place_(run.name) : ""; !name.empty())
       run.workers = workload_.workers_named(name).ids;
   }
+  std::optional<Plan::Memory> memory;
+  if (cut.overflows()) {
+    const Cut whole = std::move(cut);
+    const MemoryPlan plan(workload_, whole, calibration_, updates_);
+    cut = plan.cut();
+    memory = plan.summary();
+  }
   Program program = execution.compile(cut.runs, cut.in_team);
+  if (memory) {
+    program.host_transit_bytes = memory->host_transit;
+    workload_.engine().profile().announce(to_string(*memory), memory->host_bytes());
+  }
   program.step_time = std::isfinite(plan_.expected_step_us) ? plan_.expected_step_us : 0;
   calibration_.seed(program, cut);
   execution.prefetch(program);

@@ -54,6 +54,7 @@ class Planner {
   const Workload& workload_;
   Index batch_;
   decltype(PlanOptions::place) place_;
+  Devices updates_;
   std::optional<Shards> forced_shards_;
   Sandbox sandbox_;
   SandboxTimer sandbox_timer_;

@@ -109,10 +109,11 @@ Plan RankPlanner::plan_shares(Index own_samples, const std::string& own_setting,
                               std::optional<Planner>& planner) const {
   const std::vector<json> reports = gather_json([&] {
     // A rank without samples still updates its weights.
-    const Plan& own = planner
-                          .emplace(workload_, std::max<Index>(own_samples, 1),
-                                   PlanOptions{settings_.grain, own_setting, settings_.place}, trial_budget_)
-                          .plan();
+    const Plan& own =
+        planner
+            .emplace(workload_, std::max<Index>(own_samples, 1),
+                     PlanOptions{settings_.grain, own_setting, settings_.place, settings_.updates}, trial_budget_)
+            .plan();
     return json{{"samples", own_samples},
                 {"grain", own.grain},
                 {"shards", own.shards_setting()},

@@ -15,7 +15,7 @@ std::size_t handle_bytes_written(const Program& program) {
   std::set<const Storage*> seen;
   std::size_t bytes = 0;
   for (const auto& task : program.tasks) {
-    for (const auto& [storage, access] : task->layout.buffers) {
+    for (const auto& [storage, access, travels] : task->layout.buffers) {
       if (access != Access::read && seen.insert(storage.get()).second) bytes += storage->bytes();
     }
   }
@@ -46,7 +46,8 @@ std::vector<int> with_one_stream(const std::vector<Worker>& workers, const std::
 }
 
 SharedPlan::SharedPlan(const Workload& example, Index batch, Index remainder, const PlanSettings& settings,
-                       double trial_budget) {
+                       double trial_budget)
+    : batch_(batch) {
   const Engine& engine = example.engine();
   Planner planner(example, batch, settings, trial_budget);
   plan_ = planner.plan();
@@ -55,7 +56,7 @@ SharedPlan::SharedPlan(const Workload& example, Index batch, Index remainder, co
     if (size == 0) continue;
     const Program program = planner.compile(execution, size);  // which seeds the models for every such program
     own_bytes_ += handle_bytes_written(program);
-    if (program.tasks.size() > 1 || program.tasks[0]->in_team) continue;
+    if (program.tasks.size() > 1 || program.tasks[0]->in_team || plan_.memory) continue;
 
     const Task& task = *program.tasks[0];
     FreeTask& free = free_tasks_[size];
@@ -73,6 +74,10 @@ SharedPlan::SharedPlan(const Workload& example, Index batch, Index remainder, co
 
 Program SharedPlan::compile(const Workload& workload, Execution& execution, Index batch, Lane lane) {
   Cut cut = workload.cut(plan_.grain, scaled_shards(plan_.shards, batch));
+  if (cut.overflows()) {
+    const PlanOptions same{plan_.grain, plan_.shards_setting()};
+    return Planner(workload, batch_, same, 0).compile(execution, batch);
+  }
   const auto free = free_tasks_.find(batch);
   if (free != free_tasks_.end())
     cut.runs[0].workers = with_one_stream(execution.engine().workers(), free->second.workers, lane.number);

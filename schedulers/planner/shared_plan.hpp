@@ -43,6 +43,7 @@ class SharedPlan {
     std::vector<Estimate> crowded_times;
   };
 
+  Index batch_;
   Plan plan_;
   std::size_t own_bytes_ = 0;
   int streams_ = 0;

@@ -1,13 +1,13 @@
 #include "yoke/schedulers/planner/workload.hpp"
 
 #include <algorithm>
+#include <ranges>
 #include <set>
 
 #include <fmt/core.h>
 
 #include "yoke/runtime/error.hpp"
 #include "yoke/runtime/working_set.hpp"
-#include "yoke/schedulers/planner/pieces.hpp"
 
 namespace yoke::detail {
 
@@ -90,47 +90,41 @@ Cut Workload::cut(Grain grain, const std::vector<Plan::Shard>& shards, const Par
   if (partition.after() > 0) sizes.push_back(partition.after());
   if (sizes.size() == 1 && shards.empty()) sizes = {1, sizes[0] - 1};  // one shard would have no sums to receive
 
-  CallGraph graph(runtime, sizes, grain == Grain::step);
-  record(graph);
-  Cut result = detail::cut(graph, grain, partition);
-  result.in_team = in_team;
-  const auto limit_workers = [&](std::size_t largest_call) {
+  const auto cut_for = [&](bool overflows) {
+    CallGraph graph(runtime, sizes, grain == Grain::step, overflows);
+    record(graph);
+    Cut result = detail::cut(graph, grain, partition);
+    result.in_team = in_team;
     for (std::size_t i = 0; i < result.runs.size(); ++i) {
       const int shard = result.details[i].shard;
-      const bool is_free =
-          shard == CallGraph::whole_batch || (result.overflows && bytes_needed(result.runs[i].calls[0]) > largest_call);
-      result.runs[i].workers =
-          is_free ? std::vector(all_workers.begin(), all_workers.end()) : workers[shards[shard].workers];
+      result.runs[i].workers = shard == CallGraph::whole_batch ? std::vector(all_workers.begin(), all_workers.end())
+                                                               : workers[shards[shard].workers];
     }
+    return result;
   };
-  limit_workers(SIZE_MAX);
-  if (const auto memory = overflowed_gpu_memory(result)) {
-    result = cut_into_pieces(std::move(result), *memory);
-    for (const int worker : workers_named("").ids) all_workers.insert(worker);
-    limit_workers(*memory);
+  Cut result = cut_for(false);
+  if (std::vector<int> full = full_gpus(result); !full.empty()) {
+    result = cut_for(true);
+    result.full_gpus = std::move(full);
   }
   return result;
 }
 
-/// The usable memory of the smallest GPU that cannot hold the data of the runs that it may be given.
-std::optional<std::size_t> Workload::overflowed_gpu_memory(const Cut& cut) const {
-  std::map<unsigned, std::vector<TaskLayout>> on_node;
-  std::map<unsigned, std::size_t> memory_of_node;
+std::vector<int> Workload::full_gpus(const Cut& cut) const {
+  std::map<unsigned, std::pair<int, std::vector<TaskLayout>>> on_node;  // its first worker, and the runs it may get
   std::vector<TaskLayout> layouts;
   for (std::size_t i = 0; i < cut.runs.size(); ++i) {
     for (const int id : cut.runs[i].workers) {
-      const Worker& worker = engine().workers()[id];
-      if (worker.device != Device::cuda) continue;
+      if (!engine().is_gpu(id)) continue;
       if (layouts.empty()) layouts = lay_out(cut.runs);
-      on_node[worker.memory_node].push_back(layouts[i]);
-      memory_of_node[worker.memory_node] = usable(engine().memory_of(id));
+      on_node.try_emplace(engine().workers()[id].memory_node, id, 0).first->second.second.push_back(layouts[i]);
     }
   }
-  std::optional<std::size_t> least;
-  for (const auto& [node, memory] : memory_of_node) {
-    if (working_set(on_node[node]) > memory) least = std::min(memory, least.value_or(memory));
+  std::vector<int> full;
+  for (const auto& [worker, own] : std::views::values(on_node)) {
+    if (working_set(own) > usable(engine().memory_of(worker))) full.push_back(worker);
   }
-  return least;
+  return full;
 }
 
 }  // namespace yoke::detail

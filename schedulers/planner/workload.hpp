@@ -27,12 +27,12 @@ struct Workload {
   bool uses_team(const std::vector<Plan::Shard>& shards) const;
   /// Records and cuts the step, and limits each task to the workers of its shard. Four shards get four cores, so
   /// that their tasks find warm caches and the other cores can sleep.
-  /// With a `partition`, the shards are this rank's part of the batch.
+  /// With a `partition`, the shards are this rank's part of the batch. A cut that overflows needs a MemoryPlan to run.
   Cut cut(Grain grain, const std::vector<Plan::Shard>& shards, const Partition& partition = {}) const;
 
  private:
   static unsigned next_turn();
-  std::optional<std::size_t> overflowed_gpu_memory(const Cut& cut) const;
+  std::vector<int> full_gpus(const Cut& cut) const;
   std::vector<int> some_of_each_kind(const std::vector<int>& workers, Index count) const;
 };
 

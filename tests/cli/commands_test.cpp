@@ -227,7 +227,7 @@ TEST_F(Commands, BareWeightsNeedTheirModelFile) {
 
   EXPECT_TRUE(fails(predict + "x.npy", "--model"));
   EXPECT_TRUE(fails(predict + "--model convolutional.json synthetic:1", "0.weight is missing"));
-  EXPECT_TRUE(fails(predict + "--model convolutional.json synthetic:1", "0.shortcut.0.bias is unexpected"));
+  EXPECT_TRUE(fails(predict + "--model convolutional.json synthetic:1", "0.layers.0.bias is unexpected"));
   EXPECT_TRUE(fails(predict + "--model residual.json bytes.npy", "--scale"));
   EXPECT_EQ(json_of(predict + "--model residual.json bytes.npy --scale pixels")["predictions"].size(), 3);
 

@@ -59,12 +59,6 @@ TEST_F(Simulator, CopiesWhatAnotherMemoryWroteLast) {
   EXPECT_EQ(time, 100 + 20 + copying);
 }
 
-TEST_F(Simulator, EvictsWhatAFullMemoryUsedLongestAgo) {
-  for (int layer = 0; layer < 3; ++layer) task({{gpu, 0}}, {update(handle(100))});
-  EXPECT_EQ(under_dmda({.task_us = 0, .room = 300}).time, 0);
-  EXPECT_EQ(under_dmda({.task_us = 0, .room = 299}).time, 3 * 2 * (100 + copy_overhead)) << "each goes out and back";
-}
-
 TEST_F(Simulator, AStepWithATaskThatNoWorkerCanRunNeverEnds) {
   task({}, {update(handle(1))});
   EXPECT_EQ(under_dmda({}).time, INFINITY);

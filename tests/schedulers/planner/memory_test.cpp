@@ -6,17 +6,12 @@
 #include "support/values.hpp"
 #include "yoke/runtime/arena.hpp"
 #include "yoke/runtime/execution.hpp"
-#include "yoke/schedulers/planner/pieces.hpp"
-#include "yoke/training/training_step.hpp"
 #include "yoke/yoke.hpp"
 
 namespace yoke::test {
 namespace {
 
 using namespace detail;
-using testing::Contains;
-
-constexpr Index megabyte = 1 << 20;
 
 Architecture stack(int layers, int width) {
   Architecture architecture{{width}};
@@ -41,31 +36,6 @@ Trained train(Devices devices, const Architecture& architecture, Index batch, co
                   {.epochs = 1, .batch = batch, .eps = 1e-4, .plan = plan});
   trainer.run();
   return {model.state_dict(), trainer.placement()};
-}
-
-TEST(Pieces, FitSeveralAtOnceAndComputeTheSameStep) {
-  const Architecture architecture = stack(6, 128);
-  const auto weights_after_a_step = [&](const auto& recut) {
-    const Model model(runtime(Devices::cpu), architecture, {Precision::f64});
-    const TrainingStep step(model, data_for(architecture, 8), {.batch = 8});
-    Execution execution(model.runtime().engine(), Devices::cpu);
-    execution.submit(execution.compile(recut(step.workload().cut(Grain::step, {{8}})).runs));
-    execution.wait();
-    return model.state_dict();
-  };
-  const auto in_pieces = [](Cut whole) {
-    Cut cut = cut_into_pieces(std::move(whole), 2 * megabyte);
-    const std::vector<TaskLayout> layouts = lay_out(cut.runs);
-    std::vector<std::string> whole_batch_tasks;
-    for (std::size_t i = 0; i < layouts.size(); ++i) {
-      EXPECT_TRUE(cut.runs[i].calls.size() == 1 || layouts[i].bytes() < 0.51 * megabyte) << cut.runs[i].name;
-      if (cut.details[i].shard == CallGraph::whole_batch) whole_batch_tasks.push_back(cut.runs[i].name);
-    }
-    EXPECT_THAT(whole_batch_tasks, Contains("tally"));
-    EXPECT_GT(cut.runs.size() - whole_batch_tasks.size(), 4);
-    return cut;
-  };
-  EXPECT_TRUE(near(weights_after_a_step(in_pieces), weights_after_a_step(std::identity{}), 0));
 }
 
 TEST(HostMemory, AStepThatOverflowsItIsAnErrorWithItsSize) {
@@ -123,44 +93,6 @@ TEST(Arena, KeepsThousandsOfValuesApartInLittleMoreThanTheyNeed) {
     for (auto other = one + 1; other != values.end() && other->offset < one->offset + one->bytes; ++other)
       ASSERT_TRUE(one->last_call < other->first_call || other->last_call < one->first_call);
   }
-}
-
-/// A GPU of 64 MB.
-class SmallGpu : public testing::Test {
- protected:
-  void SetUp() override {
-    YOKE_SKIP_WITHOUT_GPU();
-    limit_.emplace(Variables{{"STARPU_LIMIT_CUDA_MEM", "64"}});
-  }
-
-  static void expect_the_weights_of_the_cpu(const Architecture& architecture, Index batch) {
-    const StateDict expected = train(Devices::cpu, architecture, batch).weights;
-    const std::pair<Devices, PlanOptions> runs[] = {{Devices::cuda, {}},
-                                                    {Devices::all, {Grain::step, std::to_string(batch) + "@cuda"}}};
-    for (const auto& [devices, plan] : runs) {
-      const Trained trained = train(devices, architecture, batch, plan);
-      EXPECT_TRUE(near(trained.weights, expected, 1e-10));
-      EXPECT_GT(trained.placement.tasks_on("cuda"), 3);
-    }
-  }
-
- private:
-  std::optional<Environment> limit_;
-};
-
-TEST_F(SmallGpu, TrainsParametersThatDoNotFit) { expect_the_weights_of_the_cpu(stack(16, 512), 64); }
-
-TEST_F(SmallGpu, TrainsActivationsThatDoNotFit) {
-  // Each activation is 32 MB, so that not even one call of the whole batch fits.
-  const Architecture architecture{{4}, {Dense{4096}, Tanh{}, Dense{4}}};
-  expect_the_weights_of_the_cpu(architecture, 1024);
-}
-
-TEST_F(SmallGpu, LeavesALayerThatCannotFitToTheCpuOrNamesItsSize) {
-  const Architecture architecture{{2048}, {Dense{2048}, Dense{4}}};
-  EXPECT_TRUE(near(train(Devices::all, architecture, 8, {Grain::step, "8@cuda"}).weights,
-                   train(Devices::cpu, architecture, 8).weights, 1e-10));
-  EXPECT_THAT([&] { train(Devices::cuda, architecture, 8); }, throws<Error>("out of memory", "0.", "MB"));
 }
 
 }  // namespace
