@@ -18,6 +18,7 @@ SUITES = [
     "process",
     "devices",
     "cores",
+    "busy",
     "policies",
     "memory",
     "search",
@@ -61,6 +62,8 @@ def main() -> None:
         planner.run_devices(options.workloads or workloads(PLANNER_WORKLOADS), by_hand)
     if "cores" in suites:
         planner.run_cores()
+    if "busy" in suites:
+        planner.run_busy(options.workloads or workloads(PLANNER_WORKLOADS))
     if "policies" in suites:
         policies.run(options.workloads or workloads(POLICY_WORKLOADS))
     for suite, module in {"memory": memory, "search": search, "ranks": ranks}.items():

@@ -1,6 +1,8 @@
 """Whether the planner keeps its promises: an added device never slows a step, and `auto` is near the best plan."""
 
 import os
+import subprocess
+import sys
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -84,3 +86,37 @@ def run_cores() -> None:
         ["Cores", "Policy", "two_conv 256 us", "As many one-core processes us", "Share of theirs"], scaling_rows()
     )
     print_table(["YOKE_EMULATE", "two_conv 256 us (emulated)", "Against the fast worker alone"], emulation_rows())
+
+
+def busy_rows(workloads: Sequence[tuple[str, int]]) -> Iterator[list[str]]:
+    """Every plan is made on a quiet machine, and then as many other processes as half the cores start to spin."""
+    for name, batch in workloads:
+        counts = sorted({min(count, batch) for count in (1, len(CORES) // 2, len(CORES), 4 * len(CORES))} - {0})
+        with tempfile.TemporaryDirectory() as cache:
+            variables = CPU_ONLY | {"YOKE_CACHE": cache}
+            auto = Yoke(name, batch, variables, stored="u8").ready()
+            forced = {
+                str(count): Yoke(name, batch, variables | {"YOKE_SHARDS": str(count)}, stored="u8").ready()
+                for count in counts
+            }
+            quiet = auto(5 * SECONDS)
+            spinners = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in CORES[::2]]
+            try:
+                times = interleaved({"auto": auto, **forced}, 10 * SECONDS)
+            finally:
+                for spinner in spinners:
+                    spinner.kill()
+        best = min(forced, key=times.__getitem__)
+        by_count = ", ".join(f"{count}: {times[count]:,.0f}" for count in forced)
+        yield [
+            f"{name} {batch}",
+            f"{quiet:,.0f} ({auto.plan})",
+            f"{times['auto']:,.0f}",
+            by_count,
+            f"{times['auto'] / times[best]:.2f}",
+        ]
+
+
+def run_busy(workloads: Sequence[tuple[str, int]]) -> None:
+    header = ["Workload", "Quiet us", "Automatic us", "Forced shards: us", "Automatic / best forced"]
+    print_table(header, busy_rows(workloads))

@@ -13,9 +13,11 @@
 #include "yoke/runtime/starpu/engine.hpp"
 #include "yoke/runtime/starpu/idle_workers.hpp"
 #include "yoke/runtime/starpu/reservation.hpp"
+#include "yoke/runtime/starpu/shard_queue.hpp"
 #include "yoke/runtime/starpu/starpu_codelets.hpp"
 #include "yoke/runtime/starpu/storage.hpp"
 #include "yoke/runtime/starpu/transit_pool.hpp"
+#include "yoke/runtime/support/stopwatch.hpp"
 #include "yoke/runtime/working_set.hpp"
 
 namespace yoke::detail {
@@ -226,12 +228,17 @@ void Execution::enqueue(const Program& program, Submission::Options options) {
   const unsigned context = engine_->admit(static_cast<int>(tasks), program.worker_mask, program.tasks[0]->in_team);
   {
     const std::scoped_lock lock(mutex_);
+    if (in_flight_ == 0) busy_since_ = now();
     in_flight_ += static_cast<int>(tasks);
     load_ += load;
   }
   std::optional<Engine::Awake> awake;
   if (!program.reservations.empty()) awake.emplace(*engine_);
+  int queue = 0;
   for (const auto& task : program.tasks) {
+    if (std::exchange(queue, task->run.queue) != task->run.queue)
+      options.queue = queue == 0 ? nullptr : std::make_shared<ShardQueue>(task->run.workers.size());
+    if (task == program.tasks.back()) options.pace = program.pace;
     submissions_.emplace_back(*this, task, options).start(context);
     if (options.call_times) options.call_times += task->run.calls.size();
   }
@@ -326,6 +333,10 @@ void Execution::fail(const std::exception_ptr& failure) {
 void Execution::finish(Submission& submission) {
   engine_->retire();
   const std::scoped_lock lock(mutex_);
+  if (Pace* pace = submission.pace()) {
+    const double time = now();
+    pace->add(submission.repeats(), time - std::exchange(busy_since_, time));
+  }
   submission.finished = true;
   load_ = --in_flight_ == 0 ? 0 : load_ - submission.load();
   if (load_ <= awaited_load_) progress_.notify_all();

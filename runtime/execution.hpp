@@ -15,6 +15,7 @@ struct Program {
   double step_time = 0;                    ///< microseconds, if known; bounds how many steps are in flight
   std::vector<std::shared_ptr<Reservation>> reservations;  ///< in the GPUs that it overflows
   std::size_t host_transit_bytes = 0;                      ///< for the temporaries that leave those GPUs
+  std::shared_ptr<Pace> pace;                              ///< if set, it is told of each step
   mutable Index steps_submitted = 0;                       ///< counted by a policy that plans whole steps
 };
 
@@ -77,6 +78,7 @@ class Execution {
   std::condition_variable progress_;
   int in_flight_ = 0;
   double load_ = 0, awaited_load_ = -1;
+  double busy_since_ = 0;  // or since the last step with a pace ended
   std::atomic<bool> failed_ = false;
   std::exception_ptr failure_;
 };

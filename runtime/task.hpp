@@ -40,6 +40,7 @@ struct Run {
   std::string name;
   std::vector<Call> calls;
   std::vector<int> workers;  ///< where the scheduler may put it; empty for anywhere
+  int queue = 0;  ///< neighbours with the same number, unless it is zero, go to their workers as these become free
 
   // For a step that overflows a GPU.
   std::string group;                    ///< reports add up the tasks that have the same

@@ -27,23 +27,26 @@ Workload beside_decoding(const Workload& workload, const Feed& feed, const PlanS
 }  // namespace
 
 EpochRunner::EpochRunner(const Workload& workload, const Feed& feed, const PlanOptions& options, double trial_budget,
-                         bool spans_ranks)
-    : execution_(workload.runtime.engine(), workload.runtime.devices()),
+                         Mode mode)
+    : workload_(workload),
+      settings_(options),
+      batch_(feed.batch()),
+      remainder_(feed.remainder()),
+      execution_(workload.runtime.engine(), workload.runtime.devices()),
       full_steps_(feed.samples() / feed.batch()),
       steps_per_epoch_(feed.steps_per_epoch()) {
-  const PlanSettings settings(options);
-  const auto follow = [&](auto&& planner) {
-    plan_ = planner.plan();
-    candidates_ = planner.candidates();
-    full_ = planner.compile(execution_, feed.batch());
-    if (feed.remainder() > 0) short_ = planner.compile(execution_, feed.remainder());
-  };
+  const bool spans_ranks = mode == Mode::across_ranks;
   if (spans_ranks) {
-    follow(RankPlanner(workload, feed.batch(), settings, trial_budget));
+    RankPlanner planner(workload, batch_, settings_, trial_budget);
+    adopt(planner);
+    candidates_ = planner.candidates();
   } else {
-    const Workload planned = beside_decoding(workload, feed, settings, trial_budget);
-    Planner planner(planned, feed.batch(), settings, trial_budget);
-    follow(planner);
+    const Workload planned = beside_decoding(workload, feed, settings_, trial_budget);
+    Planner planner(planned, batch_, settings_, trial_budget);
+    // A stream's steps may be waiting for the decoding.
+    if (mode == Mode::adaptive && !feed.window()) watch_.follow(planner.plan(), planner.alternatives());
+    adopt(planner);
+    candidates_ = planner.candidates();
     record_ = planner.record();
   }
   const auto own_of = [&](Index batch) -> std::array<Index, 2> {
@@ -54,7 +57,24 @@ EpochRunner::EpochRunner(const Workload& workload, const Feed& feed, const PlanO
   if (feed.window() && !full_.tasks.empty())
     stream_.emplace(execution_, workload.runtime, *feed.window(), full_,
                     OwnSamples{own_of(feed.batch()), own_of(feed.remainder())});
-  workload.engine().profile().note("plan: " + plan_.settings());
+}
+
+template <class AnyPlanner>
+void EpochRunner::adopt(AnyPlanner& planner) {
+  plan_ = planner.plan();
+  full_ = planner.compile(execution_, batch_);
+  if (remainder_ > 0) short_ = planner.compile(execution_, remainder_);
+  full_.pace = watch_.pace();
+  workload_.engine().profile().note("plan: " + plan_.settings());
+}
+
+void EpochRunner::plan_again() {
+  execution_.wait();
+  full_ = short_ = {};
+  Planner planner(workload_, batch_, watch_.settings(settings_), 0);
+  watch_.follow(planner.plan(), {});
+  adopt(planner);
+  record_ = {};  // times from a busy machine would mislead the next run
 }
 
 EpochRunner::~EpochRunner() {
@@ -75,6 +95,7 @@ Index EpochRunner::run(Index epoch, Index first, Index last, const std::function
   const Index earlier = epoch * steps_per_epoch_;
   if (stream_) stream_->start(earlier + first, earlier + last);
   while (step < last && !execution_.failure() && (!go_on || go_on(step))) {
+    if (watch_.review()) plan_again();
     if (step == full_steps_) {
       submit(short_, earlier + step, 1);
       ++step;

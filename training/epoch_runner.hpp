@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "yoke/schedulers/planner/planner.hpp"
+#include "yoke/schedulers/planner/plan_watch.hpp"
 #include "yoke/training/batch_stream.hpp"
 #include "yoke/training/feed.hpp"
 
@@ -11,10 +11,15 @@ namespace yoke::detail {
 /// Plans a step once, and runs it over a feed's batches, the short last one included.
 class EpochRunner {
  public:
+  enum class Mode {
+    fixed,
+    adaptive,      ///< an automatic plan may be replaced during the run
+    across_ranks,  ///< every rank makes one, and they must run the same steps
+  };
+
   /// `trial_budget` is the microseconds that the planner may spend on trying plans that it has not seen.
-  /// If it `spans_ranks`, every rank makes one, and they must run the same steps.
   EpochRunner(const Workload& workload, const Feed& feed, const PlanOptions& options, double trial_budget,
-              bool spans_ranks = false);
+              Mode mode = Mode::fixed);
   EpochRunner(const EpochRunner&) = delete;
   EpochRunner& operator=(const EpochRunner&) = delete;
   /// Corrects the stored models if the steps were far from what was expected.
@@ -32,7 +37,14 @@ class EpochRunner {
  private:
   /// `first` counts over all epochs.
   void submit(const Program& program, Index first, Index count);
+  template <class AnyPlanner>
+  void adopt(AnyPlanner& planner);
+  void plan_again();
 
+  Workload workload_;
+  PlanSettings settings_;
+  Index batch_, remainder_;
+  PlanWatch watch_;
   Execution execution_;
   Index full_steps_, steps_per_epoch_;
   Plan plan_;

@@ -52,7 +52,12 @@ ModuleTraining::ModuleTraining(const Listing& listing, Precision precision, std:
 ModuleTraining::Step ModuleTraining::plan(std::shared_ptr<const Listing> listing, const Inputs& example, Index batch,
                                           std::uint64_t seed) {
   if (first_batch_ == 0) first_batch_ = batch;
-  Step step{std::move(listing)};
+  Step step{std::move(listing), seed};
+  compile(step, example);
+  return step;
+}
+
+void ModuleTraining::compile(Step& step, const Inputs& example) {
   const int shared = static_cast<int>(example.shared.size());
   const auto add_forward = [&](Graph& graph, const StagedBatch& staged) {
     std::vector<Value> inputs = staged.add_to(graph).inputs;
@@ -79,9 +84,8 @@ ModuleTraining::Step ModuleTraining::plan(std::shared_ptr<const Listing> listing
   };
   const Array rates(DType::f64, {std::ssize(of_buckets_), RatesAndSettings::doubles});
   step.planned.emplace(runtime_, execution_, Batch{example.per_sample}, with_rates(example.shared, rates),
-                       PlannedStep::Recipe{{model_.precision(), true, seed}, add_forward, add_rest},
-                       options_for(example.per_sample.at(0).shape()[0]));
-  return step;
+                       PlannedStep::Recipe{{model_.precision(), true, step.seed}, add_forward, add_rest},
+                       options_for(example.per_sample.at(0).shape()[0]), step.watch);
 }
 
 PlanOptions ModuleTraining::options_for(Index samples) const {
@@ -108,6 +112,10 @@ Array ModuleTraining::rates_for(const std::vector<Group>& groups) const {
 
 std::shared_ptr<PendingScore> ModuleTraining::submit(Step& step, const Inputs& inputs,
                                                      const std::vector<Group>& groups) {
+  if (step.watch.review()) {
+    wait();  // so that an earlier step's error leaves the plan whole
+    compile(step, inputs);
+  }
   step.planned->submit({inputs.per_sample}, {.step = steps_}, with_rates(inputs.shared, rates_for(groups)));
   ++steps_;
   for (std::size_t i = 0; i < of_buckets_.size(); ++i) of_buckets_[i]->updates += step.has_gradient[i] ? 1 : 0;

@@ -29,7 +29,9 @@ class ModuleTraining {
 
   struct Step {
     std::shared_ptr<const Listing> listing;  ///< which the calls' labels refer to
-    std::vector<bool> has_gradient;          ///< by bucket
+    std::uint64_t seed;
+    PlanWatch watch;
+    std::vector<bool> has_gradient;  ///< by bucket
     std::optional<PlannedStep> planned;
   };
 
@@ -53,6 +55,7 @@ class ModuleTraining {
   Placement placement() const { return execution_.placement(); }
 
  private:
+  void compile(Step& step, const Inputs& example);
   PlanOptions options_for(Index samples) const;
   Array rates_for(const std::vector<Group>& groups) const;
   const std::pair<ValueType, Tensor>& tensor_like(const std::string& name, const Array& array) const;

@@ -3,7 +3,6 @@
 #include "yoke/runtime/starpu/engine.hpp"
 #include "yoke/runtime/starpu/idle_workers.hpp"
 #include "yoke/runtime/starpu/storage.hpp"
-#include "yoke/schedulers/planner/planner.hpp"
 
 namespace yoke::detail {
 
@@ -13,7 +12,8 @@ const std::vector<double>& PendingScore::sums() {
 }
 
 PlannedStep::PlannedStep(const Runtime& runtime, Execution& execution, const Batch& example,
-                         const std::vector<Array>& shared, const Recipe& recipe, const PlanOptions& options)
+                         const std::vector<Array>& shared, const Recipe& recipe, const PlanOptions& options,
+                         PlanWatch& watch)
     : execution_(execution) {
   const Engine::Awake awake(execution.engine());
   execution.wait();
@@ -29,7 +29,7 @@ PlannedStep::PlannedStep(const Runtime& runtime, Execution& execution, const Bat
   };
   add_slot();
   const Workload workload{runtime, [&](CallGraph& calls) { step->record(calls); }};
-  Planner planner(workload, samples, options,
+  Planner planner(workload, samples, watch.settings(options),
                   recipe.options.training ? training_trial_budget : evaluation_trial_budget);
   plan_ = planner.plan();
   slots_.back().outputs.clear();  // of the shards that the planner only tried
@@ -37,6 +37,8 @@ PlannedStep::PlannedStep(const Runtime& runtime, Execution& execution, const Bat
   if (recipe.options.training) {
     add_slot();
     slots_.back().program = planner.compile(execution, samples);
+    watch.follow(plan_, planner.alternatives());
+    for (Slot& slot : slots_) slot.program.pace = watch.pace();
   }
 
   const std::vector<Worker>& workers = runtime.workers();

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "yoke/runtime/execution.hpp"
+#include "yoke/schedulers/planner/plan_watch.hpp"
 #include "yoke/training/position_check.hpp"
 #include "yoke/training/staged_batch.hpp"
 
@@ -54,9 +55,10 @@ class PlannedStep {
     std::function<void(const Forward&, const Cutting&, Slot&)> add_rest;
   };
 
-  /// Waits for the steps in flight, since planning times the devices.
+  /// Waits for the steps in flight, since planning times the devices. When the watch of a training step asks for
+  /// another plan, make a new step with the same watch.
   PlannedStep(const Runtime& runtime, Execution& execution, const Batch& example, const std::vector<Array>& shared,
-              const Recipe& recipe, const PlanOptions& options);
+              const Recipe& recipe, const PlanOptions& options, PlanWatch& watch);
 
   /// Copies a checked batch, and submits a step on it. Throws InputError, and submits nothing, for a position that is
   /// out of range.

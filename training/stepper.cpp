@@ -50,6 +50,7 @@ class Stepper::State {
     Shape output;
     std::vector<bool> has_gradient;  // by bucket
     std::optional<PlannedStep> step;
+    PlanWatch watch;
   };
 
   State(const Model& trained, const TrainOptions& chosen)
@@ -128,16 +129,21 @@ class Stepper::State {
       plans_.push_front(plan(batch, purpose));
     } else {
       plans_.splice(plans_.begin(), plans_, known);
+      if (known->watch.review()) {
+        plans_.push_front(plan(batch, purpose, known->watch));
+        plans_.erase(known);
+      }
     }
     if (plans_.size() > most_plans) plans_.pop_back();
     return plans_.front();
   }
 
-  Planned plan(const Batch& given, Purpose purpose) {
+  Planned plan(const Batch& given, Purpose purpose, const PlanWatch& watch = {}) {
     const bool trains = purpose != Purpose::evaluate;
     const std::vector<Shape> samples = sample_shapes(model, given);
     Planned planned{purpose, signature_of(given),
                     checked_output(model, samples, given.inputs[0].shape()[0], trains, options.plan)};
+    planned.watch = watch;
     const PlannedStep::Recipe recipe{{model.precision(), trains, options.seed},
                                      std::bind_front(&State::add_forward, this),
                                      [&](const PlannedStep::Forward& forward, const Cutting& cutting, Slot& slot) {
@@ -146,7 +152,7 @@ class Stepper::State {
                                        optimize_forward(forward.network.graph, cutting, {});
                                      }};
     planned.step.emplace(model.runtime(), execution, checked_batch(model, planned.output, given), std::vector<Array>(),
-                         recipe, options.plan);
+                         recipe, options.plan, planned.watch);
     if (trains) last_workers_ = planned.step->plan().shards[0].workers;
     return planned;
   }

@@ -19,7 +19,8 @@ class Trainer::Training : public TrainingStep {
   Training(const Model& trained, const Dataset& data, const TrainOptions& chosen)
       : TrainingStep(trained, data, chosen, true),
         replicas(*this, data),
-        runner(workload(), feed, options.plan, training_trial_budget, rank_count() > 1) {}
+        runner(workload(), feed, options.plan, training_trial_budget,
+               rank_count() > 1 ? EpochRunner::Mode::across_ranks : EpochRunner::Mode::adaptive) {}
 
   Replicas replicas;
   EpochRunner runner;

@@ -13,6 +13,7 @@
 #include "yoke/runtime/starpu/engine.hpp"
 #include "yoke/runtime/starpu/idle_workers.hpp"
 #include "yoke/runtime/starpu/reservation.hpp"
+#include "yoke/runtime/starpu/shard_queue.hpp"
 #include "yoke/runtime/starpu/starvation.hpp"
 #include "yoke/runtime/starpu/storage.hpp"
 #include "yoke/runtime/support/stopwatch.hpp"
@@ -32,8 +33,8 @@ double& last_finish(int worker) {
 
 }  // namespace
 
-Submission::Submission(Execution& execution, std::shared_ptr<Task> task, const Options& options)
-    : execution_(execution), task_(std::move(task)), scratch_(task_->scratch), options_(options) {}
+Submission::Submission(Execution& execution, std::shared_ptr<Task> task, Options options)
+    : execution_(execution), task_(std::move(task)), scratch_(task_->scratch), options_(std::move(options)) {}
 
 void Submission::start(unsigned context) {
   for (const Buffer& buffer : task_->layout.buffers) buffer.storage->set_travels(buffer.travels);
@@ -90,7 +91,7 @@ void Submission::submit_task(unsigned context) {
   if (scratch_) add(*scratch_, STARPU_SCRATCH);
   if (task_->reservation) add(task_->reservation->fetch_for(*task_), STARPU_W);
 
-  if (const int status = starpu_task_submit(task); status != 0) {
+  if (const int status = options_.queue ? options_.queue->submit(task) : starpu_task_submit(task); status != 0) {
     execution_.fail(std::make_exception_ptr(
         Error(fmt::format("StarPU refused the task {}: {}", task_->run.name, std::strerror(-status)))));
     task->destroy = 0;
@@ -168,6 +169,7 @@ void Submission::run_calls(void** buffers) {
 void Submission::account() noexcept {
   if (worker_ < 0) return;  // STARPU_DISABLE_KERNELS
   starvation::note_running(-1);
+  if (options_.queue) options_.queue->release(worker_);
   const double end = now(), time = end - std::max(started_, std::exchange(last_finish(worker_), end));
   IdleWorkers::note_work(end);
   if (typical_)

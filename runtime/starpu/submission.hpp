@@ -1,5 +1,6 @@
 #pragma once
 
+#include "yoke/runtime/pace.hpp"
 #include "yoke/runtime/task.hpp"
 #include "yoke/runtime/trace/trace.hpp"
 
@@ -8,6 +9,7 @@ struct starpu_task;  // NOLINT(readability-identifier-naming)
 namespace yoke::detail {
 
 class Execution;
+class ShardQueue;
 
 /// One StarPU task, from its submission until the submitting thread has seen it finish.
 class Submission {
@@ -15,10 +17,12 @@ class Submission {
   struct Options {
     int repeats = 1;
     double* call_times = nullptr;
-    double load = 0;  ///< its share of what an execution may have in flight
+    double load = 0;             ///< its share of what an execution may have in flight
+    std::shared_ptr<Pace> pace;  ///< if the task is the last of a step
+    std::shared_ptr<ShardQueue> queue;
   };
 
-  Submission(Execution& execution, std::shared_ptr<Task> task, const Options& options);
+  Submission(Execution& execution, std::shared_ptr<Task> task, Options options);
 
   /// Hands the task and its moves to StarPU, in a scheduling context.
   void start(unsigned context);
@@ -33,6 +37,7 @@ class Submission {
   int repeats() const { return options_.repeats; }
   std::optional<int> planned_worker() const { return planned_worker_; }
   double load() const { return options_.load; }
+  Pace* pace() const { return options_.pace.get(); }
   bool finished = false;  ///< guarded by the execution's mutex
 
  private:

@@ -71,12 +71,17 @@ std::uintptr_t TransitPool::take(std::size_t bytes) {
     if (!has_slab()) return 0;
   }
   Slab& slab = slabs_.back();
-  const auto best = std::ranges::min_element(
-      slab.holes, {}, [&](const auto& hole) { return hole.second >= bytes ? hole.second : SIZE_MAX; });
-  if (best == slab.holes.end() || best->second < bytes) return 0;
-  const auto [block, room] = *best;
-  slab.holes.erase(best);
-  if (room > bytes) slab.holes.emplace(block + bytes, room - bytes);
+  // Small blocks keep to the far end, where they do not cut up the room that a large one needs.
+  const bool is_large = bytes > slab.bytes / 8;
+  auto chosen = slab.holes.end();
+  for (auto hole = slab.holes.begin(); hole != slab.holes.end(); ++hole) {
+    if (hole->second >= bytes && (!is_large || chosen == slab.holes.end())) chosen = hole;
+  }
+  if (chosen == slab.holes.end()) return 0;
+  const auto [start, room] = *chosen;
+  const std::uintptr_t block = is_large ? start : start + room - bytes;
+  slab.holes.erase(chosen);
+  if (room > bytes) slab.holes.emplace(is_large ? start + bytes : start, room - bytes);
   ++slab.blocks;
   return block;
 }

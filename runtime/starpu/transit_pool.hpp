@@ -31,7 +31,7 @@ class TransitPool {
   /// Whether it is open, or still has blocks from when it was.
   bool holds_memory();
 
-  /// The smallest hole that fits, or zero. `bytes` must be aligned.
+  /// Zero if no hole fits. `bytes` must be aligned.
   std::uintptr_t take(std::size_t bytes);
   /// False if the block is not the pool's.
   bool give_back(std::uintptr_t block, std::size_t bytes);

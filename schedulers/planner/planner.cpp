@@ -90,6 +90,7 @@ Planner::Planner(const Workload& workload, Index batch, const PlanSettings& sett
   }
   rank_by_measurements();
   plan_ = candidates_.front();
+  if (!forced_shards_ && !is_pinned && workload.engine().settings().scheduler == "dmda") list_alternatives(splits);
   // A run that is killed later need not repeat a long calibration. Saving rewrites whole files, so a short one waits
   // until StarPU stops.
   if (watch.microseconds() < worth_saving) return;
@@ -118,6 +119,32 @@ void Planner::prefer_one_shard() {
   if (whole == candidates_.end() || mixes_kinds(candidates_[0]) || candidates_[0].memory) return;
   if (whole->expected_step_us < untried_margin * candidates_[0].expected_step_us)
     std::rotate(candidates_.begin(), whole, whole + 1);
+}
+
+void Planner::list_alternatives(const std::vector<Split>& splits) {
+  // For each name in a plan, the workers that it keeps busy.
+  const auto workers_of = [&](const Shards& shards) {
+    std::map<std::string, std::size_t> counts;
+    for (const auto& [samples, name] : shards)
+      counts[name] = std::min(counts[name] + 1, workload_.workers_named(name).ids.size());
+    return counts;
+  };
+  const auto is_on_cores = [&](const Plan::Shard& shard) {
+    return shard.workers.empty() ? !workload_.engine().smallest_gpu(workload_.runtime.devices())
+                                 : workload_.workers_named(shard.workers).has_cores;
+  };
+  if (plan_.grain != Grain::step || plan_.memory || std::ranges::none_of(plan_.shards, is_on_cores)) return;
+  std::set seen{workers_of(plan_.shards)};
+  for (const Plan& plan : candidates_) {
+    if (plan.grain == Grain::step && std::isfinite(plan.expected_step_us) &&
+        seen.insert(workers_of(plan.shards)).second)
+      alternatives_.push_back(plan);
+  }
+  for (const auto& [shards, least_time] : splits) {
+    const bool was_predicted = std::ranges::count(candidates_, shards, &Plan::shards) > 0;
+    if (!was_predicted && std::isfinite(least_time) && seen.insert(workers_of(shards)).second)
+      alternatives_.push_back({.shards = shards, .expected_step_us = least_time});
+  }
 }
 
 /// A clock in microseconds that stands still during cuDNN's algorithm search, which is cached and has no budget.

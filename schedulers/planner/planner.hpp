@@ -23,6 +23,8 @@ class Planner {
   const Plan& plan() const { return plan_; }
   /// The plans that were compared, best first.
   const std::vector<Plan>& candidates() const { return candidates_; }
+  /// If the plan is automatic and uses cores: the most promising one for each other set of workers.
+  const std::vector<Plan>& alternatives() const { return alternatives_; }
   /// Makes the plan's tasks for a full or a shorter batch, with predictions for the scheduler and their data in place.
   Program compile(Execution& execution, Index batch) {
     return compile(execution, scaled_shards(plan_.shards, batch), {});
@@ -47,6 +49,7 @@ class Planner {
   void run_trials(double budget);
   void rank_by_measurements();
   void prefer_one_shard();
+  void list_alternatives(const std::vector<Split>& splits);
   Estimate& measurement_of(const Plan& plan);
   double best_time() const;
   double working_time() const;
@@ -61,7 +64,7 @@ class Planner {
   Calibration calibration_;
   std::uint64_t identity_;  // of the workload, the workers and the scheduler
   Tuning* tried_ = nullptr;
-  std::vector<Plan> candidates_;
+  std::vector<Plan> candidates_, alternatives_;
   Plan plan_;
 };
 

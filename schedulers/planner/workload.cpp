@@ -100,6 +100,7 @@ Cut Workload::cut(Grain grain, const std::vector<Plan::Shard>& shards, const Par
       result.runs[i].workers = shard == CallGraph::whole_batch ? std::vector(all_workers.begin(), all_workers.end())
                                                                : workers[shards[shard].workers];
     }
+    queue_surplus_shards(result);
     return result;
   };
   Cut result = cut_for(false);
@@ -108,6 +109,23 @@ Cut Workload::cut(Grain grain, const std::vector<Plan::Shard>& shards, const Par
     result.full_gpus = std::move(full);
   }
   return result;
+}
+
+/// Other policies than the default are there to be studied, and get every task.
+void Workload::queue_surplus_shards(Cut& cut) const {
+  if (cut.grain != Grain::step || cut.in_team || engine().settings().scheduler != "dmda") return;
+  for (std::size_t first = 0, end = 0; first < cut.runs.size(); first = std::max(end, first + 1)) {
+    const std::vector<int>& workers = cut.runs[first].workers;
+    std::set<int> shards{CallGraph::whole_batch};
+    for (end = first;
+         end < cut.runs.size() && cut.runs[end].workers == workers && shards.insert(cut.details[end].shard).second;)
+      ++end;
+    const auto is_equal_core = [&](int id) {
+      return !engine().is_gpu(id) && engine().kind_of(id, false) == engine().kind_of(workers[0], false);
+    };
+    if (workers.size() < 2 || end - first <= workers.size() || !std::ranges::all_of(workers, is_equal_core)) continue;
+    for (std::size_t i = first; i < end; ++i) cut.runs[i].queue = static_cast<int>(end);
+  }
 }
 
 std::vector<int> Workload::full_gpus(const Cut& cut) const {
