@@ -28,6 +28,7 @@ SUITES = [
     "transfer",
     "models",
     "curves",
+    "offload",
     "peers",
     "neighbours",
 ]
@@ -42,6 +43,7 @@ def main() -> None:
     parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"any of {', '.join(SUITES)}; by default peers")
     parser.add_argument("--workloads", type=workloads, help='such as "basic_cnn:10 two_conv:256"')
     parser.add_argument("--models", nargs="+", default=[], help="for that suite, such as resnet50 gpt2")
+    parser.add_argument("--comparisons", nargs="+", default=[], help="for offload, such as peers sides clipping")
     parser.add_argument(
         "--compiled", action="store_true", help="add torch.compile to the GPU peers, which takes minutes"
     )
@@ -78,7 +80,7 @@ def main() -> None:
 
         transfer.run()
     if "models" in suites:
-        import real_models  # before anything starts CUDA here, since it forks
+        import real_models
 
         devices = [options.device] if options.device else list(DEVICE_SETTINGS)
         real_models.run(options.models, devices, options.compiled, options.chart)
@@ -86,6 +88,10 @@ def main() -> None:
         import fine_tuning
 
         fine_tuning.run(options.compiled)
+    if "offload" in suites:
+        import offload
+
+        offload.run(options.comparisons)
     if "curves" in suites:
         import curves
 

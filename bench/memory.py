@@ -1,4 +1,4 @@
-"""GPU memory, as the driver counts it: a model larger than the GPU, and resnet9's peak beside PyTorch's."""
+"""resnet9's peak of GPU memory beside PyTorch's, as the driver counts it."""
 
 import subprocess
 import sys
@@ -7,10 +7,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
 
-from timing import CPU_ONLY, GPU_ONLY, HAS_GPU, Yoke, await_exits, interleaved, print_table
+from timing import GPU_ONLY, HAS_GPU, Yoke, await_exits, print_table
 
 T = TypeVar("T")
-LIMIT_MIB = 256  # tall_dense has 192 MiB of parameters and 384 MiB of Adam's state
 PYTORCH_STEPS = """
 import torch_peer, workloads
 step = torch_peer.Case(workloads.RESNET9).step("cuda")
@@ -38,19 +37,6 @@ def stepped(yoke: Yoke) -> Yoke:
     return yoke
 
 
-def larger_than_the_gpu() -> None:
-    limit = {"STARPU_LIMIT_CUDA_MEM": str(LIMIT_MIB)}
-    settings = {"cpu": CPU_ONLY, "gpu, limited": GPU_ONLY | limit, "both, limited": limit, "gpu": GPU_ONLY}
-    runs, peaks = {}, {}
-    for name, variables in settings.items():
-        runs[name], peaks[name] = with_peak(lambda: stepped(Yoke("tall_dense", 512, variables, optimizer="adam")))  # noqa: B023
-    times = interleaved(runs)
-    rows = ([name, f"{times[name]:,.0f}", runs[name].plan, f"{peaks[name]:,}"] for name in runs)
-    print_table(["tall_dense 512, Adam", "us", "Plan", "Peak GPU MiB"], rows)
-    _, context = with_peak(lambda: stepped(Yoke("mlp", 512, GPU_ONLY | limit)))
-    print(f"\nThe limit is {LIMIT_MIB} MiB. A small model that also uses cuBLAS needs {context} MiB.")
-
-
 def beside_pytorch() -> None:
     def train() -> None:
         stepped(Yoke("resnet9", 256, GPU_ONLY, "tf32"))
@@ -67,5 +53,4 @@ def beside_pytorch() -> None:
 def run() -> None:
     if not HAS_GPU:
         raise SystemExit("the suite memory needs a GPU")
-    larger_than_the_gpu()
     beside_pytorch()

@@ -113,3 +113,8 @@ MODELS: dict[str, Callable[[], Case]] = {
     "tiny_gpt": lambda: text(PlainGpt(256, 128, 4, 4, 128), 256, 32, 128),
     "lstm512": lambda: Case(Classifier(Lstm()), torch.randn(64, 100, 64), torch.randint(10, (64,))),
 }
+LARGE_MODELS: dict[str, Callable[[], Case]] = {
+    "gpt2_large 4": lambda: text(PlainGpt(50_304, 1280, 20, 36, 1024), 50_304, 4, 1024),
+    "gpt2_large 32": lambda: text(PlainGpt(50_304, 1280, 20, 36, 1024), 50_304, 32, 1024),
+    "gpt_2.7b 32": lambda: text(PlainGpt(50_304, 2560, 32, 32, 1024), 50_304, 32, 1024),
+}

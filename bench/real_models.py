@@ -1,7 +1,6 @@
 """Public models in bf16 under AdamW: Yoke from Python beside compiled PyTorch, each in a process of its own."""
 
 import math
-import multiprocessing
 import os
 import tempfile
 import threading
@@ -10,14 +9,14 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import chart
 import torch
 import torch_peer
 import yoke
-from public_models import MODELS, Case
-from timing import CPU_ONLY, Timer, interleaved, print_table, timer_of
+from child import Child, progress
+from public_models import LARGE_MODELS, MODELS, Case
+from timing import CPU_ONLY, interleaved, print_table, timer_of
 from torch.utils.flop_counter import FlopCounterMode
 
 PEERS = {"gpt2": "plain_gpt2"}  # which is faster in PyTorch
@@ -25,43 +24,9 @@ PEAK_FLOPS = 989e12  # of an H100 SXM, in dense bf16
 RATE = 1e-4
 
 
-class Child:
-    """Makes an object in a forked process, and calls its methods there."""
-
-    def __init__(self, make: Callable[[], object], variables: dict[str, str] | None = None) -> None:
-        self._pipe, theirs = multiprocessing.Pipe()
-
-        def serve() -> None:
-            os.environ.update(variables or {})
-            served = make()
-            while request := theirs.recv():
-                theirs.send(getattr(served, request[0])(*request[1:]))
-
-        self._process = multiprocessing.get_context("fork").Process(target=serve)
-        self._process.start()
-        theirs.close()
-
-    def send(self, *request: object) -> None:
-        self._pipe.send(request)
-
-    def receive(self) -> Any:
-        return self._pipe.recv()
-
-    def __call__(self, *request: object) -> Any:
-        self.send(*request)
-        return self.receive()
-
-    def timer(self) -> Timer:
-        return lambda seconds: float(self("time", seconds))
-
-    def close(self) -> None:
-        self.send()
-        self._process.join()
-
-
 def case_of(name: str) -> Case:
     torch.manual_seed(0)
-    return MODELS[name]()
+    return (MODELS | LARGE_MODELS)[name]()
 
 
 def with_peak_memory(work: Callable[[], float]) -> tuple[float, float]:
@@ -87,14 +52,14 @@ def with_peak_memory(work: Callable[[], float]) -> tuple[float, float]:
 class InYoke:
     """The batch is copied from the host at every step."""
 
-    def __init__(self, name: str, dtype: str = "bf16") -> None:
-        self.case, self.dtype = case_of(name), dtype
+    def __init__(self, name: str, dtype: str = "bf16", clip_norm: float | None = None) -> None:
+        self.case, self.dtype, self.clip_norm = case_of(name), dtype, clip_norm
         self.optimizer = torch.optim.AdamW(self.case.model.parameters(), RATE)
 
     def start(self, further_steps: int = 1) -> float:
         """The seconds from the module to its first loss."""
         start = time.perf_counter()
-        self.trainer = yoke.Trainer(self.case.model, self.optimizer, dtype=self.dtype)
+        self.trainer = yoke.Trainer(self.case.model, self.optimizer, dtype=self.dtype, clip_norm=self.clip_norm)
         self.run(1)
         seconds = time.perf_counter() - start
         self.run(further_steps)
@@ -154,9 +119,20 @@ class InPyTorch:
     def compiles(self) -> bool:
         return not any(isinstance(module, torch.nn.RNNBase) for module in self.case.model.modules())
 
-    def capture(self, compiled: bool) -> None:
-        forward = torch.compile(self.case.model, dynamic=False) if compiled and self.compiles() else self.case.model
-        self.timer = torch_peer.timer(torch_peer.captured(lambda: self.step(forward)))
+    def compile(self, compiled: bool) -> None:
+        model = self.case.model
+        self.forward = torch.compile(model, dynamic=False) if compiled and self.compiles() else model
+        self.step(self.forward)
+        self.optimizer.zero_grad()
+        torch.cuda.empty_cache()
+
+    def capture(self) -> None:
+        self.timer = torch_peer.timer(torch_peer.captured(lambda: self.step(self.forward)))
+        torch.cuda.empty_cache()
+
+    def release(self) -> None:
+        del self.timer
+        self.optimizer.zero_grad()
         torch.cuda.empty_cache()
 
     def time(self, seconds: float) -> float:
@@ -172,12 +148,18 @@ class Peer:
 
 def start_peers(names: Sequence[str], compiled: bool) -> dict[str, Peer]:
     """They search for cuDNN's algorithms one at a time, and compile side by side."""
-    children = {name: Child(partial(InPyTorch, name)) for name in names}
-    peers = {name: Peer(child, *child("peak_and_flops")) for name, child in children.items()}
+    # Each would otherwise start a compiler process for every core.
+    compilers = {"TORCHINDUCTOR_COMPILE_THREADS": str(max(2, len(os.sched_getaffinity(0)) // len(names)))}
+    children = {name: Child(partial(InPyTorch, name), compilers) for name in names}
+    peers = {}
+    for name, child in children.items():
+        peers[name] = Peer(child, *child("peak_and_flops"))
+        progress(f"{name} has run in eager PyTorch")
     for child in children.values():
-        child.send("capture", compiled)
-    for child in children.values():
+        child.send("compile", compiled)
+    for name, child in children.items():
         child.receive()
+        progress(f"{name} is ready in PyTorch")
     return peers
 
 
@@ -191,11 +173,14 @@ def on_gpu(names: Sequence[str], compiled: bool, chart_file: Path | None) -> Non
             peer = peers[PEERS.get(name, name)]
             with tempfile.TemporaryDirectory() as cache:
                 first, later = (Child(partial(InYoke, name), {"YOKE_CACHE": cache}) for _ in range(2))
+                later.ready()  # or building its model would slow the first one's start
                 cold, cold_peak = first("start_and_peak")
                 first("stop")
                 first.close()
                 warm, peak = later("start_and_peak")
+                peer.child("capture")  # only now, since all the graphs together would not fit
                 times = interleaved({"yoke": later.timer(), "peer": peer.child.timer()}, 0.25)
+                peer.child("release")
                 later.close()
             ratios[name] = {"gpu": times["peer"] / times["yoke"]}
             notes[name] = f"{peer.flops / times['yoke'] * 1e6 / PEAK_FLOPS:.0%} of peak"

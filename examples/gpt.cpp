@@ -66,7 +66,7 @@ std::string read_text(const std::string& file) {
 
 int main(int argc, char** argv) {
   return exit_status_of([&] {
-    const int steps = argc == 3 ? std::atoi(argv[2]) : 1000;
+    const long steps = argc == 3 ? std::strtol(argv[2], nullptr, 10) : 1000;
     if (argc < 2 || argc > 3 || steps < 1) throw InputError("usage: gpt TEXT_FILE [STEPS]");
     const std::string text = read_text(argv[1]);
 

@@ -1,6 +1,8 @@
 #pragma once
 
 #define CUDNN_FRONTEND_SKIP_JSON_LIB
+#include <cstring>  // which cudnn_frontend.h uses and does not include
+
 #include <cudnn_frontend.h>
 
 #include "yoke/codelets/support/algorithm_search.hpp"

@@ -60,7 +60,7 @@ TaskGraph::TaskGraph(const Program& program, const Timeline& timeline) {
     }
     node.share = most / std::max(all, 1.0);
 
-    for (const auto& [storage, access] : task->layout.buffers) {
+    for (const auto& [storage, access, travels] : task->layout.buffers) {
       auto& [writer, readers] = users[storage.get()];
       if (writer) node.awaited[*writer] += access == Access::write ? 0 : storage->bytes();
       if (access == Access::read) {

@@ -1,9 +1,9 @@
 #include "yoke/runtime/starpu/storage.hpp"
 
-#include <array>
 #include <cstring>
 #include <future>
 #include <utility>
+#include <vector>
 
 #include <fmt/core.h>
 
@@ -82,8 +82,9 @@ void Storage::read(std::size_t offset, std::span<std::byte> into) {
 static void copy_in_parts(std::span<const std::byte> from, std::byte* to) {
   if (from.size() < std::size_t{32} << 20) return static_cast<void>(std::ranges::copy(from, to));
   const std::size_t half = from.size() / 2;
-  const auto other = std::async(std::launch::async, copy_in_parts, from.first(half), to);
+  auto other = std::async(std::launch::async, copy_in_parts, from.first(half), to);
   copy_in_parts(from.subspan(half), to + half);
+  other.get();
 }
 
 void Storage::write(std::size_t offset, std::span<const std::byte> from) {
@@ -109,15 +110,16 @@ void Storage::prefetch(unsigned node) {
 
 void Storage::prefetch_after(Storage& token, unsigned node) {
   // A task that runs nowhere only fetches its data, to the nodes that its codelet names.
-  static std::array<starpu_codelet, STARPU_MAXNODES> codelets = [] {
-    std::array<starpu_codelet, STARPU_MAXNODES> all{};
+  static std::vector<starpu_codelet> codelets = [] {
+    std::vector<starpu_codelet> all(STARPU_MAXNODES);
     for (int to = 0; to < STARPU_MAXNODES; ++to) {
-      all[to] = {.where = STARPU_NOWHERE,
-                 .nbuffers = 2,
-                 .modes = {STARPU_R, STARPU_R},
-                 .specific_nodes = 1,
-                 .nodes = {to, -1},
-                 .name = "prefetch"};
+      starpu_codelet& codelet = all[to];
+      codelet.name = "prefetch";
+      codelet.where = STARPU_NOWHERE;
+      codelet.nbuffers = 2;
+      codelet.modes[0] = codelet.modes[1] = STARPU_R;
+      codelet.specific_nodes = 1;
+      codelet.nodes[0] = to, codelet.nodes[1] = -1;
     }
     return all;
   }();

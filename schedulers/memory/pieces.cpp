@@ -182,8 +182,8 @@ class PieceCutter {
   Draft draft_of_update(int call) const {
     Draft draft = draft_for(call, problem_.updates_on_cores ? problem_.cores : std::vector<int>(), "offloaded update");
     const std::size_t bytes = problem_.state_bytes(call);
-    for (int gpu = 0; problem_.updates_on_gpus && gpu < std::ssize(problem_.gpus); ++gpu) {
-      if (problem_.updates_on_cores && 2 * bytes > solution_.pool_bytes(problem_, gpu)) continue;
+    for (int gpu = 0; gpu < std::ssize(problem_.gpus); ++gpu) {
+      if (!solution_.may_visit(problem_, gpu, call)) continue;
       draft.run.workers.push_back(problem_.gpus[gpu].worker);
       // dmda sees neither the way back nor the pieces that the update would hold up. Told of both, it gives the GPU
       // only what the cores would not finish by the end of the backward pass.

@@ -7,6 +7,16 @@
 #include "yoke/runtime/working_set.hpp"
 
 namespace yoke::detail::memory {
+namespace {
+
+/// StarPU times the links only when it first starts in a process, and so may not know one that is emulated later.
+double transfer_us(unsigned from, unsigned to, std::size_t bytes) {
+  constexpr double usual_bytes_per_us = 10e3;
+  const double measured = Engine::transfer_time(from, to, bytes);
+  return measured > 0 ? measured : static_cast<double>(bytes) / usual_bytes_per_us;
+}
+
+}  // namespace
 
 Problem::Problem(const Workload& workload, const Cut& overflowing, Calibration& calibration, Devices updates)
     : cut(overflowing), step(cut), cores(workload.workers_named("").ids), gpu_us(cut.full_gpus.size()) {
@@ -37,6 +47,10 @@ Problem::Problem(const Workload& workload, const Cut& overflowing, Calibration& 
   }
 }
 
+double Problem::to_gpu_us(int gpu, std::size_t bytes) const { return transfer_us(0, gpus[gpu].node, bytes); }
+
+double Problem::to_host_us(int gpu, std::size_t bytes) const { return transfer_us(gpus[gpu].node, 0, bytes); }
+
 std::size_t Problem::state_bytes(int call) const {
   std::size_t bytes = 0;
   for (const StepCalls::Use& use : step.calls[call].uses)
@@ -47,6 +61,10 @@ std::size_t Problem::state_bytes(int call) const {
 std::size_t Solution::pool_bytes(const Problem& problem, int gpu) const {
   const std::size_t room = problem.gpus[gpu].room;
   return aligned(room - std::min(room, homes.resident_bytes + layouts[gpu].arena_bytes));
+}
+
+bool Solution::may_visit(const Problem& problem, int gpu, int call) const {
+  return !problem.updates_on_cores || (problem.updates_on_gpus && 2 * problem.state_bytes(call) <= pool_bytes(problem, gpu));
 }
 
 }  // namespace yoke::detail::memory

@@ -10,8 +10,8 @@ struct Problem {
   /// Throws InputError if `updates` asks for cores and there are none.
   Problem(const Workload& workload, const Cut& overflowing, Calibration& calibration, Devices updates);
 
-  double to_gpu_us(int gpu, std::size_t bytes) const { return Engine::transfer_time(0, gpus[gpu].node, bytes); }
-  double to_host_us(int gpu, std::size_t bytes) const { return Engine::transfer_time(gpus[gpu].node, 0, bytes); }
+  double to_gpu_us(int gpu, std::size_t bytes) const;
+  double to_host_us(int gpu, std::size_t bytes) const;
   /// The bytes of the persistent values that a call writes.
   std::size_t state_bytes(int call) const;
 
@@ -31,6 +31,8 @@ struct Solution {
 
   /// What is left of a GPU for the values that come and go, and for the updates that visit it.
   std::size_t pool_bytes(const Problem& problem, int gpu) const;
+  /// Whether an update of the host's state may run on a GPU. It needs room to arrive while another leaves.
+  bool may_visit(const Problem& problem, int gpu, int call) const;
 };
 
 }  // namespace yoke::detail::memory

@@ -71,6 +71,12 @@ void WithGivenCosts::emulate(const std::string& factors, double microseconds_per
   };
 }
 
+void WithGivenCosts::forget_timings() {
+  costs.timed.clear();
+  environment_.reset();
+  for (const auto& file : std::filesystem::directory_iterator(cache_.path())) std::filesystem::remove_all(file);
+}
+
 Planner WithGivenCosts::planner(const Workload& workload, Index batch, const PlanOptions& options) {
   return {workload, batch, options, 0, &costs};
 }

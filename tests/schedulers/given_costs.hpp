@@ -41,6 +41,7 @@ class WithGivenCosts : public testing::Test {
   void use(Variables variables);
   /// Each layer's forward pass takes this long for a sample, times the worker's slow-down. All else is free.
   void emulate(const std::string& factors, double microseconds_per_sample);
+  void forget_timings();
   detail::Planner planner(const detail::Workload& workload, Index batch, const PlanOptions& options = {});
   Plan plan(const Chain& chain, Index batch, const PlanOptions& options = {});
   /// Plans, and runs the steps one at a time. The scheduler is told the planned times before each.
