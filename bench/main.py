@@ -65,7 +65,7 @@ def main() -> None:
     if "cores" in suites:
         planner.run_cores()
     if "busy" in suites:
-        planner.run_busy(options.workloads or workloads(PLANNER_WORKLOADS))
+        planner.run_busy(options.workloads or workloads("basic_cnn:64 " + PLANNER_WORKLOADS))
     if "policies" in suites:
         policies.run(options.workloads or workloads(POLICY_WORKLOADS))
     for suite, module in {"memory": memory, "search": search, "ranks": ranks}.items():

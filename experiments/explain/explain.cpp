@@ -47,6 +47,7 @@ Variables overrides(const Settings& settings) {
   if (settings.cpu_workers.count == 0) freed["STARPU_NCPU"] = "";
   if (plan.grain != Grain::automatic) freed["YOKE_GRAIN"] = "auto";
   if (plan.forces_shards()) freed["YOKE_SHARDS"] = "auto";
+  if (plan.updates != Devices::all) freed["YOKE_UPDATES"] = "auto";
   return freed;
 }
 
@@ -71,7 +72,8 @@ std::vector<Arrangement> arrangements(const Survey& found, const PlanOptions& pl
   std::vector<Arrangement> all = device_choices(found);
   const Variables freed = overrides(found.settings);
   for (Arrangement& arrangement : all) arrangement.variables.insert(freed.begin(), freed.end());
-  if (!freed.empty() || plan.grain || plan.shards || plan.place) all.push_back({"as set", {}, plan, "your settings"});
+  if (!freed.empty() || plan.grain || plan.shards || plan.place || plan.updates)
+    all.push_back({"as set", {}, plan, "your settings"});
   return all;
 }
 

@@ -1,11 +1,14 @@
 #include "yoke/experiments/explain/explanation_report.hpp"
 
+#include <cmath>
+
 #include <fmt/core.h>
 
 #include "yoke/experiments/explain/gantt.hpp"
 #include "yoke/experiments/explain/network_diagram.hpp"
 #include "yoke/experiments/report/charts.hpp"
 #include "yoke/runtime/support/text.hpp"
+#include "yoke/schedulers/task_names.hpp"
 
 namespace yoke::detail {
 namespace {
@@ -55,6 +58,35 @@ LineChart race_chart(const Explanation& explanation) {
   return chart;
 }
 
+/// Of the tasks. Every emulated worker but the first stands for a GPU.
+std::string offloaded_share_of_gpu(const Placement& placement) {
+  double all = 0, on_gpu = 0;
+  for (const Placement::Row& row : placement.rows) {
+    if (row.task != offloaded_update) continue;
+    all += static_cast<double>(row.tasks);
+    if (row.device == Device::cuda || (placement.emulated && row.worker != "cpu0"))
+      on_gpu += static_cast<double>(row.tasks);
+  }
+  return all > 0 ? fmt::format("{:.0f}% on the GPU", 100 * on_gpu / all) : "none";
+}
+
+void add_memory_rows(const Explanation& explanation, TextTable& table) {
+  if (std::ranges::none_of(explanation.measurements, [](const Measurement& m) { return m.plan.memory.has_value(); }))
+    return;
+  const auto add = [&](const std::string& name, const auto& cell) {
+    std::vector<std::string>& row = table.rows.emplace_back(1, name);
+    for (const Measurement& m : explanation.measurements) row.push_back(m.plan.memory ? cell(m, *m.plan.memory) : "");
+  };
+  const auto time = [](double microseconds) { return std::isnan(microseconds) ? "" : format_time(microseconds); };
+  add("state in the GPU", [](auto&, auto& memory) {
+    return fmt::format("{} of {}", format_bytes(memory.gpu_state), format_bytes(memory.host_state));
+  });
+  add("calls computed twice", [](auto&, auto& memory) { return std::to_string(memory.recomputed_calls); });
+  add("offloaded updates", [](auto& m, auto&) { return offloaded_share_of_gpu(m.placement); });
+  add("  if all on the cores", [&](auto&, auto& memory) { return time(memory.updates_on_cores_us); });
+  add("  if all on the GPU", [&](auto&, auto& memory) { return time(memory.updates_on_gpu_us); });
+}
+
 }  // namespace
 
 std::string scope_of(const Explanation& explanation) {
@@ -84,6 +116,7 @@ TextTable time_table(const Explanation& explanation) {
   add("bound: critical path", [](const Measurement& m) { return format_time(m.bound.critical_path); });
   add("bound: work per worker", [](const Measurement& m) { return format_time(m.bound.work); });
   add("moved in a step", [](const Measurement& m) { return format_bytes(std::llround(m.bytes_per_step)); });
+  add_memory_rows(explanation, table);
   add(fmt::format("{} steps, predicted", explanation.run_steps),
       [&](const Measurement& m) { return format_time(m.run_time(explanation.run_steps)); });
   return table;

@@ -8,6 +8,7 @@
 
 #include "yoke/runtime/starpu/storage.hpp"
 #include "yoke/schedulers/memory/step_time.hpp"
+#include "yoke/schedulers/task_names.hpp"
 
 namespace yoke::detail::memory {
 namespace {
@@ -180,7 +181,7 @@ class PieceCutter {
   }
 
   Draft draft_of_update(int call) const {
-    Draft draft = draft_for(call, problem_.updates_on_cores ? problem_.cores : std::vector<int>(), "offloaded update");
+    Draft draft = draft_for(call, problem_.updates_on_cores ? problem_.cores : std::vector<int>(), offloaded_update);
     const std::size_t bytes = problem_.state_bytes(call);
     for (int gpu = 0; gpu < std::ssize(problem_.gpus); ++gpu) {
       if (!solution_.may_visit(problem_, gpu, call)) continue;
