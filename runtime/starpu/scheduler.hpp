@@ -1,5 +1,6 @@
 #pragma once
 
+#include <exception>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -11,13 +12,26 @@ namespace yoke::detail {
 
 class Engine;
 struct Program;
+struct Task;
 
 /// The state of a scheduling policy that is not StarPU's own. It lasts as long as the engine.
 class Scheduler {
  public:
+  /// In microseconds, real or virtual.
+  using Clock = double (*)();
+  struct Assignment {
+    int worker;
+    double busy_us;
+    std::exception_ptr failure;  ///< the policy's; the task still has to pass through a worker
+  };
+
   virtual ~Scheduler() = default;
   /// Called on the submitting thread before each step, since StarPU shows a policy only the tasks that are ready.
   virtual void before_step(const Program& program, bool is_trial) = 0;
+  /// Gives a ready task a worker, and adds it to that worker's backlog.
+  virtual Assignment place(const Task& task, int repeats, std::optional<int> planned_worker,
+                           const std::function<double(int worker)>& transfer_us, Clock clock) = 0;
+  virtual void finish(int worker, double busy_us, Clock clock) = 0;
 };
 
 struct SchedulerEntry {

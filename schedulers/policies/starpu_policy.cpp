@@ -3,6 +3,7 @@
 #include "yoke/schedulers/policies/starpu_policy.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include <fmt/core.h>
 #include <starpu.h>
@@ -34,10 +35,6 @@ class PolicyScheduler final : public Scheduler {
     grain_ = policy_->grain();
   }
 
-  static PolicyScheduler& of(const Submission& submission) {
-    return static_cast<PolicyScheduler&>(*submission.execution().engine().scheduler());
-  }
-
   Grain grain() const { return grain_; }
 
   void before_step(const Program& program, bool is_trial) override {
@@ -45,50 +42,45 @@ class PolicyScheduler final : public Scheduler {
     ++program.steps_submitted;
   }
 
-  /// Asks the policy, and adds the task to the chosen worker's backlog.
-  int place(starpu_task* task, const Submission& submission) {
-    const Task& compiled = submission.task();
-    std::vector<Candidate> candidates = candidates_for(compiled, submission.repeats());
+  Assignment place(const Task& task, int repeats, std::optional<int> planned_worker,
+                   const std::function<double(int)>& transfer_us, Clock clock) override {
+    std::vector<Candidate> candidates = candidates_for(task, repeats);
     const auto node_of = [&](const Candidate& candidate) { return engine_.workers()[candidate.worker].memory_node; };
     const Candidate* previous = nullptr;
     for (Candidate& candidate : candidates) {
-      candidate.transfer_us = previous && node_of(*previous) == node_of(candidate)
-                                  ? previous->transfer_us
-                                  : starpu_task_expected_data_transfer_time_for(task, candidate.worker);
+      candidate.transfer_us =
+          previous && node_of(*previous) == node_of(candidate) ? previous->transfer_us : transfer_us(candidate.worker);
       previous = &candidate;
     }
 
     const std::scoped_lock lock(mutex_);
-    const double time = now();
+    const double time = clock();
     for (Candidate& candidate : candidates) {
       const Backlog& backlog = backlogs_[candidate.worker];
       candidate.idle_in_us = std::max(backlog.work - (time - backlog.since), 0.0);
       candidate.tasks_waiting = backlog.tasks;
     }
     const Candidate* chosen = candidates.data();
+    std::exception_ptr failure;
     try {
-      const ReadyTask ready{compiled.run.name, compiled.layout.bytes(), candidates, submission.planned_worker()};
+      const ReadyTask ready{task.run.name, task.layout.bytes(), candidates, planned_worker};
       chosen = &checked(policy_->choose(ready), candidates, ready.name);
     } catch (...) {
-      // The task still has to pass through a worker, which skips its body.
-      submission.execution().fail(std::current_exception());
+      failure = std::current_exception();
     }
 
     Backlog& backlog = backlogs_[chosen->worker];
-    task->workerid = chosen->worker;
-    task->predicted = std::isnan(chosen->run_us) ? 0 : chosen->run_us + chosen->transfer_us;
+    const double busy_us = std::isnan(chosen->run_us) ? 0 : chosen->run_us + chosen->transfer_us;
     if (backlog.tasks++ == 0) backlog.since = time;
-    backlog.work += task->predicted;
-    return chosen->worker;
+    backlog.work += busy_us;
+    return {chosen->worker, busy_us, failure};
   }
 
-  void finish(starpu_task* task) {
-    if (std::isnan(task->predicted)) return;  // StarPU reports a team's task once for each context
+  void finish(int worker, double busy_us, Clock clock) override {
     const std::scoped_lock lock(mutex_);
-    Backlog& backlog = backlogs_[task->workerid];
-    backlog.work = --backlog.tasks == 0 ? 0 : backlog.work - task->predicted;
-    backlog.since = now();
-    task->predicted = NAN;
+    Backlog& backlog = backlogs_[worker];
+    backlog.work = --backlog.tasks == 0 ? 0 : backlog.work - busy_us;
+    backlog.since = clock();
   }
 
  private:
@@ -164,10 +156,30 @@ bool hand_to_team(starpu_task* task, int worker) {
   return true;
 }
 
+Scheduler& scheduler_of(const Submission& submission) { return *submission.execution().engine().scheduler(); }
+
+int place(starpu_task* task, const Submission& submission) {
+  const auto [worker, busy_us, failure] =
+      scheduler_of(submission)
+          .place(
+              submission.task(), submission.repeats(), submission.planned_worker(),
+              [task](int to) { return starpu_task_expected_data_transfer_time_for(task, to); }, now);
+  if (failure) submission.execution().fail(failure);  // the worker then skips the body
+  task->workerid = worker;
+  task->predicted = busy_us;
+  return worker;
+}
+
+void finish_task(starpu_task* task, unsigned /*context*/) {
+  const Submission* submission = submission_of(task);
+  if (!submission || std::isnan(task->predicted)) return;  // StarPU reports a team's task once for each context
+  scheduler_of(*submission).finish(static_cast<int>(task->workerid), std::exchange(task->predicted, NAN), now);
+}
+
 int push_task(starpu_task* task) {
   int worker = 0;
   if (const Submission* submission = submission_of(task)) {
-    worker = PolicyScheduler::of(*submission).place(task, *submission);
+    worker = place(task, *submission);
     if (submission->task().in_team && hand_to_team(task, worker)) return 0;
   } else {  // the program gave it to StarPU directly
     const int count = static_cast<int>(starpu_worker_get_count());
@@ -182,10 +194,7 @@ starpu_sched_policy hooks{
     .init_sched = [](unsigned) {},
     .deinit_sched = [](unsigned) {},
     .push_task = push_task,
-    .post_exec_hook =
-        [](starpu_task* task, unsigned) {
-          if (const Submission* submission = submission_of(task)) PolicyScheduler::of(*submission).finish(task);
-        },
+    .post_exec_hook = finish_task,
     .prefetches = 1,
     .policy_name = "yoke",
     .policy_description = "asks a yoke::Policy",
