@@ -5,6 +5,7 @@ set(YOKE_CUDA AUTO CACHE STRING "Build the CUDA bodies: AUTO, ON or OFF")
 set(YOKE_MPI AUTO CACHE STRING "Build the module for several ranks: AUTO, ON or OFF")
 set(YOKE_GPUS AUTO CACHE STRING "The GPUs to make machine code for: LOCAL, ALL, or AUTO, which is ALL if there is no GPU")
 set(YOKE_STARPU "$ENV{YOKE_STARPU}" CACHE PATH "The prefix of a StarPU to use in place of Yoke's own")
+set(YOKE_SIMGRID_STARPU "" CACHE PATH "The prefix of a static StarPU for SimGrid, without which there is no simulator")
 option(YOKE_BUILD_EXTRAS "Build the examples, benchmarks and tests" ${PROJECT_IS_TOP_LEVEL})
 option(YOKE_PYTHON "Build the Python package" OFF)
 string(TOUPPER ${YOKE_CUDA} YOKE_CUDA)
@@ -24,7 +25,7 @@ set_target_properties(yoke PROPERTIES LINKER_LANGUAGE CXX LIBRARY_OUTPUT_DIRECTO
   SOVERSION ${PROJECT_VERSION}) # releases keep sources working, not binaries
 
 yoke_add_folder(runtime USES PkgConfig::starpu PkgConfig::hwloc OpenMP::OpenMP_CXX yoke_isal ${CMAKE_DL_LIBS}
-  CUDA_USES CUDA::cublas yoke_cudnn WITHOUT mpi/module.cpp)
+  CUDA_USES CUDA::cublas yoke_cudnn WITHOUT mpi/module.cpp simulation/module.cpp simulation/platform.cpp)
 yoke_add_folder(codelets USES yoke_onednn yoke_blas CUDA_USES CUDA::cublas CUDA::cublasLt yoke_cudnn ${CMAKE_DL_LIBS})
 yoke_add_folder(graph)
 yoke_add_folder(layers)
@@ -41,6 +42,7 @@ target_link_libraries(yoke_command PRIVATE CLI11::CLI11)
 set_target_properties(yoke_command PROPERTIES OUTPUT_NAME yoke)
 # It only parses and prints, and CLI11 takes several times as long to compile with optimisation.
 target_compile_options(yoke_command PRIVATE -O0)
+include(cmake/simulator.cmake)
 
 if(PROJECT_IS_TOP_LEVEL)
   include(cmake/install.cmake)

@@ -2,7 +2,8 @@
 
 #include "command.hpp"
 #include "console.hpp"
-#include "yoke/training/calibration_job.hpp"
+#include "yoke/data/output_file.hpp"
+#include "yoke/experiments/simulate/describe_machine.hpp"
 
 namespace yoke::cli {
 namespace {
@@ -17,7 +18,12 @@ Json timed_json_of(const Plan& plan) {
 void run(Arguments arguments) {
   CalibrationJob job{
       .model_file = arguments.operands[0], .plan = take_plan(arguments), .reset = arguments.take("reset").has_value()};
+  const auto machine_file = arguments.take("machine-out");
   job.flags = arguments.flags;
+  if (machine_file) {
+    detail::io::prepare_to_write(*machine_file);
+    detail::io::write_file(*machine_file, {to_json(detail::describe_this_machine(job))});
+  }
   const CalibrationReport report = calibrate(job);
   if (arguments.json) {
     Json candidates = Json::array();
@@ -46,18 +52,27 @@ void run(Arguments arguments) {
 
 }  // namespace
 
-Command calibrate_command() {
+OptionGroup step_options() {
   OptionGroup step = training_options();
   std::erase_if(step.options, [](const Option& option) {
     return std::ranges::count(std::array{"batch", "dtype", "optimizer", "momentum", "clip-norm", "augment"},
                               option.name) == 0;
   });
+  return step;
+}
+
+Command calibrate_command() {
   return {"calibrate",
           "Time a model on this machine, and compare the plans",
           {model_operand()},
-          {{"Options", {{"reset", "", "first forget every stored timing"}}}, step, plan_options()},
+          {{"Options",
+            {{"reset", "", "first forget every stored timing"},
+             output_option("machine-out", "FILE.json", "describe this machine and its timings, for simulate")}},
+           step_options(),
+           plan_options()},
           R"(  yoke calibrate cnn.json --batch 256
-  yoke calibrate cnn.json --reset --json)",
+  yoke calibrate cnn.json --reset --json
+  yoke calibrate cnn.json --machine-out here.json)",
           run};
 }
 

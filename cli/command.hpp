@@ -53,6 +53,8 @@ PlanOptions take_plan(Arguments& arguments);
 
 /// How the model is trained.
 OptionGroup training_options();
+/// Those of them that change a step's calls.
+OptionGroup step_options();
 OptionGroup choice_options();
 /// --model, --scale and --invert, and the job that they and the checkpoint operand describe.
 OptionGroup weights_options();
@@ -71,6 +73,7 @@ Command devices_command();
 Command calibrate_command();
 Command audit_command();
 Command explain_command();
+Command simulate_command();
 Command sweep_command();
 
 }  // namespace yoke::cli

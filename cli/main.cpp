@@ -91,9 +91,9 @@ void run_command(const Command& command, const Arguments& arguments) {
 }
 
 void run(int argc, char** argv) {
-  const std::vector commands{train_command(),   search_command(),  eval_command(),      predict_command(),
-                             data_command(),    devices_command(), calibrate_command(), audit_command(),
-                             explain_command(), sweep_command()};
+  const std::vector commands{train_command(),   search_command(),   eval_command(),      predict_command(),
+                             data_command(),    devices_command(),  calibrate_command(), audit_command(),
+                             explain_command(), simulate_command(), sweep_command()};
   CLI::App app("Trains neural networks on CPU cores and GPUs together.", "yoke");
   app.footer(overview)->allow_extras()->require_subcommand(0, 1);
   app.get_formatter()->column_width(38);

@@ -9,6 +9,7 @@
 #include "yoke/codelets/support/arithmetic.hpp"
 #include "yoke/codelets/support/random.hpp"
 #include "yoke/layers/network.hpp"
+#include "yoke/runtime/starpu/engine.hpp"
 #include "yoke/runtime/support/text.hpp"
 
 namespace yoke {
@@ -52,6 +53,7 @@ void group_by_layer(std::vector<ModelParameter>& parameters) {
 }
 
 void initialize(const ModelParameter& parameter, Init init, std::uint64_t seed) {
+  if (Engine::described()) return;  // its tensors hold no values
   const Random random = Random(seed).at(for_weights).at(hash_of(parameter.name));
   const ValueType& type = parameter.type;
   const auto draw = [&](Index first, Index count) {

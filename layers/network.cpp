@@ -8,6 +8,8 @@
 
 #include "yoke/layers/listing.hpp"
 #include "yoke/runtime/machine.hpp"
+#include "yoke/runtime/simulation/machine_file.hpp"
+#include "yoke/runtime/starpu/engine.hpp"
 #include "yoke/runtime/support/explained.hpp"
 #include "yoke/runtime/support/text.hpp"
 
@@ -59,7 +61,7 @@ Value Network::declare(ModelParameter parameter) {
   if (std::ranges::any_of(shape, [](Index extent) { return extent < 1; }) || shape.rank() >= Shape::max_rank)
     throw InputError(fmt::format("its {} cannot have shape {}", own_name, to_string(shape)));
 
-  const auto memory = physical_memory();
+  const auto memory = Engine::described() ? Engine::described()->cpu.memory_bytes() : physical_memory();
   // Doubles cannot overflow.
   const double bytes = std::accumulate(shape.begin(), shape.end(), 1.0 * sizeof(float), std::multiplies{});
   if (bytes > static_cast<double>(memory)) {

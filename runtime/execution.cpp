@@ -61,7 +61,7 @@ Execution::~Execution() {
 }
 
 std::vector<std::uint32_t> Execution::worker_mask(const Run& run, const TaskLayout& layout) const {
-  const auto cpu_only = std::ranges::find_if(run.calls, [](const Call& call) { return !call.bodies->cuda; });
+  const auto cpu_only = std::ranges::find_if(run.calls, [](const Call& call) { return !runs_on_gpu(call); });
   std::vector<std::uint32_t> mask(engine_->workers().size() / 32 + 1);
   std::size_t most_memory = 0;
   for (int id = 0; id < std::ssize(engine_->workers()); ++id) {
@@ -167,7 +167,7 @@ void Execution::occupy_memory(const Program& program) {
 }
 
 void Execution::prefetch(const Program& program) {
-  if (!program.reservations.empty()) return;
+  if (!program.reservations.empty() || Engine::described()) return;
   std::set<std::pair<Storage*, unsigned>> wanted;
   for (const auto& task : program.tasks) {
     for (const auto& [storage, access, travels] : task->layout.buffers) {

@@ -4,6 +4,7 @@
 
 #include "yoke/runtime/error.hpp"
 #include "yoke/runtime/runtime.hpp"
+#include "yoke/runtime/starpu/engine.hpp"
 #include "yoke/runtime/starpu/storage.hpp"
 
 namespace yoke {
@@ -44,7 +45,7 @@ void Tensor::write(const Array& values) const {
   if (values.size() != size()) {
     throw InputError(fmt::format("a tensor of shape {} cannot take {} values", to_string(shape_), values.size()));
   }
-  storage_->write(offset_, values.converted(dtype_).bytes());
+  if (!detail::Engine::described()) storage_->write(offset_, values.converted(dtype_).bytes());
 }
 
 }  // namespace yoke

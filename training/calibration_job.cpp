@@ -21,9 +21,13 @@ Dataset as_from_files(SyntheticOptions options) {
 
 }  // namespace
 
+void detail::require_step_flags(const Flags& flags, std::string_view job) {
+  require_only(flags, {"batch", "dtype", "optimizer", "momentum", "clip-norm", "augment"}, job);
+}
+
 CalibrationReport calibrate(const CalibrationJob& job) {
   detail::RunOptions options = detail::parse_flags(job.flags);
-  detail::require_only(job.flags, {"batch", "dtype", "optimizer", "momentum", "clip-norm", "augment"}, "a calibration");
+  detail::require_step_flags(job.flags, "a calibration");
   options.train.plan = job.plan;
   const Architecture architecture = read_model_file(job.model_file);
   const auto samples = SyntheticOptions::for_model(spec_of(architecture), options.train.batch);

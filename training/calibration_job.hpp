@@ -27,4 +27,9 @@ struct CalibrationReport {
 /// Times the step on random samples, and stores the timings.
 CalibrationReport calibrate(const CalibrationJob& job);
 
+namespace detail {
+/// Throws InputError for a flag that does not change a step's calls, and so does not apply to `job`.
+void require_step_flags(const Flags& flags, std::string_view job);
+}  // namespace detail
+
 }  // namespace yoke

@@ -119,7 +119,7 @@ Feed::Feed(const Model& model, const Dataset& data, const Options& options)
 }
 
 void Feed::check_positions() {
-  if (!has_positions_) return;
+  if (!has_positions_ || Engine::described()) return;
   // Pictures and categories are no tokens.
   if (window_ && data_.stream && !dynamic_cast<const io::TokenRows*>(data_.stream.get())) return;
   const Runtime& runtime = model_.runtime();

@@ -5,17 +5,23 @@
 #include "yoke/data/output_file.hpp"
 #include "yoke/experiments/sweep/sweep_folder.hpp"
 #include "yoke/experiments/sweep/sweep_report.hpp"
+#include "yoke/runtime/simulation/virtual_run.hpp"
 
 namespace yoke::detail {
 namespace {
 
 namespace fs = std::filesystem;
 
+Sweep runnable(Sweep sweep) {
+  if (sweep.is_simulated) require_simulator();
+  return sweep;
+}
+
 class SweepRun {
  public:
   explicit SweepRun(const SweepJob& job)
       : job_(job),
-        sweep_(read_sweep_file(job.file)),
+        sweep_(runnable(read_sweep_file(job.file))),
         folder_(job.out, sweep_),
         launcher_{sweep_, fs::absolute(job.yoke), folder_.scratch(), job.go_on},
         results_{sweep_} {
@@ -42,6 +48,7 @@ class SweepRun {
 
   /// An untimed run needs no more epochs than it takes to become steady.
   RunSettings briefly(const Configuration& configuration, const fs::path& models) const {
+    if (sweep_.is_simulated) return {};
     const bool has_one_epoch = sweep_.settings_of(configuration)["epochs"] == "1";
     return {{"YOKE_CACHE", models}, {"epochs", has_one_epoch ? "1" : "2"}};
   }
@@ -50,7 +57,7 @@ class SweepRun {
   void warm_up(std::size_t index) {
     const Configuration& configuration = sweep_.configurations[index];
     const std::string name = fmt::format("warm-up-{}", index + 1);
-    if (folder_.load(name)) return;
+    if (sweep_.is_simulated || folder_.load(name)) return;
     const auto row = launcher_.run(configuration, briefly(configuration, folder_.models()));
     if (!row) return;
     folder_.store(name, *row);
@@ -69,8 +76,7 @@ class SweepRun {
       fs::create_directories(folder_.path() / "logs");
       fs::rename(launcher_.log(), folder_.path() / "logs" / (name_of(run) + ".txt"));
     }
-    const std::string time = fmt::format("{} µs per step{}", format_number(number_in(*row, "step_us")),
-                                         was_emulated(*row) ? " (emulated)" : "");
+    const std::string time = fmt::format("{} µs per step{}", format_number(number_in(*row, "step_us")), mark_of(*row));
     job_.say(fmt::format("run {}/{}: {}: {}", run + 1, sweep_.runs(), sweep_.describe(configuration),
                          succeeded(*row) ? time : row->at("status")));
   }

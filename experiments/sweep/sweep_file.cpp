@@ -1,6 +1,7 @@
 #include "yoke/experiments/sweep/sweep_file.hpp"
 
 #include <algorithm>
+#include <set>
 
 #include <fmt/core.h>
 #include <unistd.h>
@@ -9,12 +10,14 @@
 #include "yoke/experiments/sweep/sweep_run.hpp"
 #include "yoke/layers/architecture.hpp"
 #include "yoke/runtime/error.hpp"
+#include "yoke/runtime/simulation/machine_file.hpp"
 #include "yoke/runtime/support/explained.hpp"
 #include "yoke/runtime/support/plugins.hpp"
 #include "yoke/runtime/support/spellings.hpp"
 #include "yoke/runtime/support/strict_json.hpp"
 #include "yoke/runtime/support/text.hpp"
 #include "yoke/schedulers/planner/plan_settings.hpp"
+#include "yoke/training/calibration_job.hpp"
 #include "yoke/training/run_options.hpp"
 
 namespace yoke::detail {
@@ -74,6 +77,7 @@ void check_setting(const Sweep& sweep, const std::string& key, const std::string
       is_among(key, result_columns()))
     throw InputError(in_quotes(key) + " cannot be set, because the sweep decides or reports it");
   if (is_variable(key) || !sweep.program.empty() || value.empty() || key == "shards") return;
+  if (sweep.is_simulated && (key == "machine" || changes_machine(key))) return;  // checked together
   if (key == "grain") {
     parse_grain(value);
     return;
@@ -82,6 +86,7 @@ void check_setting(const Sweep& sweep, const std::string& key, const std::string
   if (const auto meant = close_match(key, Names{"grain", "shards"}))
     throw InputError(fmt::format("there is no option {}; did you mean '{}'?", in_quotes(key), *meant));
   parse_flags({{key, value}});
+  if (sweep.is_simulated) require_step_flags({{key, value}}, "a simulation");
   std::error_code ignored;
   if (is_among(key, {"data", "labels", "test", "test-labels", "init"}) && !value.starts_with(spellings::synthetic) &&
       !fs::exists(sweep.folder / value, ignored))
@@ -105,11 +110,17 @@ void read_settings(const Json& root, Sweep& sweep) {
   const Json fixed = root.value("fixed", Json::object()), vary = root.value("vary", Json::object());
   require(fixed.is_object(), "fixed", R"(an object such as {"epochs": 3})");
   require(vary.is_object(), "vary", R"(an object such as {"batch": [32, 256]})");
+  sweep.is_simulated = sweep.program.empty() && (fixed.contains("machine") || vary.contains("machine"));
+  if (sweep.is_simulated && !root.contains("repeats")) sweep.repeats = 1;
   for (const auto& [key, value] : fixed.items()) check_setting(sweep, key, sweep.fixed[key] = spell(key, value));
   for (const auto& [key, values] : vary.items()) {
     if (fixed.contains(key)) throw InputError(in_quotes(key) + " is both fixed and varied");
     sweep.vary.push_back({key, spell_list(key, values)});
     for (const std::string& value : sweep.vary.back().values) check_setting(sweep, key, value);
+  }
+  if (sweep.is_simulated) {
+    if (root.contains("data")) throw InputError("'data' does not apply to a simulation");
+    return;
   }
   const bool sets_data = fixed.contains("data") || vary.contains("data");
   if (root.contains("data") == sets_data)
@@ -159,6 +170,26 @@ void exclude(const Json& rule, Sweep& sweep) {
   if (sweep.configurations.empty()) throw InputError("'exclude' leaves nothing to run");
 }
 
+Names machine_changes(const RunSettings& settings) {
+  Names changes;
+  for (const auto& [key, value] : settings) {
+    if (changes_machine(key) && !value.empty()) changes.push_back(describe_setting(key, value));
+  }
+  return changes;
+}
+
+void check_machines(const Sweep& sweep) {
+  std::set<std::pair<std::string, Names>> machines;
+  for (const Configuration& configuration : sweep.configurations) {
+    const RunSettings settings = sweep.settings_of(configuration);
+    machines.emplace(settings.at("machine"), machine_changes(settings));
+  }
+  for (const auto& [file, changes] : machines) {
+    require(!file.empty(), "machine", "a file");
+    read_machine_file(sweep.folder / file, changes);
+  }
+}
+
 void read(const Json& root, Sweep& sweep) {
   if (!root.is_object()) throw InputError("it must be an object, in { }");
   const Names keys{"models", "data", "repeats", "vary", "fixed", "exclude", "timeout_s", "program"};
@@ -191,6 +222,7 @@ void read(const Json& root, Sweep& sweep) {
   require(rules.is_array() && std::ranges::all_of(rules, &Json::is_object), "exclude",
           R"(a list of objects such as {"STARPU_NCPU": 0, "STARPU_NCUDA": 0})");
   for (const Json& rule : rules) exclude(rule, sweep);
+  if (sweep.is_simulated) check_machines(sweep);
   if (!sweep.program.empty()) return;  // it may know layers of its own
   if (sweep.fixed.contains("YOKE_PLUGINS")) load_plugins(plugins_from(sweep.folder, sweep.fixed.at("YOKE_PLUGINS")));
   for (const std::string& model : sweep.models) read_model_file(sweep.folder / model);
@@ -203,6 +235,8 @@ bool is_variable(std::string_view key) {
 }
 
 bool is_switch(std::string_view key) { return key == "no-shuffle"; }
+
+bool changes_machine(std::string_view key) { return !is_variable(key) && key.find('.') != std::string_view::npos; }
 
 RunSettings Sweep::settings_of(const Configuration& configuration) const {
   RunSettings settings = configuration.varied;

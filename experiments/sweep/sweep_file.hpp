@@ -14,6 +14,8 @@ using RunSettings = std::map<std::string, std::string>;
 bool is_variable(std::string_view key);
 /// Whether a flag takes no value.
 bool is_switch(std::string_view key);
+/// Whether a key, such as "gpu.memory_gib", names a number of a machine file.
+bool changes_machine(std::string_view key);
 /// For example "batch=32" or "STARPU_NCPU unset".
 std::string describe_setting(const std::string& key, const std::string& value);
 
@@ -32,8 +34,9 @@ struct Sweep {
   std::string name;              ///< the file's, without its extension
   std::filesystem::path folder;  ///< the file's, in which every run starts
   std::vector<std::string> models;
-  std::vector<Factor> vary;  ///< in the file's order
-  RunSettings fixed;         ///< "data" is one of them, unless it is varied
+  std::vector<Factor> vary;   ///< in the file's order
+  RunSettings fixed;          ///< "data" is one of them, unless it is varied or the runs are simulated
+  bool is_simulated = false;  ///< "machine" is a setting, so the runs are `yoke simulate`
   int repeats = 3;
   double timeout_s = 600;
   std::filesystem::path program;              ///< empty for `yoke train`

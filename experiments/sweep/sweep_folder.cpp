@@ -37,8 +37,12 @@ json identity_of(const Sweep& sweep) {
                 {"processor", cpu_model()},
                 {"build of Yoke", build_id_at(reinterpret_cast<void*>(&cpu_model))}};
   for (const std::string& model : sweep.models) identity["models"][model] = hash_of_file(sweep.folder / model);
-  for (const Configuration& configuration : sweep.configurations)
+  for (const Configuration& configuration : sweep.configurations) {
     identity["varied settings"].push_back(sweep.describe(configuration));
+    if (!sweep.is_simulated) continue;
+    const std::string machine = sweep.settings_of(configuration).at("machine");
+    if (!identity["machines"].contains(machine)) identity["machines"][machine] = hash_of_file(sweep.folder / machine);
+  }
   return identity;
 }
 

@@ -45,6 +45,8 @@ Names caveats(const SweepResults& results) {
     if (count > 0) notes.push_back(fmt::format("{} of {} runs {}.", count, results.rows.size(), what));
   };
   note(emulated, "used emulated devices, so their times are not those of real hardware");
+  if (results.sweep.is_simulated)
+    notes.emplace_back("All runs are simulated on described machines, so their times are not those of real hardware.");
   note(missing, "are still to do");
   note(failed, "failed, and are left out of the medians");
   note(crowded, "had more workers than cores");
@@ -61,8 +63,7 @@ TextTable step_times(const SweepResults& results) {
   for (std::size_t i = 0; i < sweep.configurations.size(); ++i) {
     const auto& [model, varied] = sweep.configurations[i];
     const std::vector<RunRow> runs = results.successes(i);
-    const bool emulated = !runs.empty() && was_emulated(runs[0]);
-    Names& cells = table.rows.emplace_back(Names{model + (emulated ? " (emulated)" : "")});
+    Names& cells = table.rows.emplace_back(Names{model + (runs.empty() ? "" : mark_of(runs[0]))});
     for (const auto& [key, values] : sweep.vary) cells.push_back(varied.at(key).empty() ? "unset" : varied.at(key));
     const auto [median, least, most] = results.measure(i, "step_us");
     cells.insert(cells.end(), {fmt::format("{}/{}", runs.size(), sweep.repeats), format_number(median),
@@ -137,9 +138,10 @@ void write_report(const SweepResults& results, const std::vector<TracedRun>& tra
   io::write_file(folder / "table.tex", {latex_table(results)});
 
   HtmlPage page("Sweep: " + sweep.name);
-  page.paragraph(
-      "Every run is a process of its own and starts from the same calibrated models. Charts show the median of the "
-      "repeats, and their error bars reach from the least to the greatest.");
+  page.paragraph(sweep.is_simulated ? "Every run is a process of its own. Times are virtual, and repeat exactly."
+                                    : "Every run is a process of its own and starts from the same calibrated models. "
+                                      "Charts show the median of the "
+                                      "repeats, and their error bars reach from the least to the greatest.");
   for (const std::string& caveat : caveats(results)) page.notice(caveat);
   fs::create_directories(folder / "figures");
   const auto add = [&](const SweepFigure& figure) {

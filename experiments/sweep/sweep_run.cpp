@@ -66,9 +66,30 @@ void read_workers(const json& report, RunRow& row) {
   }
 }
 
-void read_report(const json& report, RunRow& row) {
+/// Its figures are those of one step.
+void read_simulation(const json& report, RunRow& row) {
+  const double step_us = report.at("step_us");
+  row["step_us"] = cell(step_us);
+  row["samples_per_s"] = cell(report.at("batch").get<double>() / step_us * 1e6);
+  for (const std::string device : {"cpu", "cuda"}) {
+    int count = 0;
+    double busy_us = 0;
+    for (const json& worker : report.at("workers")) {
+      if (worker.at("device") == device) ++count, busy_us += worker.at("busy_us").get<double>();
+    }
+    row[device + "_tasks"] = cell(report.at("tasks").at(device).get<double>());
+    row["n" + device] = std::to_string(count);
+    row[device + "_utilisation"] = cell(busy_us / count / step_us);
+  }
+}
+
+void read_training(const json& report, RunRow& row) {
   read_times(report, row);
   read_workers(report, row);
+}
+
+void read_report(const Sweep& sweep, const json& report, RunRow& row) {
+  sweep.is_simulated ? read_simulation(report, row) : read_training(report, row);
   std::vector<std::string> shards;
   for (const json& size : report.value("/plan/shards"_json_pointer, json())) shards.push_back(size.dump());
   row["plan_shards"] = join(shards, ",");
@@ -119,13 +140,16 @@ ChildProcess::Options process_options(const RunLauncher& launcher, const std::st
   if (const auto plugins = environment("YOKE_PLUGINS"))
     options.environment["YOKE_PLUGINS"] = plugins_from("", *plugins);
   auto& command = options.command;
-  if (sweep.program.empty() || sweep.program.filename() == "yoke") command.emplace_back("train");
+  if (sweep.program.empty() || sweep.program.filename() == "yoke")
+    command.emplace_back(sweep.is_simulated ? "simulate" : "train");
   command.insert(command.end(), {sweep.folder / model, "--json"});
   for (const auto& [key, value] : settings) {
     if (value.empty()) {
       options.environment.erase(key);
     } else if (is_variable(key)) {
       options.environment[key] = value;
+    } else if (sweep.is_simulated && changes_machine(key)) {
+      command.insert(command.end(), {"--set", describe_setting(key, value)});
     } else {
       command.push_back("--" + key);
       if (!is_switch(key)) command.push_back(value);
@@ -140,7 +164,7 @@ const std::vector<std::string>& result_columns() {
   static const std::vector<std::string> columns = split(
       "status,step_us,host,ncpu,ncuda,plan_grain,plan_shards,emulated,samples_per_s,final_loss,epochs_run,cpu_tasks,"
       "cuda_tasks,cpu_utilisation,cuda_utilisation,bytes_moved,startup_s,wall_s,cpu_energy_j,gpu_energy_j,version,cpu,"
-      "cores,gpu,variables",
+      "cores,gpu,variables,simulated",
       ',');
   return columns;
 }
@@ -165,6 +189,7 @@ std::optional<RunRow> RunLauncher::run(const Configuration& configuration, RunSe
              {"cpu", cpu_model()},
              {"cores", std::to_string(std::min(cores, cpu_quota().value_or(cores)))},
              {"emulated", emulation == options.environment.end() || emulation->second.empty() ? "false" : "true"},
+             {"simulated", sweep.is_simulated ? "true" : "false"},
              {"variables", relevant_variables(options.environment)}};
 
   EnergyMeter processors = EnergyMeter::of_processors(), gpus = EnergyMeter::of_gpus();
@@ -180,6 +205,9 @@ std::optional<RunRow> RunLauncher::run(const Configuration& configuration, RunSe
   row["wall_s"] = cell(watch.seconds());
   row["cpu_energy_j"] = cell(processors.joules());
   row["gpu_energy_j"] = cell(gpus.joules());
+  if (sweep.is_simulated) {  // nothing of the machine that simulates belongs in the results
+    for (const char* column : {"host", "cpu", "cores", "wall_s", "cpu_energy_j", "gpu_energy_j"}) row.erase(column);
+  }
   if (status != 0 && !go_on()) return std::nullopt;  // a batch system signals the child too, which is no crash
 
   if (status != 0) {
@@ -187,7 +215,7 @@ std::optional<RunRow> RunLauncher::run(const Configuration& configuration, RunSe
     return row;
   }
   try {
-    read_report(json::parse(std::ifstream(options.out)), row);
+    read_report(sweep, json::parse(std::ifstream(options.out)), row);
     check_devices(options.environment, row);
   } catch (const json::exception&) {
     row["status"] = "its output is not the JSON of train --json";

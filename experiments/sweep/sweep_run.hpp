@@ -15,6 +15,11 @@ const std::vector<std::string>& result_columns();
 
 inline bool succeeded(const RunRow& row) { return row.at("status") == "ok"; }
 inline bool was_emulated(const RunRow& row) { return row.at("emulated") == "true"; }
+/// What follows a time that is not that of real hardware.
+inline const char* mark_of(const RunRow& row) {
+  const bool was_simulated = row.contains("simulated") && row.at("simulated") == "true";
+  return was_simulated ? " (simulated)" : was_emulated(row) ? " (emulated)" : "";
+}
 
 /// The variables among `environment` that change how Yoke runs, as "NAME=VALUE NAME=VALUE".
 std::string relevant_variables(const RunSettings& environment);

@@ -9,8 +9,10 @@
 #include <starpu.h>
 
 #include "yoke/runtime/cuda/cuda_worker.hpp"
+#include "yoke/runtime/error.hpp"
 #include "yoke/runtime/launcher.hpp"
 #include "yoke/runtime/machine.hpp"
+#include "yoke/runtime/simulation/machine_file.hpp"
 #include "yoke/runtime/starpu/cpu_worker.hpp"
 #include "yoke/runtime/starpu/idle_workers.hpp"
 #include "yoke/runtime/starpu/starpu_codelets.hpp"
@@ -30,6 +32,7 @@ struct Process {
   std::condition_variable stopped;
   std::weak_ptr<Engine> shared;
   Engine* running = nullptr;  // outlives `shared` while the engine stops
+  std::atomic<const DescribedMachine*> described = nullptr;
 };
 
 Process& process() {
@@ -63,14 +66,32 @@ std::shared_ptr<Engine> Engine::acquire(const RuntimeOptions& options) {
     process().running->print_stats();
     Trace::flush();
   });
-  std::shared_ptr<Engine> engine(state.running, [](Engine* stopping) {
+  return share(state.running);
+}
+
+std::shared_ptr<Engine> Engine::acquire(const DescribedMachine& machine) {
+  Process& state = process();
+  const std::scoped_lock lock(state.mutex);
+  if (state.running) throw Error("a machine cannot be simulated while StarPU is running; end every Runtime first");
+  // Its timings must neither come from this machine's cache nor get into it.
+  Settings settings({.cache = "", .print_stats = false});
+  state.running = new Engine(std::move(settings), machine);
+  state.described = state.running->described_.get();
+  return share(state.running);
+}
+
+const DescribedMachine* Engine::described() { return process().described; }
+
+std::shared_ptr<Engine> Engine::share(Engine* engine) {
+  std::shared_ptr<Engine> shared(engine, [](Engine* stopping) {
     const std::scoped_lock stop_lock(process().mutex);
+    process().described = nullptr;
     delete stopping;
     process().running = nullptr;
     process().stopped.notify_all();
   });
-  state.shared = engine;
-  return engine;
+  process().shared = shared;
+  return shared;
 }
 
 Engine::Engine(Settings settings)
@@ -83,9 +104,9 @@ Engine::Engine(Settings settings)
     host_memory_ = std::min<std::size_t>(host_memory_, limit * starpu_memory_nodes_get_numa_count());
   for (unsigned node = 0; node < starpu_memory_nodes_get_count(); ++node)
     transit_pools_.push_back(std::make_unique<TransitPool>(node, STARPU_MALLOC_COUNT | STARPU_MALLOC_PINNED));
-  describe_workers();
-  if (const auto added = find_scheduler(settings_.scheduler)) scheduler_ = added->make(*this);
-  profile_.emplace(workers_, !settings_.slowdowns.empty());
+  list_starpus_workers();
+  group_workers(starpu_->suits_a_team() && Team::is_possible());
+  start_policy_and_profile();
   Trace::describe(workers_, !settings_.slowdowns.empty());
   runners_.resize(workers_.size() + 1);
   // Copies between two host memories are made by their own workers.
@@ -93,7 +114,28 @@ Engine::Engine(Settings settings)
   starpu_pause();
 }
 
+Engine::Engine(Settings settings, const DescribedMachine& machine)
+    : settings_(std::move(settings)),
+      described_(std::make_unique<DescribedMachine>(machine)),
+      history_(Cache(settings_.cache), false),
+      host_memory_(machine.cpu.memory_bytes()),
+      codelets_(std::make_unique<StarpuCodelets>()) {
+  if (!settings_.slowdowns.empty()) throw InputError("YOKE_EMULATE does not apply to a described machine");
+  if (settings_.streams_per_gpu != 1) throw InputError("a described GPU has one stream; unset STARPU_NWORKER_PER_CUDA");
+  for (int node = 0; node <= machine.gpu.count; ++node)
+    transit_pools_.push_back(std::make_unique<TransitPool>(node, 0));
+  list_described_workers();
+  group_workers(std::ssize(workers_) <= machine.cpu.count);
+  start_policy_and_profile();
+}
+
+void Engine::start_policy_and_profile() {
+  if (const auto added = find_scheduler(settings_.scheduler)) scheduler_ = added->make(*this);
+  profile_.emplace(workers_, !settings_.slowdowns.empty());
+}
+
 Engine::~Engine() {
+  if (described_) return;
   idle_workers_->stop();
   starpu_resume();
   starpu_task_wait_for_all();  // only the last instructions of finished tasks can be left
@@ -106,7 +148,7 @@ Engine::~Engine() {
   Trace::flush();
 }
 
-void Engine::describe_workers() {
+void Engine::list_starpus_workers() {
   const std::string processor = cpu_model();
   int cpus = 0, gpus = 0, streams = 0;
   for (int id = 0; id < static_cast<int>(starpu_worker_get_count()); ++id) {
@@ -123,11 +165,31 @@ void Engine::describe_workers() {
     }
     workers_.push_back(std::move(worker));
   }
+}
 
+/// As StarPU numbers them: first the GPUs, each of which takes a core.
+void Engine::list_described_workers() {
+  const DescribedMachine& machine = *described_;
+  const int gpus = std::min(settings_.gpus.count.value_or(machine.gpu.count), machine.gpu.count);
+  const int cpus = settings_.cpu_workers.count.value_or(std::max(machine.cpu.count - gpus, 0));
+  if (cpus > machine.cpu.count) {
+    throw InputError(fmt::format("{}={} asks for more than the described machine's {} cores",
+                                 settings_.cpu_workers.name, cpus, machine.cpu.count));
+  }
+  if (cpus + gpus == 0) throw InputError(fmt::format("{}=0 leaves no worker to run on", settings_.cpu_workers.name));
+  for (unsigned gpu = 0; gpu < gpus; ++gpu)
+    workers_.push_back({fmt::format("cuda{}", gpu), Device::cuda, "GPU " + machine.gpu.name, gpu + 1, 1});
+  for (int cpu = 0; cpu < cpus; ++cpu)
+    workers_.push_back({fmt::format("cpu{}", cpu), Device::cpu, "CPU " + machine.cpu.name, STARPU_MAIN_RAM, 1});
+}
+
+void Engine::group_workers(bool may_have_team) {
+  const auto cpus = static_cast<int>(std::ranges::count(workers_, Device::cpu, &Worker::device));
+  const bool has_several_gpus = std::ranges::count(workers_, "cuda1", &Worker::name) > 0;
   for (int id = 0; id < std::ssize(workers_); ++id) {
     const Worker& worker = workers_[id];
     // A shard stays with one memory, so GPUs and emulated workers are each a kind of their own.
-    const bool alone = !settings_.slowdowns.empty() || (worker.device == Device::cuda && gpus > 1);
+    const bool alone = !settings_.slowdowns.empty() || (worker.device == Device::cuda && has_several_gpus);
     const std::string name =
         alone ? worker.name.substr(0, worker.name.find('.')) : std::string(to_string(worker.device));
     auto kind = std::ranges::find(kinds_, name, &WorkerKind::name);
@@ -137,13 +199,16 @@ void Engine::describe_workers() {
     kind->workers.push_back(id);
     kind_of_worker_.push_back(static_cast<int>(kind - kinds_.begin()));
   }
-  if (cpus > 1 && starpu_->suits_a_team() && Team::is_possible() && can_host_team(settings_.scheduler)) {
+  if (cpus > 1 && may_have_team && can_host_team(settings_.scheduler)) {
     const WorkerKind cores = *std::ranges::find(kinds_, Device::cpu, &WorkerKind::device);
     kinds_.push_back({"team", Device::cpu, hash_of(cores.hardware, team_threads(cpus)), cores.workers, true});
   }
 }
 
-const std::string& Engine::why_no_gpu() const { return starpu_->why_no_gpu(); }
+const std::string& Engine::why_no_gpu() const {
+  static const std::string none, not_described = "the described machine has none";
+  return !described_ ? starpu_->why_no_gpu() : workers_[0].device == Device::cuda ? none : not_described;
+}
 
 int Engine::kind_of(int worker, bool in_team) const {
   const bool is_team = in_team && workers_[worker].device == Device::cpu;
@@ -151,6 +216,12 @@ int Engine::kind_of(int worker, bool in_team) const {
 }
 
 std::size_t Engine::memory_of(int worker) const {
+  if (described_ && workers_[worker].device == Device::cpu) return host_memory_;
+  if (described_) {
+    const auto limit = settings_.gpu_memory_limits.find(worker);
+    return std::min(described_->gpu.memory_bytes(),
+                    limit == settings_.gpu_memory_limits.end() ? SIZE_MAX : limit->second);
+  }
   const starpu_ssize_t total = starpu_memory_get_total(workers_[worker].memory_node);
   return total > 0 ? total : host_memory_;
 }
@@ -171,6 +242,10 @@ std::optional<std::size_t> Engine::smallest_gpu(Devices devices) const {
 
 double Engine::transfer_time(unsigned from_node, unsigned to_node, std::size_t bytes) {
   if (from_node == to_node) return 0;
+  if (const DescribedMachine* machine = described()) {
+    const auto [gb_per_s, latency_us] = machine->link(from_node, to_node);
+    return latency_us + static_cast<double>(bytes) / (gb_per_s * 1e3);
+  }
   const double time =
       starpu_transfer_latency(from_node, to_node) + bytes / starpu_transfer_bandwidth(from_node, to_node);
   return std::isfinite(time) ? time : 0;
@@ -199,6 +274,7 @@ std::shared_ptr<Storage> Engine::scratch(const std::shared_ptr<Engine>& self, st
 }
 
 unsigned Engine::admit(int tasks, std::span<const std::uint32_t> worker_mask, bool in_team) {
+  if (described_) throw Error("nothing can run on a described machine");
   const std::scoped_lock admission(admission_mutex_);
   change_demand(tasks);
   std::unique_lock lock(mutex_);
@@ -223,6 +299,7 @@ void Engine::retire() {
 }
 
 void Engine::change_demand(int change) {
+  if (described_) return;
   const std::scoped_lock lock(mutex_);
   if (demand_ == 0) starpu_resume();
   demand_ += change;

@@ -21,6 +21,10 @@ constexpr bool allows(Devices devices, Device device) {
   return devices == Devices::all || (devices == Devices::cpu) == (device == Device::cpu);
 }
 
+/// A build without CUDA cannot tell. Its only GPUs are described ones, which run every codelet.
+inline bool runs_on_gpu(const Call& call) { return !with_cuda || call.bodies->cuda; }
+
+struct DescribedMachine;
 class IdleWorkers;
 class Runner;
 class StarpuCodelets;
@@ -42,6 +46,12 @@ class Engine {
  public:
   /// Starts StarPU unless it is running.
   static std::shared_ptr<Engine> acquire(const RuntimeOptions& options);
+  /// Makes a described machine the process's, for as long as the result or a Runtime lasts. Steps are then planned and
+  /// compiled for it, but StarPU does not start: nothing can be submitted, and tensors hold no values. Throws Error if
+  /// StarPU is running.
+  static std::shared_ptr<Engine> acquire(const DescribedMachine& machine);
+  /// That machine, or null.
+  static const DescribedMachine* described();
 
   const Settings& settings() const { return settings_; }
   const std::vector<Worker>& workers() const { return workers_; }
@@ -91,12 +101,18 @@ class Engine {
 
  private:
   explicit Engine(Settings settings);
+  Engine(Settings settings, const DescribedMachine& machine);
   ~Engine();
-  void describe_workers();
+  static std::shared_ptr<Engine> share(Engine* engine);
+  void list_starpus_workers();
+  void list_described_workers();
+  void group_workers(bool may_have_team);
+  void start_policy_and_profile();
   void change_demand(int change);
   void print_stats();
 
   Settings settings_;
+  std::unique_ptr<const DescribedMachine> described_;
   History history_;
   Tunings tunings_{Cache(settings_.cache), settings_.recalibrate};
   std::size_t host_memory_;

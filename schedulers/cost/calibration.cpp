@@ -108,7 +108,7 @@ double Calibration::probe(Grain grain, int kind_index, Index samples, Curves& cu
   const Engine& engine = workload_.engine();
   const WorkerKind& kind = engine.kinds()[kind_index];
   const Cut cut = workload_.cut(grain, {{samples, kind.name}});
-  const auto has_body = [&](const Call& call) { return kind.device == Device::cpu || call.bodies->cuda; };
+  const auto has_body = [&](const Call& call) { return kind.device == Device::cpu || runs_on_gpu(call); };
   const auto is_too_large = [&](const Call& call) {
     return cut.overflows() && bytes_needed(call) > usable(engine.memory_of(kind.workers[0]));
   };

@@ -9,6 +9,7 @@
 
 #include "yoke/codelets/elementwise/sum.hpp"
 #include "yoke/codelets/support/arithmetic.hpp"
+#include "yoke/runtime/starpu/engine.hpp"
 #include "yoke/runtime/starpu/storage.hpp"
 #include "yoke/schedulers/planner/exchange.hpp"
 
@@ -28,9 +29,7 @@ struct Item {
 using Items = std::vector<Item>;
 
 Item item_of(Call call, std::uint64_t operation = 0, Index samples = 0) {
-  Work work{operation, samples, 0, call.flops, call.bodies->cuda != nullptr};
-  for (const auto& [tensor, access] : call.operands)
-    work.bytes += tensor.bytes() * (access == Access::read_write ? 2 : 1);
+  const Work work{operation, samples, bytes_touched(call), call.flops, runs_on_gpu(call)};
   return {std::move(call), work};
 }
 
@@ -287,6 +286,12 @@ class Cutter {
 
 Cut cut(const CallGraph& graph, Grain grain, const Partition& partition) {
   return Cutter(graph, grain, partition).cut();
+}
+
+std::size_t bytes_touched(const Call& call) {
+  std::size_t bytes = 0;
+  for (const auto& [tensor, access] : call.operands) bytes += tensor.bytes() * (access == Access::read_write ? 2 : 1);
+  return bytes;
 }
 
 std::size_t bytes_needed(const Call& call) {

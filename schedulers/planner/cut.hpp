@@ -41,6 +41,8 @@ struct Cut {
 /// samples. Messages take the place of those shards' calls, and runs also end where there is enough to send.
 Cut cut(const CallGraph& graph, Grain grain, const Partition& partition = {});
 
+/// What a call reads and what it writes.
+std::size_t bytes_touched(const Call& call);
 /// The memory that a call needs as a task of its own: all of each handle, however little of it the operand covers.
 std::size_t bytes_needed(const Call& call);
 

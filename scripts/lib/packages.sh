@@ -9,6 +9,7 @@ BUILD_PACKAGES=(
 )
 DEVELOPMENT_PACKAGES=(ccache ninja-build libgmock-dev libgtest-dev librapidcheck-dev dataset-fashion-mnist)
 MPI_PACKAGES=(libopenmpi-dev openmpi-bin)
+SIMGRID_PACKAGES=(libsimgrid-dev)
 # From version 22 on clang-tidy skips the system headers, which makes it three times faster.
 LINT_PACKAGES=(clang-format-19 clang-tidy-22 libomp-22-dev python3-venv shellcheck)
 FUZZ_PACKAGES=(clang-22 libclang-rt-22-dev libomp-22-dev)
@@ -19,7 +20,7 @@ PYTHON_PACKAGES=(python3-dev python3-venv)
 PYTORCH_VERSION=2.13
 PYTORCH_WHEELS=(jax nanobind==3.1.0 pillow pytest==8.4.2 safetensors scikit-learn timm==1.0.32 transformers==5.17.0)
 export BUILD_PACKAGES DEVELOPMENT_PACKAGES MPI_PACKAGES LINT_PACKAGES FUZZ_PACKAGES THREAD_PACKAGES BROWSER_PACKAGES
-export PYTHON_PACKAGES
+export PYTHON_PACKAGES SIMGRID_PACKAGES
 
 # install_packages MAY_INSTALL PACKAGE...
 install_packages() {

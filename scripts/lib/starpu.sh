@@ -15,6 +15,8 @@ STARPU_OPTIONS=(
   --disable-build-doc --disable-build-tests --disable-build-examples
 )
 
+STARPU_PATCHES=("$YOKE_ROOT"/scripts/patches/*.patch)
+
 is_starpu_tarball() {
   [[ -f $1 && " ${STARPU_HASHES[*]} " == *" $(sha256sum <"$1" | cut -d' ' -f1) "* ]]
 }
@@ -59,7 +61,7 @@ build_starpu() {
   tar -xf "$tarball" -C "$work" --strip-components=1
   (
     cd "$work" || exit
-    for patch in "$YOKE_ROOT"/scripts/patches/*.patch; do logged "$log" patch -p1 -i "$patch"; done
+    for patch in "${STARPU_PATCHES[@]}"; do logged "$log" patch -p1 -i "$patch"; done
     logged "$log" ./configure --prefix="$prefix" "$@"
     logged "$log" make -j"$(nproc)" install
     cp COPYING.LGPL "$prefix" # for the packages that carry this build
@@ -68,10 +70,20 @@ build_starpu() {
   touch "$prefix/ready"
 }
 
+# cached_starpu TOOLKIT OPTION...: prints the prefix of such a build, making it if need be.
+cached_starpu() {
+  local toolkit=$1 key prefix
+  shift
+  key=$(cat <(echo "$* $toolkit") "${STARPU_PATCHES[@]}" | sha256sum | cut -c1-12)
+  prefix=$YOKE_SETUP_CACHE/starpu-$STARPU_VERSION-$key
+  [[ -f $prefix/ready ]] || build_starpu "$prefix" "$@"
+  echo "$prefix"
+}
+
 # provide_starpu CUDA MPI: prints the prefix of Yoke's StarPU, building it if need be, or YOKE_STARPU.
 # CUDA is the toolkit's folder (empty for none) and MPI is yes or no.
 provide_starpu() {
-  local cuda=$1 mpi=$2 options=("${STARPU_OPTIONS[@]}") toolkit=none key prefix
+  local cuda=$1 mpi=$2 options=("${STARPU_OPTIONS[@]}") toolkit=none
   if [[ -n ${YOKE_STARPU:-} ]]; then
     realpath -e "$YOKE_STARPU" 2>/dev/null || die "YOKE_STARPU=$YOKE_STARPU does not exist"
     return
@@ -83,8 +95,12 @@ provide_starpu() {
     options+=(--disable-cuda)
   fi
   if [[ $mpi == yes ]]; then options+=(--enable-mpi); else options+=(--disable-mpi); fi
-  key=$(cat <(echo "${options[*]} $toolkit") "$YOKE_ROOT"/scripts/patches/*.patch | sha256sum | cut -c1-12)
-  prefix=$YOKE_SETUP_CACHE/starpu-$STARPU_VERSION-$key
-  [[ -f $prefix/ready ]] || build_starpu "$prefix" "${options[@]}"
-  echo "$prefix"
+  cached_starpu "$toolkit" "${options[@]}"
+}
+
+# Prints the prefix of a StarPU that runs in SimGrid's virtual time. It is static, so that it can share a process with the other.
+provide_simgrid_starpu() {
+  local STARPU_PATCHES=("${STARPU_PATCHES[@]}" "$YOKE_ROOT"/scripts/patches/simgrid/*.patch)
+  cached_starpu none "${STARPU_OPTIONS[@]}" --enable-simgrid --enable-maxcudadev=8 --disable-mpi \
+    --enable-static --disable-shared --with-pic
 }

@@ -1,0 +1,418 @@
+// libyoke_simulator.so: submits a program's tasks, as Execution would, to a StarPU that was built for SimGrid.
+// Its threads are coroutines on the calling thread, so nothing here needs a lock, and only StarPU may block.
+
+#include <cstring>
+#include <deque>
+#include <set>
+#include <unordered_map>
+
+#include <fmt/core.h>
+#include <starpu.h>
+
+#include "yoke/runtime/arena.hpp"
+#include "yoke/runtime/error.hpp"
+#include "yoke/runtime/simulation/platform.hpp"
+#include "yoke/runtime/simulation/virtual_run.hpp"
+#include "yoke/runtime/starpu/confined_tasks.hpp"
+#include "yoke/runtime/starpu/idle_workers.hpp"
+#include "yoke/runtime/starpu/reservation.hpp"
+#include "yoke/runtime/starpu/storage.hpp"
+
+/// StarPU's `main`, which starts SimGrid and runs `starpu_main` in it.
+extern "C" int start_simgrid(int argc, char** argv) __asm__("main");
+
+namespace yoke::detail {
+namespace {
+
+constexpr int steps_in_flight = 2;
+
+/// Data that has a size and no memory.
+struct Phantom {
+  std::size_t bytes;
+
+  static std::size_t bytes_of(void* interface) { return static_cast<Phantom*>(interface)->bytes; }
+  static std::size_t bytes_of(starpu_data_handle_t handle) {
+    return bytes_of(starpu_data_get_interface_on_node(handle, STARPU_MAIN_RAM));
+  }
+
+  static void register_handle(starpu_data_handle_t handle, int /*home*/, void* interface) {
+    for (int node = 0; node < STARPU_MAXNODES; ++node)
+      static_cast<Phantom*>(starpu_data_get_interface_on_node(handle, node))->bytes = bytes_of(interface);
+  }
+
+  /// The planner has checked the host's memory, which has nowhere to evict to.
+  static starpu_ssize_t allocate(void* interface, unsigned node) {
+    if (node != STARPU_MAIN_RAM && starpu_memory_allocate(node, bytes_of(interface), 0) != 0) return -ENOMEM;
+    return static_cast<starpu_ssize_t>(bytes_of(interface));
+  }
+
+  static void free(void* interface, unsigned node) {
+    if (node != STARPU_MAIN_RAM) starpu_memory_deallocate(node, bytes_of(interface));
+  }
+
+  static starpu_data_interface_ops* operations() {
+    // SimGrid makes the copies, but StarPU routes them through the host unless there is such a method.
+    static const starpu_data_copy_methods copies{
+        .any_to_any = [](void*, unsigned, void*, unsigned, void*) { return 0; }};
+    static starpu_data_interface_ops ops{
+        .register_data_handle = register_handle,
+        .allocate_data_on_node = allocate,
+        .free_data_on_node = free,
+        .copy_methods = &copies,
+        .get_size = bytes_of,
+        .footprint = [](starpu_data_handle_t handle) { return static_cast<std::uint32_t>(bytes_of(handle)); },
+        .interfaceid = static_cast<starpu_data_interface_id>(starpu_data_interface_get_next_id()),
+        .interface_size = sizeof(Phantom),
+        .dontcache = 1,
+        .name = const_cast<char*>("phantom"),
+    };
+    return &ops;
+  }
+};
+
+class Player {
+ public:
+  Player(const VirtualRun& run, VirtualRun::Outcome& outcome) : run_(run), engine_(run.engine), outcome_(outcome) {}
+
+  /// StarPU calls back without an argument of ours in two places.
+  static inline Player* current = nullptr;
+  std::exception_ptr failure;
+  bool has_ended = false;
+
+  void play() noexcept {
+    try {
+      start_starpu();
+    } catch (...) {
+      failure = std::current_exception();
+      return;
+    }
+    try {
+      submit_steps();
+    } catch (...) {
+      failure = std::current_exception();
+    }
+    starpu_task_wait_for_all();
+    for (auto* handle : registered_) starpu_data_unregister_no_coherency(handle);
+    starpu_shutdown();
+    has_ended = true;
+  }
+
+ private:
+  /// One submission of a task.
+  struct Played {
+    const Task& task;
+    int step;
+    std::optional<int> planned_worker;
+    std::vector<std::uint32_t> worker_mask;
+    TaskEvent event{.worker = -1};
+    double busy_us = 0;  ///< in the backlog of a Yoke policy
+
+    static Played& of(const starpu_task* task) { return *static_cast<Played*>(task->cl_arg); }
+  };
+  struct Data {
+    starpu_data_handle_t handle;
+    bool is_written = false;
+    std::uint32_t locked_on = 0;  ///< a bit for each memory node
+  };
+  /// What a Reservation keeps.
+  struct Room {
+    std::array<Data, 2> tokens;
+    std::size_t submitted = 0;
+  };
+
+  void start_starpu() {
+    static starpu_sched_policy hooks{
+        .init_sched = [](unsigned) {},
+        .deinit_sched = [](unsigned) {},
+        .push_task = [](starpu_task* task) { return current->ask_policy(task); },
+        .prefetches = 1,
+        .policy_name = "yoke",
+        .policy_description = "asks a yoke::Policy",
+        .worker_type = STARPU_WORKER_LIST,
+    };
+    starpu_conf conf;
+    starpu_conf_init(&conf);
+    conf.sched_policy = engine_.scheduler() ? &hooks : nullptr;
+    conf.sched_policy_name = engine_.scheduler() ? nullptr : engine_.settings().scheduler.c_str();
+    conf.precedence_over_environment_variables = 1;
+    conf.catch_signals = conf.calibrate = conf.nopencl = conf.nhip = conf.reserve_ncpus = 0;
+    conf.ncuda = static_cast<int>(std::ranges::count(engine_.workers(), Device::cuda, &Worker::device));
+    conf.ncpus = static_cast<int>(engine_.workers().size()) - conf.ncuda;
+    if (const int status = starpu_init(&conf); status != 0)
+      throw Error(fmt::format("StarPU did not start on the described machine: {}", std::strerror(-status)));
+  }
+
+  void submit_steps() {
+    const Program& program = run_.program;
+    if (starpu_worker_get_count() != engine_.workers().size())
+      throw Error(fmt::format("StarPU can simulate only {} of the workers", starpu_worker_get_count()));
+    outcome_.steps.resize(run_.steps);
+    outcome_.bytes_moved.resize(run_.steps);
+    if (program.reservations.empty()) prefetch();
+    for (int step = 0; step < run_.steps && !failure; ++step) {
+      if (step >= steps_in_flight) starpu_tag_wait(step - steps_in_flight);
+      if (Scheduler* scheduler = engine_.scheduler()) scheduler->before_step(program, false);
+      for (const auto& task : program.tasks) submit(*task, step);
+      for (const auto& reservation : program.reservations) starpu_data_deinitialize_submit(arena_of(reservation.get()));
+    }
+  }
+
+  Data new_data(std::size_t bytes) {
+    Phantom phantom{aligned(std::max<std::size_t>(bytes, 1))};
+    starpu_data_register(&registered_.emplace_back(), -1, &phantom, Phantom::operations());
+    return {registered_.back()};
+  }
+
+  /// A value that no task has written starts on the host.
+  static starpu_data_handle_t use(Data& data, bool reads) {
+    if (!std::exchange(data.is_written, true) && reads) {
+      starpu_data_acquire(data.handle, STARPU_W);
+      starpu_data_release(data.handle);
+    }
+    return data.handle;
+  }
+
+  starpu_data_handle_t handle_of(const Storage& storage, bool reads) {
+    const auto [entry, is_new] = data_.try_emplace(&storage);
+    if (is_new) entry->second = new_data(storage.bytes());
+    return use(entry->second, reads);
+  }
+
+  starpu_data_handle_t arena_of(const Reservation* reservation) { return handle_of(*reservation->arena(), false); }
+
+  /// As Execution::prefetch.
+  void prefetch() {
+    std::map<unsigned, std::size_t> fetched;
+    std::set<std::pair<const Storage*, unsigned>> seen;
+    for (const auto& task : run_.program.tasks) {
+      for (const auto& [storage, access, travels] : task->layout.buffers) {
+        if (access == Access::write || storage->role() != Storage::Role::persistent) continue;
+        for (int id = 0; id < std::ssize(engine_.workers()) && engine_.is_gpu(id); ++id) {
+          const unsigned node = engine_.workers()[id].memory_node;
+          if (holds_worker(task->worker_mask, id) && seen.emplace(storage.get(), node).second &&
+              (fetched[node] += storage->bytes()) < engine_.memory_of(id) / 2)
+            starpu_data_fetch_on_node(handle_of(*storage, true), node, 0);
+        }
+      }
+    }
+  }
+
+  /// Each room has one scratch handle, and elsewhere tasks of one size share theirs.
+  starpu_data_handle_t scratch_for(const Task& task) {
+    std::size_t bytes = task.layout.arena_bytes;
+    for (const auto& other : run_.program.tasks) {
+      if (task.reservation && other->reservation == task.reservation)
+        bytes = std::max(bytes, other->layout.arena_bytes);
+    }
+    const auto [entry, is_new] = scratch_.try_emplace(bytes);
+    if (is_new) entry->second = new_data(bytes).handle;
+    return entry->second;
+  }
+
+  /// As Reservation::fetch_for.
+  starpu_data_handle_t fetch_for(const Task& task) {
+    const auto [entry, is_new] = rooms_.try_emplace(task.reservation.get());
+    Room& room = entry->second;
+    if (is_new) room.tokens = {new_data(1), new_data(1)};
+    Data& token = room.tokens[room.submitted++ % room.tokens.size()];
+    for (const auto& [storage, kind, node] : task.run.moves) {
+      if (kind != Move::Kind::fetch) continue;
+      starpu_task* fetch = starpu_task_create();
+      fetch->cl = &(fetchers_[node] = {.where = STARPU_NOWHERE,
+                                       .nbuffers = 2,
+                                       .modes = {STARPU_R, STARPU_R},
+                                       .specific_nodes = 1,
+                                       .nodes = {static_cast<int>(node), -1},
+                                       .name = "prefetch"});
+      fetch->handles[0] = handle_of(*storage, true);
+      fetch->handles[1] = use(token, true);
+      require_submitted(fetch);
+    }
+    return use(token, false);
+  }
+
+  /// As Storage::evict_from.
+  static void evict(starpu_data_handle_t handle, unsigned node) {
+    using Eviction = std::pair<starpu_data_handle_t, unsigned>;
+    const auto drop_copy = [](void* argument) {
+      const std::unique_ptr<Eviction> eviction(static_cast<Eviction*>(argument));
+      starpu_data_evict_from_node(eviction->first, eviction->second);
+      starpu_data_release_on_node(eviction->first, STARPU_MAIN_RAM);
+    };
+    starpu_data_acquire_on_node_cb(handle, STARPU_MAIN_RAM, STARPU_R, drop_copy, new Eviction(handle, node));
+  }
+
+  static void require_submitted(starpu_task* task) {
+    if (const int status = starpu_task_submit(task); status != 0)
+      throw Error(fmt::format("StarPU refused a task: {}", std::strerror(-status)));
+  }
+
+  /// One for each of Yoke's, since heteroprio learns a priority for each.
+  starpu_codelet* codelet_for(const Task& task) {
+    const auto [entry, is_new] =
+        codelets_.try_emplace(std::string(task.run.calls.size() == 1 ? task.run.calls[0].bodies->name : "fused"));
+    auto& [codelet, model] = entry->second;
+    if (is_new) {
+      model.type = STARPU_PER_ARCH;
+      model.arch_cost_function = [](starpu_task* asked, starpu_perfmodel_arch* architecture, unsigned) {
+        return current->time_of(Played::of(asked), architecture->devices[0]);
+      };
+      model.symbol = codelet.name = entry->first.c_str();
+      codelet.cpu_funcs[0] = codelet.cuda_funcs[0] = [](void**, void*) {};
+      codelet.cuda_flags[0] = STARPU_CUDA_ASYNC;
+      codelet.nbuffers = STARPU_VARIABLE_NBUFFERS;
+      codelet.model = &model;
+    }
+    return &codelet;
+  }
+
+  double time_on(const Task& task, int worker) const {
+    return task.estimates[engine_.kind_of(worker, task.in_team)]->value() * run_.repeats;
+  }
+
+  /// StarPU asks both for its predictions and, once a worker has taken the task, for the time that is to pass.
+  double time_of(const Played& played, const starpu_perfmodel_device& device) const {
+    constexpr double shortest = 0.01;  // StarPU takes zero for "unknown"
+    const int worker =
+        device.type == STARPU_CUDA_WORKER ? device.devid : static_cast<int>(engine_.workers().size()) - 1;
+    const Task& task = played.task;
+    const double more = played.event.worker >= 0 ? run_.overhead_us(task, worker)
+                        : engine_.is_gpu(worker) ? task.run.detour_us
+                                                 : 0;
+    return std::max(time_on(task, worker) + more, shortest);
+  }
+
+  /// A team's first worker stands for it, and takes the team's time.
+  std::vector<std::uint32_t> workers_for(const Task& task) const {
+    std::vector<std::uint32_t> mask = task.worker_mask;
+    if (!task.in_team) return mask;
+    for (const int follower : std::span(engine_.kinds().back().workers).subspan(1))
+      mask[follower / 32] &= ~(1U << (follower % 32));
+    return mask;
+  }
+
+  void submit(const Task& compiled, int step) {
+    Played& played = played_.emplace_back(Played{compiled, step, compiled.planned_worker, workers_for(compiled)});
+    played.event.task = compiled.identity;
+    played.event.steps = run_.repeats;
+    starpu_task* task = starpu_task_create();
+    task->cl = codelet_for(compiled);
+    task->name = compiled.run.name.c_str();
+    task->cl_arg = task->prologue_callback_arg = task->prologue_callback_pop_arg = task->epilogue_callback_arg =
+        &played;
+    task->workerids = played.worker_mask.data();
+    task->workerids_len = played.worker_mask.size();
+    bind_if_confined(*task, engine_.settings().scheduler);
+    task->prologue_callback_func = [](void* self) { static_cast<Played*>(self)->event.ready = starpu_timing_now(); };
+    task->prologue_callback_pop_func = [](void* self) {
+      TaskEvent& event = static_cast<Played*>(self)->event;
+      event.taken = starpu_timing_now();
+      event.worker = starpu_worker_get_id();
+    };
+    task->epilogue_callback_func = [](void* self) { current->finish(*static_cast<Played*>(self)); };
+
+    std::vector<starpu_data_descr> buffers;
+    for (const auto& [storage, access, travels] : compiled.layout.buffers) {
+      const auto mode = access == Access::read ? STARPU_R : access == Access::write ? STARPU_W : STARPU_RW;
+      buffers.push_back({handle_of(*storage, access != Access::write), mode});
+    }
+    if (compiled.layout.arena_bytes > 0) buffers.push_back({scratch_for(compiled), STARPU_SCRATCH});
+    if (compiled.reservation) buffers.push_back({fetch_for(compiled), STARPU_W});
+    task->nbuffers = static_cast<int>(buffers.size());
+    if (task->nbuffers > STARPU_NMAXBUFS) {  // StarPU frees these
+      task->dyn_handles = static_cast<starpu_data_handle_t*>(std::calloc(buffers.size(), sizeof(starpu_data_handle_t)));
+      task->dyn_modes = static_cast<starpu_data_access_mode*>(std::calloc(buffers.size(), sizeof *task->dyn_modes));
+    }
+    for (int i = 0; i < task->nbuffers; ++i) {
+      STARPU_TASK_SET_HANDLE(task, buffers[i].handle, i);
+      STARPU_TASK_SET_MODE(task, buffers[i].mode, i);
+    }
+    require_submitted(task);
+
+    for (const auto& [storage, kind, node] : compiled.run.moves) {
+      if (kind == Move::Kind::evict) evict(handle_of(*storage, false), node);
+      if (kind == Move::Kind::discard) starpu_data_invalidate_submit(handle_of(*storage, false));
+    }
+  }
+
+  int ask_policy(starpu_task* task) {
+    Played& played = Played::of(task);
+    const auto [worker, busy_us, error] = engine_.scheduler()->place(
+        played.task, run_.repeats, played.planned_worker,
+        [task](int to) { return starpu_task_expected_data_transfer_time_for(task, to); }, starpu_timing_now);
+    if (!failure) failure = error;
+    played.busy_us = busy_us;
+    if (starpu_get_prefetch_flag()) starpu_prefetch_task_input_for(task, worker);
+    return starpu_push_local_task(worker, task, 1);
+  }
+
+  /// As Reservation::lock_what_stays: StarPU never evicts from the nodes that it writes through to.
+  void lock_what_stays(const Task& task) {
+    const std::uint32_t node = 1U << task.run.room->node;
+    for (const Buffer& buffer : task.layout.buffers) {
+      const bool leaves = std::ranges::any_of(task.run.moves, [&](const Move& move) {
+        return move.kind != Move::Kind::fetch && move.storage == buffer.storage;
+      });
+      Data& data = data_.at(buffer.storage.get());
+      data.locked_on = leaves ? data.locked_on & ~node : data.locked_on | node;
+      starpu_data_set_wt_mask(data.handle, data.locked_on);
+    }
+  }
+
+  void finish(Played& played) {
+    TaskEvent& event = played.event;
+    event.end = event.released = starpu_timing_now();
+    event.start = event.end - time_on(played.task, event.worker);
+    if (Scheduler* scheduler = engine_.scheduler()) scheduler->finish(event.worker, played.busy_us, starpu_timing_now);
+    if (played.task.reservation) lock_what_stays(played.task);
+
+    std::vector<TaskEvent>& ended = outcome_.steps[played.step];
+    ended.push_back(event);
+    if (ended.size() < run_.program.tasks.size()) return;
+    for (int bus = 0; bus < starpu_bus_get_count(); ++bus) {
+      starpu_profiling_bus_info since_last_asked{};
+      starpu_bus_get_profiling_info(bus, &since_last_asked);
+      bytes_moved_ += since_last_asked.transferred_bytes;
+    }
+    outcome_.bytes_moved[played.step] = bytes_moved_;
+    starpu_tag_notify_from_apps(played.step);
+  }
+
+  const VirtualRun& run_;
+  const Engine& engine_;
+  VirtualRun::Outcome& outcome_;
+  std::deque<Played> played_;
+  std::vector<starpu_data_handle_t> registered_;
+  std::unordered_map<const Storage*, Data> data_;
+  std::map<std::size_t, starpu_data_handle_t> scratch_;
+  std::map<const Reservation*, Room> rooms_;
+  std::map<std::string, std::pair<starpu_codelet, starpu_perfmodel>> codelets_;
+  std::map<unsigned, starpu_codelet> fetchers_;  // by memory node
+  Index bytes_moved_ = 0;
+};
+
+}  // namespace
+
+void yoke_run_virtually(const VirtualRun& run, const std::string& folder, VirtualRun::Outcome& outcome) {
+  ScopedVariables variables;
+  set_up_platform(run.engine, folder, variables);
+  if (run.engine.scheduler()) variables.set("STARPU_SCHED", "");  // or StarPU warns that it has no such policy
+  variables.set_default("STARPU_SILENT", "1");
+  variables.set_default("STARPU_MINIMUM_CLEAN_BUFFERS", "0");
+
+  Player player(run, outcome);
+  Player::current = &player;
+  std::string name = "yoke", quiet = "--log=root.threshold:error";
+  std::array<char*, 3> arguments{name.data(), quiet.data()};
+  start_simgrid(2, arguments.data());
+  Player::current = nullptr;
+  if (player.failure) std::rethrow_exception(player.failure);
+  if (!player.has_ended) throw Error("the simulated step never ends: its tasks wait for each other, or for memory");
+}
+
+}  // namespace yoke::detail
+
+extern "C" int starpu_main(int /*argc*/, char** /*argv*/) {
+  yoke::detail::Player::current->play();
+  return 0;
+}
