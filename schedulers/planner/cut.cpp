@@ -21,6 +21,8 @@ constexpr std::size_t fan_in = 4;
 constexpr std::size_t large_update_bytes = 512 << 10;
 /// A shard's run ends, so that other ranks get its gradients meanwhile, once it has made this much to send.
 constexpr std::size_t bytes_worth_sending = 64 << 10;
+/// Likewise for other GPUs. Each end costs a GPU a gap, so these are as large as PyTorch's.
+constexpr std::size_t bucket_bytes = 25 << 20;
 
 struct Item {
   Call call;
@@ -50,8 +52,8 @@ void append(Items& to, Items items) { std::ranges::move(items, std::back_inserte
 
 class Cutter {
  public:
-  Cutter(const CallGraph& graph, Grain grain, const Partition& partition)
-      : graph_(graph), partition_(partition), cut_{grain} {
+  Cutter(const CallGraph& graph, Grain grain, const Partition& partition, bool in_buckets)
+      : graph_(graph), partition_(partition), in_buckets_(in_buckets), cut_{grain} {
     const Index end = graph.samples(CallGraph::whole_batch).batch - partition.after();
     for (int shard = 0; shard < graph.shards(); ++shard) {
       const Samples samples = graph.samples(shard);
@@ -73,7 +75,7 @@ class Cutter {
       (is_whole ? whole_batch_ : of_shard_[own])
           .push_back(item_of(call, hash_of(name, repeats[own][name]++), is_whole ? 0 : samples_[own]));
     }
-    if (partition.needs_exchange()) count_writes_to_parts();
+    if (partition.needs_exchange() || in_buckets) count_writes_to_parts();
   }
 
   Cut cut() && {
@@ -226,6 +228,7 @@ class Cutter {
     std::iota(order.begin(), order.end(), 0);
     std::ranges::stable_sort(order, std::greater{}, [&](int shard) { return samples_[shard]; });
     std::vector<std::span<Item>> remaining(of_shard_.begin(), of_shard_.end());
+    const std::size_t most_unsent = in_buckets_ ? bucket_bytes : bytes_worth_sending;
 
     do {
       std::vector<const CallGraph::Sum*> awaited;
@@ -234,14 +237,14 @@ class Cutter {
         std::span<Item>& left = remaining[shard];
         auto end = left.begin();
         for (std::size_t unsent = 0;
-             end != left.end() && unsent < bytes_worth_sending && awaited_by(end->call).empty();)
+             end != left.end() && unsent < most_unsent && awaited_by(end->call).empty();)
           unsent += finish_writes(end++->call);
         if (end != left.end()) awaited = awaited_by(end->call);
         all_wait &= !awaited.empty();
         emit("shard", shard, {std::move_iterator(left.begin()), std::move_iterator(end)});
         left = {end, left.end()};
       }
-      send_written_sums();
+      if (partition_.needs_exchange()) send_written_sums();
       Items sums;
       for (std::size_t i = 0; all_wait && i < awaited.size(); ++i) append(sums, take_sum(*awaited[i]));
       emit("sum", CallGraph::whole_batch, std::move(sums));
@@ -253,6 +256,8 @@ class Cutter {
         updates;
     bool last_is_large = true;
     for (Item& item : whole_batch_) {
+      // Every update needs the step's rates, so their task must not wait for the first layer's gradients.
+      if (in_buckets_ && !updates.empty() && updates.back().back().call.phase != item.call.phase) last_is_large = true;
       Items items;
       for (const CallGraph::Sum* sum : awaited_by(item.call)) append(items, take_sum(*sum, &leaves));
       items.push_back(std::move(item));
@@ -272,6 +277,7 @@ class Cutter {
 
   const CallGraph& graph_;
   const Partition& partition_;
+  bool in_buckets_;
   int first_shard_ = 0;         // of the graph's, the first that is this rank's
   std::vector<Index> samples_;  // of this rank's shards
   std::vector<Items> of_shard_;
@@ -284,8 +290,8 @@ class Cutter {
 
 }  // namespace
 
-Cut cut(const CallGraph& graph, Grain grain, const Partition& partition) {
-  return Cutter(graph, grain, partition).cut();
+Cut cut(const CallGraph& graph, Grain grain, const Partition& partition, bool in_buckets) {
+  return Cutter(graph, grain, partition, in_buckets).cut();
 }
 
 std::size_t bytes_touched(const Call& call) {

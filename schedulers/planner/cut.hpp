@@ -39,7 +39,10 @@ struct Cut {
 ///
 /// With a `partition`, the graph has one more shard for the ranks before this one and one for those after, if they have
 /// samples. Messages take the place of those shards' calls, and runs also end where there is enough to send.
-Cut cut(const CallGraph& graph, Grain grain, const Partition& partition = {});
+///
+/// `in_buckets` ends a run where it has finished a bucket of gradients, which can then be summed during the rest of the
+/// backward pass.
+Cut cut(const CallGraph& graph, Grain grain, const Partition& partition = {}, bool in_buckets = false);
 
 /// What a call reads and what it writes.
 std::size_t bytes_touched(const Call& call);

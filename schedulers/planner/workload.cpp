@@ -90,10 +90,10 @@ Cut Workload::cut(Grain grain, const std::vector<Plan::Shard>& shards, const Par
   if (partition.after() > 0) sizes.push_back(partition.after());
   if (sizes.size() == 1 && shards.empty()) sizes = {1, sizes[0] - 1};  // one shard would have no sums to receive
 
-  const auto cut_for = [&](bool overflows) {
+  const auto cut_for = [&](bool overflows, bool in_buckets = false) {
     CallGraph graph(runtime, sizes, grain == Grain::step, overflows);
     record(graph);
-    Cut result = detail::cut(graph, grain, partition);
+    Cut result = detail::cut(graph, grain, partition, in_buckets);
     result.in_team = in_team;
     for (std::size_t i = 0; i < result.runs.size(); ++i) {
       const int shard = result.details[i].shard;
@@ -103,12 +103,28 @@ Cut Workload::cut(Grain grain, const std::vector<Plan::Shard>& shards, const Par
     queue_surplus_shards(result);
     return result;
   };
+  // Values that pass from one bucket's task to the next share no memory, so a GPU may have room only without buckets.
+  if (grain == Grain::step && !partition.needs_exchange() && are_separate_gpus(workers)) {
+    if (Cut result = cut_for(false, true); full_gpus(result).empty()) return result;
+  }
   Cut result = cut_for(false);
   if (std::vector<int> full = full_gpus(result); !full.empty()) {
     result = cut_for(true);
     result.full_gpus = std::move(full);
   }
   return result;
+}
+
+/// Whether each set of workers is one GPU's, and there are several GPUs among them.
+bool Workload::are_separate_gpus(const std::map<std::string, std::vector<int>>& sets) const {
+  std::set<unsigned> memories;
+  for (const std::vector<int>& workers : std::views::values(sets)) {
+    const unsigned memory = engine().workers()[workers[0]].memory_node;
+    const auto is_there = [&](int id) { return engine().is_gpu(id) && engine().workers()[id].memory_node == memory; };
+    if (!std::ranges::all_of(workers, is_there)) return false;
+    memories.insert(memory);
+  }
+  return memories.size() > 1;
 }
 
 /// Other policies than the default are there to be studied, and get every task.
