@@ -97,6 +97,9 @@ constexpr struct {
     {"DISABLE_KERNELS", "StarPU would skip every computation", "0"},
     {"CUDA_THREAD_PER_WORKER",
      "StarPU may wait for the whole GPU, which CUDA forbids while another thread captures a graph", "0"},
+#ifndef STARPU_USE_FXT
+    {"FXT_TRACE", "this StarPU was built without FxT", "0"},
+#endif
     {"MPI_FAKE_RANK", "ranks would exchange no gradients"},
     {"MPI_FAKE_SIZE", "ranks would exchange no gradients"},
 };

@@ -3,7 +3,7 @@
 
 BUILD_PACKAGES=(
   ca-certificates cmake curl g++ make patch pkg-config xz-utils
-  libdnnl-dev libfmt-dev libhwloc-dev libopenblas-openmp-dev nlohmann-json3-dev zlib1g-dev
+  libdnnl-dev libfmt-dev libfxt-dev libhwloc-dev libopenblas-openmp-dev nlohmann-json3-dev zlib1g-dev
   libarchive-dev libcli11-dev libfast-float-dev libisal-dev libjpeg-dev libleptonica-dev liblzma-dev libpng-dev
   libutf8proc-dev
 )

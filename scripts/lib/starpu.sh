@@ -9,7 +9,7 @@ STARPU_HASHES=(
 )
 # The limits are explicit because they otherwise come from the machine that builds.
 STARPU_OPTIONS=(
-  --enable-maxcpus=256 --enable-maxbuffers=16 --enable-maxnumanodes=8 --enable-blas-lib=none
+  --enable-maxcpus=256 --enable-maxbuffers=16 --enable-maxnumanodes=8 --enable-blas-lib=none --enable-fxt
   --disable-opencl --disable-hip --disable-fortran --disable-starpufft --disable-socl
   --disable-starpupy --disable-mlr --disable-static --disable-full-gdb-information
   --disable-build-doc --disable-build-tests --disable-build-examples
@@ -101,6 +101,6 @@ provide_starpu() {
 # Prints the prefix of a StarPU that runs in SimGrid's virtual time. It is static, so that it can share a process with the other.
 provide_simgrid_starpu() {
   local STARPU_PATCHES=("${STARPU_PATCHES[@]}" "$YOKE_ROOT"/scripts/patches/simgrid/*.patch)
-  cached_starpu none "${STARPU_OPTIONS[@]}" --enable-simgrid --enable-maxcudadev=8 --disable-mpi \
+  cached_starpu none "${STARPU_OPTIONS[@]}" --enable-simgrid --enable-maxcudadev=8 --disable-mpi --disable-fxt \
     --enable-static --disable-shared --with-pic
 }
