@@ -32,6 +32,7 @@ Json json_of(const Measurement& measurement) {
           {"waiting_us", split.waiting},
           {"critical_path_us", measurement.bound.critical_path},
           {"work_per_worker_us", measurement.bound.work},
+          {"busiest_link_us", measurement.bound.transfers},
           {"tasks_per_step", measurement.tasks_per_step},
           {"bytes_per_step", measurement.bytes_per_step}};
 }

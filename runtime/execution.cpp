@@ -93,8 +93,10 @@ void Execution::require_host_memory(std::size_t bytes) const {
 }
 
 Program Execution::compile(std::vector<Run> runs, bool in_team) {
-  static std::atomic<std::uint64_t> next_identity = 0;
+  static std::atomic<std::uint64_t> programs = 0;
+  const std::uint64_t number = programs++;
   std::vector<TaskLayout> layouts = lay_out(runs);
+  auto awaited = dependencies_of(layouts);
   Program program;
   if (layouts.size() > 1 && std::ranges::none_of(runs, [](const Run& run) { return run.room != nullptr; }))
     require_host_memory(working_set(layouts));
@@ -111,7 +113,9 @@ Program Execution::compile(std::vector<Run> runs, bool in_team) {
     const std::string& title = group.empty() ? run.name : group;
     const auto calls = group.empty() ? describe_calls(run) : std::vector<std::string>();
 
-    Task task{.identity = next_identity++,
+    Task task{.program = number,
+              .position = i,
+              .awaited = std::move(awaited[i]),
               .in_team = in_team,
               .codelet = engine_->codelets().named(name),
               .worker_mask = worker_mask(run, layouts[i]),

@@ -7,6 +7,8 @@
 
 #include "yoke/runtime/arena.hpp"
 #include "yoke/runtime/models/tuning.hpp"
+#include "yoke/runtime/starpu/engine.hpp"
+#include "yoke/runtime/starpu/idle_workers.hpp"
 #include "yoke/runtime/starpu/storage.hpp"
 
 namespace yoke::detail {
@@ -66,6 +68,47 @@ std::size_t TaskLayout::bytes() const {
   std::size_t total = arena_bytes;
   for (const Buffer& buffer : buffers) total += buffer.storage->bytes();
   return total;
+}
+
+std::vector<std::map<std::size_t, std::size_t>> dependencies_of(std::span<const TaskLayout> layouts) {
+  struct Users {
+    std::optional<std::size_t> writer;
+    std::vector<std::size_t> readers;  ///< since then
+  };
+  std::unordered_map<const Storage*, Users> users;
+  std::vector<std::map<std::size_t, std::size_t>> awaited(layouts.size());
+  // The second round finds each handle as the step before left it.
+  for (std::size_t turn = 0; turn < 2 * layouts.size(); ++turn) {
+    const std::size_t task = turn % layouts.size();
+    awaited[task].clear();
+    for (const auto& [storage, access, travels] : layouts[task].buffers) {
+      auto& [writer, readers] = users[storage.get()];
+      if (writer) awaited[task][*writer] += access == Access::write ? 0 : storage->bytes();
+      if (access == Access::read) {
+        readers.push_back(task);
+        continue;
+      }
+      for (const std::size_t reader : readers) awaited[task].try_emplace(reader);
+      readers.clear();
+      writer = task;
+    }
+  }
+  return awaited;
+}
+
+std::vector<int> Task::candidates(const Engine& engine) const {
+  std::vector<int> workers;
+  for (int worker = 0; worker < std::ssize(engine.workers()); ++worker) {
+    const WorkerKind& kind = engine.kinds()[engine.kind_of(worker, in_team)];
+    if (holds_worker(worker_mask, worker) && (!kind.is_team || worker == kind.workers[0])) workers.push_back(worker);
+  }
+  return workers;
+}
+
+double Task::cost_on(const Engine& engine, int worker, int repeats) const {
+  double time = estimates[engine.kind_of(worker, in_team)]->value() * repeats;
+  if (stream_sharers && engine.workers()[worker].device == Device::cuda) time *= *stream_sharers;
+  return time + (run.detour_us > 0 && engine.is_gpu(worker) ? run.detour_us : 0);
 }
 
 std::size_t Task::scratch_needed() const {

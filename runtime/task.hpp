@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <span>
 
@@ -10,6 +11,7 @@ struct starpu_codelet;  // NOLINT(readability-identifier-naming)
 
 namespace yoke::detail {
 
+class Engine;
 class Estimate;
 class Reservation;
 class Tuning;
@@ -40,7 +42,8 @@ struct Run {
   std::string name;
   std::vector<Call> calls;
   std::vector<int> workers;  ///< where the scheduler may put it; empty for anywhere
-  int queue = 0;  ///< neighbours with the same number, unless it is zero, go to their workers as these become free
+  int queue = 0;   ///< neighbours with the same number, unless it is zero, go to their workers as these become free
+  int shard = -1;  ///< among this rank's, unless it serves the whole batch
 
   // For a step that overflows a GPU.
   std::string group;                    ///< reports add up the tasks that have the same
@@ -75,11 +78,17 @@ struct TaskLayout {
 /// Lays out the runs of one step together, since a temporary that two of them use needs a handle.
 std::vector<TaskLayout> lay_out(std::span<const Run> runs);
 
+/// For each task of a step, the tasks that StarPU makes it wait for, by their position, with the bytes that it reads
+/// from each. One that does not come before it is of the step before.
+std::vector<std::map<std::size_t, std::size_t>> dependencies_of(std::span<const TaskLayout> layouts);
+
 /// A run that is ready to be submitted any number of times.
 struct Task {
   Run run;
   TaskLayout layout;
-  std::uint64_t identity;  ///< unique in the process
+  std::uint64_t program;                       ///< unique in the process
+  std::size_t position;                        ///< in its program
+  std::map<std::size_t, std::size_t> awaited;  ///< as in `dependencies_of`
   bool in_team;
   starpu_codelet* codelet;
   std::vector<std::uint32_t> worker_mask;
@@ -89,11 +98,18 @@ struct Task {
   std::shared_ptr<Storage> scratch;
   std::size_t scratch_made_for = 0;   ///< what `scratch_needed` was then
   std::optional<int> planned_worker;  ///< by a policy that plans whole steps
+  int priority = 0;                   ///< likewise
   /// If set, the number of chains of tasks that take turns on each GPU stream. A task there holds all of them up, so
   /// dmda is told that it takes that many times as long. It would otherwise leave slow cores idle.
   const std::atomic<double>* stream_sharers = nullptr;
   std::shared_ptr<Reservation> reservation;  ///< of the run's room
 
+  /// Unique in the process.
+  std::uint64_t identity() const { return program << 24 | position; }
+  /// The workers that may take it. A team's first stands for the team.
+  std::vector<int> candidates(const Engine& engine) const;
+  /// What a scheduler is told that it costs on a worker, in microseconds; NaN until it has been timed there.
+  double cost_on(const Engine& engine, int worker, int repeats) const;
   std::size_t scratch_needed() const;
   bool lacks_scratch() const;
 };

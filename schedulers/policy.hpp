@@ -32,11 +32,16 @@ struct Step {
     int handle;  ///< a position in `handle_bytes`
     bool reads, writes;
   };
+  struct Predecessor {
+    int task;           ///< an earlier position in `tasks`
+    std::size_t bytes;  ///< that it hands on; zero if the later task only overwrites something that it uses
+  };
   struct Task {
     std::string_view name;
     std::vector<Candidate> candidates;  ///< with `worker` and `run_us`
     std::vector<Use> uses;
-    std::size_t scratch_bytes = 0;  ///< for the values that never leave it
+    std::size_t scratch_bytes = 0;               ///< for the values that never leave it
+    std::vector<Predecessor> predecessors = {};  ///< which must end before it starts
   };
   enum class Purpose { training, evaluation, calibration };
 
@@ -58,6 +63,9 @@ class Policy {
   /// May return a worker for each task, which `choose` then sees as `planned`. It is asked before the first step, and
   /// again a few times while the predictions settle.
   virtual std::vector<int> plan(const Step&) { return {}; }
+  /// May return a priority for each task, and is asked after `plan`. Of the ready tasks that a worker was given, it
+  /// runs the one with the highest priority first, and equal ones in the order in which it got them.
+  virtual std::vector<double> priorities(const Step&) { return {}; }
   /// The grain whose tasks it expects. Unless the user sets a grain or shards, steps then have it, and one shard.
   virtual Grain grain() const { return Grain::automatic; }
 };

@@ -26,7 +26,7 @@ Audit::Operator describe(const Task& task, const std::vector<double>& prediction
   std::map<int, std::vector<double>> times;  // by kind of worker
   Index runs = 0;
   for (const TaskEvent& event : timeline.tasks) {
-    if (event.task != task.identity) continue;
+    if (event.program != task.program || event.position != task.position) continue;
     ++runs, ++result.runs[timeline.workers[event.worker].name];
     times[engine.kind_of(event.worker, false)].push_back(event.end - event.start);
     result.bytes_moved += event.bytes;

@@ -115,6 +115,7 @@ TextTable time_table(const Explanation& explanation) {
   add("  their sum", [](const Measurement& m) { return fmt::format("{:.1f}%", 100 * m.split.sum() / m.mean_step); });
   add("bound: critical path", [](const Measurement& m) { return format_time(m.bound.critical_path); });
   add("bound: work per worker", [](const Measurement& m) { return format_time(m.bound.work); });
+  add("bound: busiest link", [](const Measurement& m) { return format_time(m.bound.transfers); });
   add("moved in a step", [](const Measurement& m) { return format_bytes(std::llround(m.bytes_per_step)); });
   add_memory_rows(explanation, table);
   add(fmt::format("{} steps, predicted", explanation.run_steps),

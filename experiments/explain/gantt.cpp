@@ -13,7 +13,7 @@
 namespace yoke::detail {
 namespace {
 
-constexpr double width = 900, left = 110, right = 24, top = 62, row_height = 26, bar_height = 20;
+constexpr double width = 900, left = 110, right = 24, top = 62, row_height = 28, bar_height = 20;
 
 /// The position of each in the legend, which also picks its colour.
 enum Activity { forward, backward, update, other, transfer, data_wait };
@@ -23,6 +23,7 @@ struct Bar {
   std::string name;
   Activity activity;
   double start, end;
+  int shard = -1;
 };
 
 struct Row {
@@ -44,14 +45,17 @@ std::vector<Row> rows_of(const Timeline& timeline) {
     rows.push_back({worker.name});
     if (timeline.emulated || worker.device == Device::cuda) memories[worker.memory_node] = worker.name;
   }
+  const bool has_shards = std::ranges::any_of(timeline.tasks, [](const TaskEvent& task) { return task.shard > 0; });
   for (const TaskEvent& task : timeline.tasks) {
     std::vector<Bar>& bars = rows.at(task.worker).bars;
     if (task.bytes > 0) {
       const double since = std::max(task.taken, bars.empty() ? task.taken : bars.back().end);
       bars.push_back({"wait for " + format_bytes(task.bytes), data_wait, std::min(since, task.start), task.start});
     }
-    bars.push_back({task.steps > 1 ? fmt::format("{} × {}", task.steps, task.name) : task.name, activity_of(task.phase),
-                    task.start, task.end});
+    const int shard = has_shards ? task.shard : -1;
+    const std::string name = shard < 0 ? task.name : fmt::format("{} #{}", task.name, shard);
+    bars.push_back({task.steps > 1 ? fmt::format("{} × {}", task.steps, name) : name, activity_of(task.phase),
+                    task.start, task.end, shard});
   }
   for (const TransferEvent& copy : timeline.transfers) {
     const std::string name = memories[copy.from] + " → " + memories[copy.to];
@@ -61,6 +65,25 @@ std::vector<Row> rows_of(const Timeline& timeline) {
         {format_bytes(copy.bytes) + (copy.end_is_predicted ? ", time predicted" : ""), transfer, copy.start, copy.end});
   }
   return rows;
+}
+
+/// Each task with the last to end of those that it waited for, if that ran on another worker.
+std::vector<std::pair<const TaskEvent*, const TaskEvent*>> handovers(const Timeline& timeline) {
+  std::vector<const TaskEvent*> by_end;
+  for (const TaskEvent& task : timeline.tasks) by_end.push_back(&task);
+  std::ranges::stable_sort(by_end, {}, &TaskEvent::end);
+  std::map<std::pair<std::uint64_t, std::size_t>, const TaskEvent*> latest_run;
+  std::vector<std::pair<const TaskEvent*, const TaskEvent*>> found;
+  for (const TaskEvent* task : by_end) {
+    const TaskEvent* last = nullptr;
+    for (const std::size_t position : task->awaited) {
+      const TaskEvent* other = latest_run[{task->program, position}];
+      if (other && (!last || other->end > last->end)) last = other;
+    }
+    if (last && last->worker != task->worker) found.emplace_back(last, task);
+    latest_run[{task->program, task->position}] = task;
+  }
+  return found;
 }
 
 /// 1, 2 or 5 times a power of ten, for at most ten ticks.
@@ -112,12 +135,17 @@ std::string gantt_svg(const Timeline& timeline, std::string_view title) {
       x = left + (bar.start - first) * scale;
       svg.rectangle(x, y - bar_height / 2, length, bar_height, series_colour(bar.activity),
                     fmt::format("{}: {:.1f} µs", bar.name, bar.end - bar.start));
+      if (bar.shard >= 0) svg.rectangle(x, y + bar_height / 2 + 1, length, 3, series_colour(bar.shard));
       if (Svg::text_width(bar.name, 10) > length) continue;
       svg.text(x + length / 2, y, bar.name,
                {.anchor = Svg::Anchor::middle, .size = 10, .colour = bar.activity == forward ? "#fff" : "#000"});
     }
     y += row_height;
   }
+  const auto x_of = [&](double time) { return left + (time - first) * scale; };
+  const auto y_of = [&](const TaskEvent* task) { return top + row_height * (task->worker + 0.5); };
+  for (const auto& [from, to] : handovers(timeline))
+    svg.line(x_of(from->end), y_of(from), x_of(to->start), y_of(to), "#1c1e2180", 0.6);
   return svg.str(width, bottom + 44, title);
 }
 

@@ -1,13 +1,11 @@
 #include "yoke/experiments/explain/task_graph.hpp"
 
 #include <algorithm>
-#include <optional>
 
 #include <fmt/core.h>
 
 #include "yoke/experiments/explain/verdict.hpp"
 #include "yoke/experiments/report/svg.hpp"
-#include "yoke/runtime/starpu/storage.hpp"
 #include "yoke/runtime/support/printable.hpp"
 #include "yoke/runtime/support/text.hpp"
 
@@ -16,12 +14,6 @@ namespace {
 
 struct Usage {
   double steps = 0, microseconds = 0;
-};
-
-/// Who has used a handle since it was last written.
-struct Users {
-  std::optional<std::size_t> writer;
-  std::vector<std::size_t> readers;
 };
 
 /// A label in quotes. Graphviz gives a meaning to backslashes and to HTML's entities there.
@@ -42,35 +34,24 @@ std::string label_of(const std::vector<std::string>& lines) {
 
 TaskGraph::TaskGraph(const Program& program, const Timeline& timeline) {
   for (const Worker& worker : timeline.workers) workers.push_back(worker.name);
-  std::map<std::uint64_t, std::map<int, Usage>> usage;
+  std::map<std::pair<std::uint64_t, std::size_t>, std::map<int, Usage>> usage;
   for (const TaskEvent& event : timeline.tasks) {
-    Usage& there = usage[event.task][event.worker];
+    Usage& there = usage[{event.program, event.position}][event.worker];
     there.steps += event.steps;
     there.microseconds += event.end - event.start;
   }
 
-  std::map<const Storage*, Users> users;
   for (const auto& task : program.tasks) {
     Node node{task->run.name, task->run.calls.size()};
     double most = 0, all = 0;
-    for (const auto& [worker, there] : usage[task->identity]) {
+    for (const auto& [worker, there] : usage[{task->program, task->position}]) {
       all += there.steps;
       if (there.steps <= most) continue;
       most = there.steps, node.worker = worker, node.microseconds = there.microseconds / there.steps;
     }
     node.share = most / std::max(all, 1.0);
 
-    for (const auto& [storage, access, travels] : task->layout.buffers) {
-      auto& [writer, readers] = users[storage.get()];
-      if (writer) node.awaited[*writer] += access == Access::write ? 0 : storage->bytes();
-      if (access == Access::read) {
-        readers.push_back(nodes.size());
-        continue;
-      }
-      for (const std::size_t reader : readers) node.awaited.try_emplace(reader);
-      readers.clear();
-      writer = nodes.size();
-    }
+    node.awaited.insert(task->awaited.begin(), task->awaited.lower_bound(task->position));
     nodes.push_back(std::move(node));
   }
 }

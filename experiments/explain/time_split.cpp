@@ -72,22 +72,6 @@ TimeSplit split_worker(const std::vector<const TaskEvent*>& tasks, const Stretch
   return split;
 }
 
-/// Each task's mean time for one step, on the worker where that was least.
-std::map<std::uint64_t, double> task_times(const Timeline& timeline) {
-  std::map<std::pair<std::uint64_t, int>, std::pair<double, double>> totals;
-  for (const TaskEvent& event : timeline.tasks) {
-    auto& [time, steps] = totals[{event.task, event.worker}];
-    time += event.end - event.start;
-    steps += event.steps;
-  }
-  std::map<std::uint64_t, double> times;
-  for (const auto& [key, total] : totals) {
-    double& least = times.try_emplace(key.first, INFINITY).first->second;
-    least = std::min(least, total.first / total.second);
-  }
-  return times;
-}
-
 }  // namespace
 
 TimeSplit split_time(const Timeline& timeline) {
@@ -103,33 +87,6 @@ TimeSplit split_time(const Timeline& timeline) {
   for (const auto& [worker, tasks] : of_worker)
     mean.add(split_worker(tasks, copies[timeline.workers[worker].memory_node], first, last), 1.0 / of_worker.size());
   return mean;
-}
-
-LowerBound lower_bound(const Program& program, const Timeline& timeline) {
-  std::map<std::uint64_t, double> times = task_times(timeline);
-  LowerBound bound;
-  for (const auto& task : program.tasks) bound.work += times[task->identity] / timeline.workers.size();
-
-  // A step may start before the last has ended, so the path that counts is what each further step adds.
-  constexpr int steps = 4;
-  std::map<const Storage*, double> written, used;
-  double end = 0;
-  for (int step = 0; step < steps; ++step) {
-    const double before = end;
-    for (const auto& task : program.tasks) {
-      double start = 0;
-      for (const auto& [storage, access, travels] : task->layout.buffers)
-        start = std::max(start, (access == Access::read ? written : used)[storage.get()]);
-      const double finish = start + times[task->identity];
-      for (const auto& [storage, access, travels] : task->layout.buffers) {
-        used[storage.get()] = std::max(used[storage.get()], finish);
-        if (access != Access::read) written[storage.get()] = finish;
-      }
-      end = std::max(end, finish);
-    }
-    bound.critical_path = end - before;
-  }
-  return bound;
 }
 
 }  // namespace yoke::detail

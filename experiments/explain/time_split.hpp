@@ -1,6 +1,5 @@
 #pragma once
 
-#include "yoke/runtime/execution.hpp"
 #include "yoke/runtime/trace/trace.hpp"
 
 namespace yoke::detail {
@@ -17,18 +16,7 @@ struct TimeSplit {
   void add(const TimeSplit& other, double weight);
 };
 
-/// Microseconds that no scheduler could bring a step below, with tasks as long as they were measured.
-struct LowerBound {
-  double critical_path = 0;
-  double work = 0;  ///< all tasks, spread evenly over all workers
-
-  double value() const { return std::max(critical_path, work); }
-};
-
 /// Splits the time from the first task's being ready to the last one's end.
 TimeSplit split_time(const Timeline& timeline);
-
-/// `timeline` holds steps of `program`.
-LowerBound lower_bound(const Program& program, const Timeline& timeline);
 
 }  // namespace yoke::detail

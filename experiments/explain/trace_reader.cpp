@@ -1,6 +1,7 @@
 #include "yoke/experiments/explain/trace_reader.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <deque>
 #include <fstream>
 #include <map>
@@ -16,16 +17,19 @@ namespace {
 
 using nlohmann::json;
 
-constexpr std::size_t most_slices = 200'000, most_steps = 3;
+constexpr std::size_t most_slices = 50'000, most_steps = 3;
 
 struct Slice {
   std::string category, name, calls;
   int row;
   double start, end;
-  Index bytes;
-  int steps;
-  bool is_predicted;
+  json arguments;
 };
+
+bool is_same_task(const Slice& one, const Slice& other) {
+  const auto agree = [&](const char* key) { return one.arguments.value(key, 0) == other.arguments.value(key, 0); };
+  return one.calls == other.calls && agree("program") && agree("position");
+}
 
 /// The end of a trace's last group of rows. A trace has an event on each line, and may be too long to hold whole.
 struct Events {
@@ -42,8 +46,7 @@ struct Events {
     if (event.at("ph") == "X") {
       const double start = event.at("ts");
       slices.push_back({event.at("cat"), event.at("name"), arguments.value("calls", ""), event.at("tid"), start,
-                        start + event.at("dur").get<double>(), arguments.at("bytes"), arguments.value("steps", 1),
-                        arguments.value("duration", "") == "predicted"});
+                        start + event.at("dur").get<double>(), arguments});
       if (slices.size() > most_slices) slices.pop_front();
     } else if (event.at("name") == "thread_name") {
       row_names[event.at("tid")] = arguments.at("name");
@@ -60,7 +63,7 @@ struct Events {
     const auto last = std::find_if(slices.rbegin(), slices.rend(), updates);
     std::vector<double> ends;
     for (const Slice& slice : slices) {
-      if (last != slices.rend() && slice.calls == last->calls) ends.push_back(slice.end);
+      if (last != slices.rend() && is_same_task(slice, *last)) ends.push_back(slice.end);
     }
     std::ranges::sort(ends);
     return ends;
@@ -74,34 +77,45 @@ struct Events {
 TracedSteps steps_between(const Events& events, double from, double until) {
   TracedSteps steps{{.emulated = events.emulated}, {.emulated = events.emulated}};
   std::vector<Worker>& workers = steps.timeline.workers;
-  std::map<int, int> worker_of_row;
+  std::map<std::string, int> worker_named;
   std::map<std::string, unsigned> memory_of;  // of a worker; any other is the host's, which is 0
+  const auto words_of_row = [&](int row) { return split(events.row_names.at(row), ' '); };
   for (const auto& [row, text] : events.row_names) {
     if (text.find(" to ") != std::string::npos) continue;
-    const std::string name = split(text, ' ')[0];
-    worker_of_row[row] = static_cast<int>(workers.size());
-    memory_of[name] = workers.size() + 1;
-    workers.push_back({name, name.starts_with("cuda") ? Device::cuda : Device::cpu, "", memory_of[name]});
+    const std::string name = words_of_row(row)[0];
+    const Device device = name.starts_with("cuda") ? Device::cuda : Device::cpu;
+    worker_named[name] = static_cast<int>(workers.size());
+    if (events.emulated || device == Device::cuda) memory_of[name] = workers.size() + 1;
+    workers.push_back({name, device, "", memory_of[name]});
   }
 
   std::map<int, double> waiting_since;
-  for (const auto& [category, name, calls, row, start, end, bytes, count, is_predicted] : events.slices) {
+  for (const auto& [category, name, calls, row, start, end, arguments] : events.slices) {
     if (category == "wait") waiting_since[row] = std::max(start, from);
     if (start < from || start >= until) continue;
+    const Index bytes = arguments.at("bytes");
     if (category == "transfer") {
-      const std::vector<std::string> link = split(events.row_names.at(row), ' ');
-      steps.timeline.transfers.push_back(
-          {memory_of[link.front()], memory_of[link.back()], bytes, start, end, is_predicted});
+      const std::vector<std::string> link = words_of_row(row);
+      steps.timeline.transfers.push_back({memory_of[link.front()], memory_of[link.back()], bytes, start, end,
+                                          arguments.at("duration") == "predicted"});
     } else if (category == "task") {
-      const int worker = worker_of_row.at(row);
-      steps.timeline.tasks.push_back({.name = name,
-                                      .worker = worker,
-                                      .steps = count,
-                                      .bytes = bytes,
-                                      .taken = bytes > 0 ? waiting_since[row] : start,
-                                      .start = start,
-                                      .end = end,
-                                      .phase = parse_phase(name).value_or(Phase::other)});
+      const int worker = worker_named.at(words_of_row(row)[0]);
+      TaskEvent task{.name = name,
+                     .program = arguments.value("program", std::uint64_t{0}),
+                     .position = arguments.value("position", std::size_t{0}),
+                     .worker = worker,
+                     .steps = arguments.at("steps"),
+                     .bytes = bytes,
+                     .taken = bytes > 0 ? waiting_since[row] : start,
+                     .start = start,
+                     .end = end,
+                     .phase = parse_phase(name).value_or(Phase::other),
+                     .shard = arguments.value("shard", -1),
+                     .awaited = arguments.value("awaits", std::vector<std::size_t>())};
+      for (const json predicted = arguments.value("predicted_us", json::object());
+           const auto& [candidate, time] : predicted.items())
+        task.predicted.emplace_back(worker_named.at(candidate), time.is_null() ? NAN : time.get<double>());
+      steps.timeline.tasks.push_back(std::move(task));
       std::vector<std::string> listed = split(calls, ',');
       for (std::string& call : listed) call = std::string(io::trimmed(call));
       steps.placement.rows.push_back(

@@ -1,7 +1,6 @@
 #include "yoke/experiments/simulate/simulate.hpp"
 
 #include <algorithm>
-#include <unordered_map>
 
 #include "yoke/experiments/simulate/random_step.hpp"
 #include "yoke/runtime/simulation/virtual_run.hpp"
@@ -15,8 +14,6 @@ namespace {
 // Data settles in the first steps. The last is not counted either, since no next one competes with it.
 constexpr int first_counted = 4, counted_steps = 6, steps = first_counted + counted_steps + 1;
 
-using Tasks = std::unordered_map<std::uint64_t, const Task*>;  // by identity
-
 /// The planner extrapolates from its probes. A real training then learns its tasks' times, which here are known.
 void set_true_times(const Program& program, const Engine& engine, const DescribedTimer& timer) {
   for (const auto& task : program.tasks) {
@@ -28,7 +25,7 @@ void set_true_times(const Program& program, const Engine& engine, const Describe
   }
 }
 
-void summarise(const VirtualRun::Outcome& outcome, const Tasks& tasks, const Engine& engine,
+void summarise(const VirtualRun::Outcome& outcome, const Program& program, const Engine& engine,
                const DescribedTimer& timer, Simulation& result) {
   constexpr int before = first_counted - 1, last = before + counted_steps;
   const int all_steps = counted_steps * outcome.steps[0][0].steps;
@@ -38,7 +35,7 @@ void summarise(const VirtualRun::Outcome& outcome, const Tasks& tasks, const Eng
   double busy_us = 0, timed_us = 0;
   for (const auto& step : std::span(outcome.steps).subspan(first_counted, counted_steps)) {
     for (const TaskEvent& event : step) {
-      const Task& task = *tasks.at(event.task);
+      const Task& task = *program.tasks[event.position];
       const WorkerKind& kind = engine.kinds()[engine.kind_of(event.worker, task.in_team)];
       result.loads[event.worker].tasks += 1;
       for (const Call& call : task.run.calls) {
@@ -53,7 +50,7 @@ void summarise(const VirtualRun::Outcome& outcome, const Tasks& tasks, const Eng
   result.timed_share = busy_us > 0 ? timed_us / busy_us : 0;
 }
 
-void write_trace(const VirtualRun::Outcome& outcome, const Tasks& tasks, const Engine& engine) {
+void write_trace(const VirtualRun::Outcome& outcome, const Program& program, const Engine& engine) {
   const double origin = now();
   Trace::describe(engine.workers(), false);
   std::vector<TaskEvent> events;
@@ -61,7 +58,11 @@ void write_trace(const VirtualRun::Outcome& outcome, const Tasks& tasks, const E
   std::ranges::stable_sort(events, {}, &TaskEvent::end);
   for (TaskEvent& event : events) {
     for (double* time : {&event.ready, &event.taken, &event.start, &event.end, &event.released}) *time += origin;
-    Trace::add(*tasks.at(event.task), event);
+    Trace::add(*program.tasks[event.position], event);
+  }
+  for (TransferEvent copy : outcome.transfers) {
+    copy.start += origin, copy.end += origin;
+    Trace::add(copy);
   }
   Trace::flush();
 }
@@ -94,10 +95,8 @@ Simulation simulate(const CalibrationJob& job, const DescribedMachine& machine) 
   const int repeats = program.tasks.size() == 1 ? result.plan.steps_per_task : 1;
   const VirtualRun::Outcome outcome = run_virtually({*engine, program, steps, repeats, overhead_us});
 
-  Tasks tasks;
-  for (const auto& task : program.tasks) tasks[task->identity] = task.get();
-  summarise(outcome, tasks, *engine, timer, result);
-  if (Trace::active()) write_trace(outcome, tasks, *engine);
+  summarise(outcome, program, *engine, timer, result);
+  if (Trace::active()) write_trace(outcome, program, *engine);
   return result;
 }
 

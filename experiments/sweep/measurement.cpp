@@ -32,6 +32,7 @@ void summarise(std::vector<Timeline> timelines, const Program& program, Measurem
     result.split.add(split_time(timeline), per_step);
     for (const TransferEvent& copy : timeline.transfers) result.bytes_per_step += copy.bytes * per_step;
     std::ranges::move(timeline.tasks, std::back_inserter(all.tasks));
+    std::ranges::copy(timeline.transfers, std::back_inserter(all.transfers));
   }
   for (const TaskEvent& task : all.tasks) {
     task_times.push_back(task.end - task.start);
@@ -39,7 +40,7 @@ void summarise(std::vector<Timeline> timelines, const Program& program, Measurem
   }
   result.median_task = median_and_range(task_times).value;
   result.tasks_per_step = all.tasks.size() * per_step;
-  result.bound = lower_bound(program, all);
+  result.bound = lower_bound(all);
   result.graph = {program, all};
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "yoke/experiments/explain/lower_bound.hpp"
 #include "yoke/experiments/explain/task_graph.hpp"
 #include "yoke/experiments/explain/time_split.hpp"
 #include "yoke/layers/architecture.hpp"

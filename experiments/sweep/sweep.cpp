@@ -68,7 +68,10 @@ class SweepRun {
   void measure(std::size_t run) {
     const Configuration& configuration = results_.configuration_of(run);
     auto& row = results_.rows[run];
-    row = launcher_.run(configuration, {{"YOKE_CACHE", folder_.copy_of_models()}});
+    const RunSettings settings{{"YOKE_CACHE", folder_.copy_of_models()}};
+    // Tracing takes no virtual time.
+    row = sweep_.is_simulated ? run_traced(run % sweep_.configurations.size(), settings)
+                              : launcher_.run(configuration, settings);
     if (!row) return;
     folder_.store(name_of(run), *row);
     write_table();
@@ -81,32 +84,39 @@ class SweepRun {
                          succeeded(*row) ? time : row->at("status")));
   }
 
-  /// One more run of each model's fastest configuration, since tracing takes time of its own.
-  std::vector<TracedRun> traces() const {
-    std::vector<TracedRun> traces;
-    for (const std::size_t index : results_.fastest_of_each_model()) {
-      const fs::path trace = folder_.path() / "traces" / fmt::format("configuration-{}.json", index + 1);
-      if (job_.go_on() && !folder_.load(trace_name(index))) record_trace(index, trace);
-      if (fs::exists(trace)) traces.push_back({index, trace});
-    }
-    return traces;
+  fs::path trace_of(std::size_t index) const {
+    return folder_.path() / "traces" / fmt::format("configuration-{}.json", index + 1);
   }
 
-  void record_trace(std::size_t index, const fs::path& trace) const {
-    const Configuration& configuration = sweep_.configurations[index];
-    const fs::path draft = folder_.scratch() / trace.filename();
-    RunSettings settings = briefly(configuration, folder_.copy_of_models());
+  std::optional<RunRow> run_traced(std::size_t index, RunSettings settings) const {
+    const fs::path draft = folder_.scratch() / "trace.json";
+    fs::remove(draft);
     settings["YOKE_TRACE"] = draft;
-    const auto row = launcher_.run(configuration, settings);
-    if (!row) return;
+    auto row = launcher_.run(sweep_.configurations[index], settings);
+    if (!row) return row;
     if (succeeded(*row) && fs::exists(draft)) {
-      fs::create_directories(trace.parent_path());
-      fs::rename(draft, trace);
-    } else {
-      job_.say(fmt::format("no trace of {}: {}", sweep_.describe(configuration),
-                           succeeded(*row) ? "the program wrote none" : row->at("status")));
+      fs::create_directories(trace_of(index).parent_path());
+      fs::rename(draft, trace_of(index));
     }
     folder_.store(trace_name(index), *row);
+    return row;
+  }
+
+  /// One more run of each configuration, since tracing takes time of its own.
+  std::vector<TracedRun> traces() const {
+    std::vector<TracedRun> traces;
+    for (std::size_t i = 0; i < sweep_.configurations.size(); ++i) {
+      if (job_.go_on() && !results_.successes(i).empty() && !folder_.load(trace_name(i))) {
+        const Configuration& configuration = sweep_.configurations[i];
+        const auto row = run_traced(i, briefly(configuration, folder_.copy_of_models()));
+        if (row && !fs::exists(trace_of(i))) {
+          job_.say(fmt::format("no trace of {}: {}", sweep_.describe(configuration),
+                               succeeded(*row) ? "the program wrote none" : row->at("status")));
+        }
+      }
+      if (fs::exists(trace_of(i))) traces.push_back({i, trace_of(i)});
+    }
+    return traces;
   }
 
   void write_table() const { io::write_file(folder_.path() / "results.csv", {to_csv(results_.table())}); }

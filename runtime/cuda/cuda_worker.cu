@@ -148,10 +148,10 @@ class CudaRunner final : public RunnerFor<CudaContext> {
 
   Replay& replay_of(const Job& job) {
     constexpr std::size_t most_replays = 512;
-    auto known = std::ranges::find(replays_, job.task.identity, &Replay::task);
+    auto known = std::ranges::find(replays_, job.task.identity(), &Replay::task);
     if (known == replays_.end()) {
       if (replays_.size() == most_replays) replays_.pop_back();
-      known = replays_.insert(replays_.begin(), Replay{job.task.identity});
+      known = replays_.insert(replays_.begin(), Replay{job.task.identity()});
     }
     replays_.splice(replays_.begin(), replays_, known);
 

@@ -17,9 +17,12 @@
 #include "yoke/runtime/starpu/idle_workers.hpp"
 #include "yoke/runtime/starpu/reservation.hpp"
 #include "yoke/runtime/starpu/storage.hpp"
+#include "yoke/runtime/support/text.hpp"
 
 /// StarPU's `main`, which starts SimGrid and runs `starpu_main` in it.
 extern "C" int start_simgrid(int argc, char** argv) __asm__("main");
+/// Called when a copy ends. One of set-up's patches adds it.
+extern "C" void (*starpu_simgrid_transfer_hook)(unsigned from, unsigned to, std::size_t bytes, double start);
 
 namespace yoke::detail {
 namespace {
@@ -104,7 +107,7 @@ class Player {
     int step;
     std::optional<int> planned_worker;
     std::vector<std::uint32_t> worker_mask;
-    TaskEvent event{.worker = -1};
+    TaskEvent event;
     double busy_us = 0;  ///< in the backlog of a Yoke policy
 
     static Played& of(const starpu_task* task) { return *static_cast<Played*>(task->cl_arg); }
@@ -129,6 +132,9 @@ class Player {
         .policy_name = "yoke",
         .policy_description = "asks a yoke::Policy",
         .worker_type = STARPU_WORKER_LIST,
+    };
+    starpu_simgrid_transfer_hook = [](unsigned from, unsigned to, std::size_t bytes, double start) {
+      current->outcome_.transfers.push_back({from, to, static_cast<Index>(bytes), start, starpu_timing_now()});
     };
     starpu_conf conf;
     starpu_conf_init(&conf);
@@ -284,20 +290,18 @@ class Player {
 
   /// A team's first worker stands for it, and takes the team's time.
   std::vector<std::uint32_t> workers_for(const Task& task) const {
-    std::vector<std::uint32_t> mask = task.worker_mask;
-    if (!task.in_team) return mask;
-    for (const int follower : std::span(engine_.kinds().back().workers).subspan(1))
-      mask[follower / 32] &= ~(1U << (follower % 32));
+    std::vector<std::uint32_t> mask(task.worker_mask.size());
+    for (const int worker : task.candidates(engine_)) mask[worker / 32] |= 1U << (worker % 32);
     return mask;
   }
 
   void submit(const Task& compiled, int step) {
-    Played& played = played_.emplace_back(Played{compiled, step, compiled.planned_worker, workers_for(compiled)});
-    played.event.task = compiled.identity;
-    played.event.steps = run_.repeats;
+    Played& played = played_.emplace_back(Played{compiled, step, compiled.planned_worker, workers_for(compiled),
+                                                 event_of(compiled, engine_, run_.repeats)});
     starpu_task* task = starpu_task_create();
     task->cl = codelet_for(compiled);
     task->name = compiled.run.name.c_str();
+    task->priority = compiled.priority;
     task->cl_arg = task->prologue_callback_arg = task->prologue_callback_pop_arg = task->epilogue_callback_arg =
         &played;
     task->workerids = played.worker_mask.data();
@@ -394,6 +398,8 @@ class Player {
 }  // namespace
 
 void yoke_run_virtually(const VirtualRun& run, const std::string& folder, VirtualRun::Outcome& outcome) {
+  if (environment("STARPU_FXT_TRACE").value_or("0") != "0")
+    throw InputError("STARPU_FXT_TRACE does not apply to a simulation; YOKE_TRACE does");
   ScopedVariables variables;
   set_up_platform(run.engine, folder, variables);
   if (run.engine.scheduler()) variables.set("STARPU_SCHED", "");  // or StarPU warns that it has no such policy

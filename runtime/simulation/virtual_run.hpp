@@ -9,7 +9,8 @@ namespace yoke::detail {
 struct VirtualRun {
   struct Outcome {
     std::vector<std::vector<TaskEvent>> steps;  ///< the tasks of each, with times in microseconds from zero
-    std::vector<Index> bytes_moved;             ///< so far, at the end of each step
+    std::vector<TransferEvent> transfers;
+    std::vector<Index> bytes_moved;  ///< so far, at the end of each step
   };
 
   const Engine& engine;

@@ -59,6 +59,7 @@ void Submission::submit_task(unsigned context) {
   task->name = task_->run.name.c_str();
   task->cl_arg = task->epilogue_callback_arg = task->callback_arg = this;
   task->sched_ctx = context;
+  task->priority = task_->priority;
   task->possibly_parallel = task_->in_team;
   task->workerids = task_->worker_mask.data();
   task->workerids_len = task_->worker_mask.size();
@@ -101,7 +102,7 @@ void Submission::submit_task(unsigned context) {
 }
 
 void Submission::trace(starpu_task& task) {
-  event_ = std::make_unique<TaskEvent>(TaskEvent{.steps = options_.repeats});
+  event_ = std::make_unique<TaskEvent>(event_of(*task_, execution_.engine(), options_.repeats));
   task.prologue_callback_func =
       task.prologue_callback_pop_func = [](void* time) { *static_cast<double*>(time) = now(); };
   task.prologue_callback_arg = &event_->ready;
@@ -115,9 +116,7 @@ double Submission::predicted_time(Device device, int number) const {
   int worker = device == Device::cuda ? starpu_worker_get_by_devid(STARPU_CUDA_WORKER, number) : number;
   if (device == Device::cpu && engine.settings().slowdowns.empty())
     worker = static_cast<int>(engine.workers().size()) - 1;
-  double time = task_->estimates[engine.kind_of(worker, task_->in_team)]->value() * options_.repeats;
-  if (device == Device::cuda && task_->stream_sharers) time *= *task_->stream_sharers;
-  if (task_->run.detour_us > 0 && engine.is_gpu(worker)) time += task_->run.detour_us;
+  const double time = task_->cost_on(engine, worker, options_.repeats);
   return std::isnan(time) ? time : std::max(time, shortest);
 }
 

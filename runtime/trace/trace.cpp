@@ -9,6 +9,7 @@
 
 #include "yoke/runtime/error.hpp"
 #include "yoke/runtime/launcher.hpp"
+#include "yoke/runtime/starpu/engine.hpp"
 #include "yoke/runtime/task.hpp"
 #include "yoke/runtime/trace/trace_file.hpp"
 
@@ -36,6 +37,21 @@ std::string with_process_id(std::string path) {
 
 }  // namespace
 
+TaskEvent event_of(const Task& task, const Engine& engine, int repeats) {
+  TaskEvent event{.name = task.run.name.empty() ? "calibration" : task.run.name,
+                  .program = task.program,
+                  .position = task.position,
+                  .worker = -1,
+                  .steps = repeats,
+                  .shard = task.run.shard};
+  const std::vector<Call>& calls = task.run.calls;
+  if (std::ranges::count(calls, calls[0].phase, &Call::phase) == std::ssize(calls)) event.phase = calls[0].phase;
+  for (const auto& [position, bytes] : task.awaited) event.awaited.push_back(position);
+  for (const int worker : task.candidates(engine))
+    event.predicted.emplace_back(worker, task.estimates[engine.kind_of(worker, task.in_team)]->value() * repeats);
+  return event;
+}
+
 std::atomic<bool> Trace::active_ = false;
 
 void Trace::open(const std::string& name) {
@@ -57,10 +73,6 @@ void Trace::describe(const std::vector<Worker>& workers, bool emulated) {
 }
 
 void Trace::add(const Task& task, TaskEvent event) {
-  event.name = task.run.name.empty() ? "calibration" : task.run.name;
-  event.task = task.identity;
-  const std::vector<Call>& calls = task.run.calls;
-  if (std::ranges::count(calls, calls[0].phase, &Call::phase) == std::ssize(calls)) event.phase = calls[0].phase;
   auto& [mutex, file, memory] = listeners();
   const std::scoped_lock lock(mutex);
   if (file) file->add(event, task.run.calls);

@@ -8,12 +8,14 @@
 
 namespace yoke::detail {
 
+class Engine;
 struct Task;
 
 /// An executed task. Times are those of `now()`.
 struct TaskEvent {
   std::string name;
-  std::uint64_t task;  ///< its `Task::identity`
+  std::uint64_t program;  ///< as in Task
+  std::size_t position;
   int worker;
   int steps;     ///< how often it ran its calls
   Index bytes;   ///< copied between devices for it
@@ -22,7 +24,14 @@ struct TaskEvent {
   double start, end;
   double released;             ///< the worker had handed its successors to the scheduler
   Phase phase = Phase::other;  ///< of its calls, if they share one
+  int shard = -1;
+  std::vector<std::size_t> awaited;  ///< the positions in `Task::awaited`
+  /// For each worker that may run it, the time that was predicted when it was submitted; NaN if there was none.
+  std::vector<std::pair<int, double>> predicted;
 };
+
+/// What is known of a task before it runs.
+TaskEvent event_of(const Task& task, const Engine& engine, int repeats);
 
 /// A copy between two memory nodes.
 struct TransferEvent {

@@ -1,11 +1,12 @@
 #include "yoke/runtime/trace/trace_file.hpp"
 
+#include <cmath>
 #include <cstring>
 #include <filesystem>
 #include <fstream>
 
 #include <fcntl.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <nlohmann/json.hpp>
 #include <unistd.h>
 
@@ -56,10 +57,12 @@ void TraceFile::describe(const std::vector<Worker>& workers, bool emulated) {
   pending_ += fmt::format(R"({{"ph":"M","name":"process_name","pid":{},"args":{{"name":"yoke{}"}}}})", group_,
                           emulated ? " (emulated)" : "");
   link_rows_.clear();
+  worker_names_.clear();
   node_names_ = {{0, "host"}};
   row_ends_.assign(workers.size(), origin_);
   for (int row = 0; row < std::ssize(workers); ++row) {
     const Worker& worker = workers[row];
+    worker_names_.push_back(worker.name);
     name_row(row, emulated ? fmt::format("{} (emulated, slowed {}x)", worker.name, worker.slowdown) : worker.name);
     if (emulated || worker.device == Device::cuda) node_names_[worker.memory_node] = worker.name;
   }
@@ -73,8 +76,16 @@ void TraceFile::add(const TaskEvent& event, std::span<const Call> calls) {
   std::string contents;
   for (const Call& call : calls)
     contents += fmt::format("{}{} {}", contents.empty() ? "" : ", ", call.label, call.bodies->name);
+  std::string predicted;
+  for (const auto& [worker, time] : event.predicted) {
+    predicted += fmt::format(R"({}"{}":{})", predicted.empty() ? "" : ",", worker_names_[worker],
+                             std::isfinite(time) ? fmt::format("{:.4g}", time) : "null");
+  }
   add_slice(event.worker, "task", event.name, event.start, event.end,
-            fmt::format(R"("bytes":{},"steps":{},"calls":{})", event.bytes, event.steps, json_string(contents)));
+            fmt::format(R"("bytes":{},"steps":{},"calls":{},"shard":{},"program":{},"position":{},"awaits":[{}],)"
+                        R"("predicted_us":{{{}}})",
+                        event.bytes, event.steps, json_string(contents), event.shard, event.program, event.position,
+                        fmt::join(event.awaited, ","), predicted));
 }
 
 void TraceFile::add(const TransferEvent& event) {

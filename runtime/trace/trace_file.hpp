@@ -38,6 +38,7 @@ class TraceFile {
   int group_ = 0;
   std::map<std::pair<unsigned, unsigned>, int> link_rows_;
   std::map<unsigned, std::string> node_names_;
+  std::vector<std::string> worker_names_;
   std::vector<double> row_ends_;
 };
 

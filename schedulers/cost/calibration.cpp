@@ -115,7 +115,7 @@ double Calibration::probe(Grain grain, int kind_index, Index samples, Curves& cu
   const auto for_each_call = [&](const auto& visit) {
     for (std::size_t i = 0; i < cut.runs.size(); ++i) {
       for (std::size_t j = 0; j < cut.runs[i].calls.size(); ++j) {
-        if (has_body(cut.runs[i].calls[j])) visit(cut.runs[i].calls[j], cut.details[i].work[j]);
+        if (has_body(cut.runs[i].calls[j])) visit(cut.runs[i].calls[j], cut.work[i][j]);
       }
     }
   };
@@ -209,7 +209,7 @@ void Calibration::seed(const Program& program, const Cut& cut) {
       // The host sees a GPU's task last for its launch too, unless many steps share one.
       const bool pays_launch = engine.kinds()[kind].device == Device::cuda && program.tasks.size() > 1;
       task.estimates[kind]->set(
-          std::min(cost(cut.details[i].work, cut.grain, kind) + (pays_launch ? overheads(kind).task / 2 : 0), never));
+          std::min(cost(cut.work[i], cut.grain, kind) + (pays_launch ? overheads(kind).task / 2 : 0), never));
     }
   }
 }

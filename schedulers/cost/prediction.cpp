@@ -18,7 +18,7 @@ std::vector<Candidate> candidates_for(const Cut& cut, std::size_t task, std::siz
     if (bytes > engine.memory_of(worker)) continue;
     const int kind = engine.kind_of(worker, cut.in_team);
     const auto [time, is_first] = time_on_kind.try_emplace(kind);
-    if (is_first) time->second = calibration.cost(cut.details[task].work, cut.grain, kind);
+    if (is_first) time->second = calibration.cost(cut.work[task], cut.grain, kind);
     if (is_first || !engine.kinds()[kind].is_team) candidates.push_back({worker, time->second});
   }
   return candidates;

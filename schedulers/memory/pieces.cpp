@@ -62,7 +62,7 @@ class PieceCutter {
   };
   struct Draft {
     Run run;
-    Cut::Detail detail;
+    std::vector<Work> work;
     int first_call;
   };
   /// The piece that is being filled, and the other tasks that will follow it.
@@ -82,8 +82,11 @@ class PieceCutter {
 
   Draft draft_for(int call, std::vector<int> workers, std::string_view group) const {
     const StepCalls::Entry& entry = step_.calls[call];
-    return {{.name = entry.call.label, .workers = std::move(workers), .group = std::string(group)},
-            {entry.is_whole_batch ? CallGraph::whole_batch : problem_.cut.details[entry.run].shard},
+    return {{.name = entry.call.label,
+             .workers = std::move(workers),
+             .shard = entry.is_whole_batch ? CallGraph::whole_batch : problem_.cut.runs[entry.run].shard,
+             .group = std::string(group)},
+            {},
             call};
   }
 
@@ -122,7 +125,7 @@ class PieceCutter {
       if (index >= 0) place_value(call, gpu, event, residency.stays[index]);
     }
     open_.piece->run.calls.push_back(std::move(call));
-    open_.piece->detail.work.push_back(step_.calls[position].work);
+    open_.piece->work.push_back(step_.calls[position].work);
     open_.moved_bytes += moved_bytes;
     open_.us += problem_.gpu_us[gpu][position];
     chains_[gpu].us_left -= problem_.gpu_us[gpu][position];
@@ -196,9 +199,9 @@ class PieceCutter {
   void add_beside(int call) {
     if (open_.beside.empty() || !belongs_with(call, open_.beside.back())) open_.beside.push_back(draft_beside(call));
     const StepCalls::Entry& entry = step_.calls[call];
-    auto& [run, detail, first_call] = open_.beside.back();
+    auto& [run, work, first_call] = open_.beside.back();
     run.calls.push_back(entry.call);
-    detail.work.push_back(entry.work);
+    work.push_back(entry.work);
     for (const StepCalls::Use& use : entry.uses) {
       open_.written_beside[use.value] |= use.writes;
       const std::shared_ptr<Storage>& storage = step_.values[use.value].storage;
@@ -217,7 +220,7 @@ class PieceCutter {
     }
     for (Draft& draft : open_.beside) {
       cut_.runs.push_back(std::move(draft.run));
-      cut_.details.push_back(std::move(draft.detail));
+      cut_.work.push_back(std::move(draft.work));
     }
     open_ = {};
   }

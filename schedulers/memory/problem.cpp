@@ -64,7 +64,8 @@ std::size_t Solution::pool_bytes(const Problem& problem, int gpu) const {
 }
 
 bool Solution::may_visit(const Problem& problem, int gpu, int call) const {
-  return !problem.updates_on_cores || (problem.updates_on_gpus && 2 * problem.state_bytes(call) <= pool_bytes(problem, gpu));
+  return !problem.updates_on_cores ||
+         (problem.updates_on_gpus && 2 * problem.state_bytes(call) <= pool_bytes(problem, gpu));
 }
 
 }  // namespace yoke::detail::memory

@@ -31,7 +31,7 @@ bool StepCalls::Value::is_written_between(int after, int before) const {
 StepCalls::StepCalls(const Cut& cut) {
   for (int run = 0; run < std::ssize(cut.runs); ++run) {
     for (std::size_t i = 0; i < cut.runs[run].calls.size(); ++i) {
-      const Work& work = cut.details[run].work[i];
+      const Work& work = cut.work[run][i];
       calls.push_back({cut.runs[run].calls[i], work, run, work.samples == 0});
       // A fused kernel may skip values that the plan computes again or moves.
       if (!calls.back().is_update()) calls.back().call.fusions.clear();

@@ -32,7 +32,7 @@ ShardOverhead overhead_of_a_shard(const Workload& workload) {
   const std::vector<TaskLayout> layouts = lay_out(cut.runs);
   ShardOverhead per_shard{.gradient_bytes = cut.summed_bytes};
   for (std::size_t task = 0; task < layouts.size(); ++task) {
-    if (cut.details[task].shard != 0) continue;
+    if (cut.runs[task].shard != 0) continue;
     per_shard.tasks += 1;
     per_shard.handles += static_cast<double>(layouts[task].buffers.size());
   }

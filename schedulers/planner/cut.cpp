@@ -105,11 +105,11 @@ class Cutter {
   void emit(const std::string& name, int shard, Items items) {
     for (Item& item : items) {
       if (cut_.grain == Grain::layer || &item == items.data()) {
-        cut_.runs.push_back({cut_.grain == Grain::layer ? item.call.label : name});
-        cut_.details.push_back({shard});
+        cut_.runs.push_back({.name = cut_.grain == Grain::layer ? item.call.label : name, .shard = shard});
+        cut_.work.emplace_back();
       }
       cut_.runs.back().calls.push_back(std::move(item.call));
-      cut_.details.back().work.push_back(item.work);
+      cut_.work.back().push_back(item.work);
     }
   }
 
@@ -236,8 +236,7 @@ class Cutter {
       for (const int shard : order) {
         std::span<Item>& left = remaining[shard];
         auto end = left.begin();
-        for (std::size_t unsent = 0;
-             end != left.end() && unsent < most_unsent && awaited_by(end->call).empty();)
+        for (std::size_t unsent = 0; end != left.end() && unsent < most_unsent && awaited_by(end->call).empty();)
           unsent += finish_writes(end++->call);
         if (end != left.end()) awaited = awaited_by(end->call);
         all_wait &= !awaited.empty();

@@ -18,14 +18,9 @@ struct Work {
 
 /// A graph, cut into tasks in the order of submission.
 struct Cut {
-  struct Detail {
-    int shard;               ///< among this rank's, or CallGraph::whole_batch
-    std::vector<Work> work;  ///< one for each call
-  };
-
   Grain grain;
   std::vector<Run> runs;
-  std::vector<Detail> details;   ///< one for each run
+  std::vector<std::vector<Work>> work;  ///< for each call of each run
   std::size_t summed_bytes = 0;  ///< that each of several shards adds to the sums over the batch: mostly its gradients
   bool in_team = false;          ///< the CPU workers act as one OpenMP team
   std::vector<int> full_gpus;    ///< a worker of each GPU that cannot hold all the data of its runs

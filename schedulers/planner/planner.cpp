@@ -182,7 +182,7 @@ bool Planner::layer_grain_could_win() {
   const Cut cut = workload_.cut(Grain::step, {{largest_shard(shards, batch_), shards[0].workers}});
   if (cut.overflows()) return false;  // it is already cut as finely as helps
   double total = 0;
-  for (const Work& work : cut.details[0].work) {
+  for (const Work& work : cut.work[0]) {
     double least = INFINITY;
     for (const int worker : cut.runs[0].workers) {
       const int kind = workload_.engine().kind_of(worker, cut.in_team);

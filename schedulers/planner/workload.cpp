@@ -96,7 +96,7 @@ Cut Workload::cut(Grain grain, const std::vector<Plan::Shard>& shards, const Par
     Cut result = detail::cut(graph, grain, partition, in_buckets);
     result.in_team = in_team;
     for (std::size_t i = 0; i < result.runs.size(); ++i) {
-      const int shard = result.details[i].shard;
+      const int shard = result.runs[i].shard;
       result.runs[i].workers = shard == CallGraph::whole_batch ? std::vector(all_workers.begin(), all_workers.end())
                                                                : workers[shards[shard].workers];
     }
@@ -134,7 +134,7 @@ void Workload::queue_surplus_shards(Cut& cut) const {
     const std::vector<int>& workers = cut.runs[first].workers;
     std::set<int> shards{CallGraph::whole_batch};
     for (end = first;
-         end < cut.runs.size() && cut.runs[end].workers == workers && shards.insert(cut.details[end].shard).second;)
+         end < cut.runs.size() && cut.runs[end].workers == workers && shards.insert(cut.runs[end].shard).second;)
       ++end;
     const auto is_equal_core = [&](int id) {
       return !engine().is_gpu(id) && engine().kind_of(id, false) == engine().kind_of(workers[0], false);

@@ -3,6 +3,7 @@
 #include "yoke/schedulers/policies/starpu_policy.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
 #include <fmt/core.h>
@@ -10,7 +11,6 @@
 
 #include "yoke/runtime/error.hpp"
 #include "yoke/runtime/execution.hpp"
-#include "yoke/runtime/starpu/idle_workers.hpp"
 #include "yoke/runtime/starpu/starpu_codelets.hpp"
 #include "yoke/runtime/support/plugins.hpp"
 #include "yoke/runtime/support/stopwatch.hpp"
@@ -92,13 +92,8 @@ class PolicyScheduler final : public Scheduler {
 
   std::vector<Candidate> candidates_for(const Task& task, int repeats) const {
     std::vector<Candidate> candidates;
-    candidates.reserve(engine_.workers().size());
-    for (int worker = 0; worker < std::ssize(engine_.workers()); ++worker) {
-      const int kind = engine_.kind_of(worker, task.in_team);
-      const bool follows = engine_.kinds()[kind].is_team && worker != engine_.kinds()[kind].workers[0];
-      if (holds_worker(task.worker_mask, worker) && !follows)
-        candidates.push_back({worker, task.estimates[kind]->value() * repeats});
-    }
+    for (const int worker : task.candidates(engine_))
+      candidates.push_back({worker, task.cost_on(engine_, worker, repeats)});
     return candidates;
   }
 
@@ -116,21 +111,40 @@ class PolicyScheduler final : public Scheduler {
     for (const auto& task : program.tasks) builder.add(task->run, task->layout, candidates_for(*task, 1));
     Step step = std::move(builder).build();
     if (is_trial) step.purpose = Step::Purpose::calibration;
+    for (const auto& task : program.tasks) {
+      for (const auto& [position, bytes] : task->awaited) {
+        if (position < task->position)
+          step.tasks[task->position].predecessors.push_back({static_cast<int>(position), bytes});
+      }
+    }
     return step;
+  }
+
+  void require_one_each(std::size_t answers, const Step& step, std::string_view verb) const {
+    if (answers == 0 || answers == step.tasks.size()) return;
+    throw Error(fmt::format("the policy {} {} {} tasks for a step of {}", engine_.settings().scheduler, verb, answers,
+                            step.tasks.size()));
   }
 
   void plan(const Program& program, bool is_trial) {
     const Step step = describe(program, is_trial);
     const std::scoped_lock lock(mutex_);
     const std::vector<int> workers = policy_->plan(step);
-    if (!workers.empty() && workers.size() != step.tasks.size()) {
-      throw Error(fmt::format("the policy {} planned {} tasks for a step of {}", engine_.settings().scheduler,
-                              workers.size(), step.tasks.size()));
-    }
+    require_one_each(workers.size(), step, "planned");
+    const std::vector<double> priorities = policy_->priorities(step);
+    require_one_each(priorities.size(), step, "ranked");
+    if (std::ranges::any_of(priorities, [](double priority) { return std::isnan(priority); }))
+      throw Error(fmt::format("the policy {} gave a task the priority NaN", engine_.settings().scheduler));
+
+    std::vector<double> ascending = priorities;  // StarPU's priorities are whole numbers
+    std::ranges::sort(ascending);
     for (std::size_t i = 0; i < step.tasks.size(); ++i) {
-      std::optional<int>& planned = program.tasks[i]->planned_worker;
-      planned.reset();
-      if (!workers.empty()) planned = checked(workers[i], step.tasks[i].candidates, step.tasks[i].name).worker;
+      Task& task = *program.tasks[i];
+      task.planned_worker.reset();
+      if (!workers.empty()) task.planned_worker = checked(workers[i], step.tasks[i].candidates, task.run.name).worker;
+      task.priority = priorities.empty()
+                          ? 0
+                          : static_cast<int>(std::ranges::lower_bound(ascending, priorities[i]) - ascending.begin());
     }
   }
 

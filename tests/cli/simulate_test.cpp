@@ -174,6 +174,14 @@ TEST_F(Simulate, RunsAPluginsPolicy) {
   EXPECT_EQ(own["tasks"]["cpu"], 0);
 }
 
+TEST_F(Simulate, RunsHeft) {
+  // Four equal shards on two cores and a GPU that is twice as fast: HEFT must use all three.
+  const std::string line =
+      fmt::format("YOKE_PLUGINS={} STARPU_SCHED=heft{}", library("libheft.so").string(), wide) +
+      "--shards 4 --set gpu.gflops.f32=2 --set host_link.gb_per_s=1000 --set host_link.latency_us=0";
+  EXPECT_NEAR(json_of(line)["step_us"], flops / 4e3, 0.05 * flops / 4e3);
+}
+
 TEST_F(Simulate, PlansAndRunsAStepThatOverflowsTheGpuWithoutItsMemory) {
   folder.write("gpt.json", gpt(12, 1280, 20));
   const std::string line = "yoke simulate gpt.json --machine h100.json --batch 4 --dtype bf16 --optimizer adamw ";
@@ -220,7 +228,8 @@ TEST_F(Simulate, SweepsMachinesLinksAndMemoriesWithIdenticalResults) {
   EXPECT_THAT(table, HasSubstr(fmt::format("laptop.json,2,1,wide.json,0,ok,{:.7g},", step_us)));
   EXPECT_THAT(table, Not(HasSubstr(fmt::format("laptop.json,1,1,wide.json,0,ok,{:.7g},", step_us))));
   EXPECT_THAT(contents(path("first/report.html")), HasSubstr("All runs are simulated"));
-  EXPECT_TRUE(exists(path("first/figures/model-1-gantt.svg")));
+  EXPECT_THAT(contents(path("first/figures/configuration-4-gantt.svg")), HasSubstr("host → cuda0"));
+  EXPECT_EQ(contents(path("second/report.html")), contents(path("first/report.html")));
 
   folder.write("plain.json", plain.dump(1));
   EXPECT_TRUE(fails("yoke sweep sweep.json --out first", "differs in its machines"));

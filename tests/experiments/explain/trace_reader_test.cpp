@@ -26,6 +26,13 @@ TEST(TraceReader, FindsThreeWholeStepsBeforeTheEvaluation) {
   EXPECT_EQ(counts["0.forward"], 3 * 2);
   EXPECT_EQ(counts["0.update"], 3);
   EXPECT_EQ(placement.tasks_on("cpu0"), timeline.tasks.size());
+
+  const auto first = [&](const std::string& name, int shard) {
+    return *std::ranges::find_if(timeline.tasks,
+                                 [&](const TaskEvent& task) { return task.name == name && task.shard == shard; });
+  };
+  EXPECT_THAT(first("0.forward", 1).awaited, testing::Contains(first("0.update", -1).position));
+  EXPECT_THAT(first("0.forward", 1).predicted, testing::ElementsAre(testing::Pair(0, testing::Gt(0))));
 }
 
 TEST(TraceReader, RefusesOtherFiles) {

@@ -85,6 +85,22 @@ TEST_F(SweepCommand, InterleavesRepeatsThatStartFromTheSameModels) {
   EXPECT_THAT(contents(out / "table.tex"), HasSubstr("m.json & a & 3/3 & 500000 & 300000 & 700000 \\\\"));
 }
 
+TEST_F(SweepCommand, SaysWhenNoiseMakesAComparisonUnsafe) {
+  ASSERT_EQ(run_program(with_stand_in(R"("vary": {"MODE": ["a", "b"]})")).status, 0);
+  const std::string report = contents(out / "report.html");
+  EXPECT_THAT(report, HasSubstr("2 of 2 configurations spread over more than 10%"));
+  EXPECT_THAT(report, HasSubstr("The widest is m.json, MODE=a, from 300000 to 700000"));
+  EXPECT_THAT(report, HasSubstr("<td>m.json, MODE=a</td><td>MODE=b</td>"));
+  EXPECT_THAT(contents(out / "table.tex"), HasSubstr("In 1 of the comparisons"));
+}
+
+TEST_F(SweepCommand, TrustsRepeatsThatAgree) {
+  folder.write("train.sh", R"(#!/bin/sh
+echo '{"epochs": [{"seconds": '$MODE'}], "steps": 10}')");
+  ASSERT_EQ(run_program(with_stand_in(R"("vary": {"MODE": [1, 2]})")).status, 0);
+  EXPECT_THAT(contents(out / "report.html"), testing::AllOf(Not(HasSubstr("spread over")), Not(HasSubstr("overlap"))));
+}
+
 TEST_F(SweepCommand, FailuresBecomeRows) {
   const Outcome outcome = run_program(with_stand_in(
       R"("repeats": 1, "timeout_s": 2, "vary": {"MODE": ["crash", "hang", "refuse", "babble", "fine"]})"));
@@ -163,14 +179,18 @@ TEST_F(SweepCommand, ReportsRealTrainingsWithAwkwardNames) {
   EXPECT_THAT(contents(out / "table.tex"),
               HasSubstr(R"(=\textless{}i\textgreater{}R\&D\_50\%,é.json (emulated) & 8 & 2/2)"));
   EXPECT_THAT(contents(out / "figures/model-1-step-time.svg"), HasSubstr("(emulated devices)"));
-  EXPECT_THAT(contents(out / "figures/model-1-gantt.svg"), HasSubstr("<title>2.backward: "));
+  for (const std::string name : {"configuration-1", "configuration-2", "configuration-3"}) {
+    EXPECT_TRUE(exists(out / "traces" / (name + ".json")));
+    EXPECT_THAT(contents(out / "figures" / (name + "-gantt.svg")), HasSubstr("<title>2.backward #1: "));
+  }
+  EXPECT_THAT(contents(out / "report.html"), testing::AllOf(HasSubstr("Lower bounds"), HasSubstr("predicted (µs)")));
   EXPECT_THAT(contents(out / "figures/model-1-network.svg"), HasSubstr("<title>0.update: "));
 
   const auto page = render(out / "report.html");
   if (!page) GTEST_SKIP() << no_browser;
   EXPECT_THAT(page->dom, HasSubstr("<h2>=&lt;i&gt;R&amp;D_50%,é.json</h2>"));
   EXPECT_THAT(page->dom, HasSubstr("<aside>6 of 6 runs used emulated devices"));
-  EXPECT_EQ(page->count("svg"), 4);
+  EXPECT_EQ(page->count("svg"), 6);
   EXPECT_EQ(page->count("script") + page->count("link") + page->count("img"), 0);
 }
 

@@ -21,7 +21,11 @@ Trained train(const std::string& shards, std::optional<double> clip_norm) {
   architecture.layers.insert(architecture.layers.end(), {Dropout{0.1}, Dense{4}});
   const Model model(runtime(), architecture, {Precision::f64});
   Trainer trainer(model, synthetic_dataset({.samples = steps * batch, .shape = {8}, .outputs = 4}),
-                  {.epochs = 1, .batch = batch, .optimizer = Optimizer::sgd, .lr = 0.1, .clip_norm = clip_norm,
+                  {.epochs = 1,
+                   .batch = batch,
+                   .optimizer = Optimizer::sgd,
+                   .lr = 0.1,
+                   .clip_norm = clip_norm,
                    .plan = {Grain::step, shards}});
   trainer.run();
   Trained trained{model.state_dict()};

@@ -272,10 +272,12 @@ TEST(Fixed, RefusesABadFile) {
 struct Scripted : Policy {
   static inline std::function<int(const ReadyTask&)> on_choose;
   static inline std::function<std::vector<int>(const Step&)> on_plan;
+  static inline std::function<std::vector<double>(const Step&)> on_priorities;
 
   explicit Scripted(const std::vector<Worker>&) {}
   int choose(const ReadyTask& task) override { return on_choose(task); }
   std::vector<int> plan(const Step& step) override { return on_plan(step); }
+  std::vector<double> priorities(const Step& step) override { return on_priorities(step); }
 };
 
 class OwnPolicy : public testing::Test {
@@ -284,6 +286,7 @@ class OwnPolicy : public testing::Test {
     [[maybe_unused]] static const bool once = (register_policy<Scripted>("scripted"), true);
     Scripted::on_choose = [](const ReadyTask& task) { return task.planned.value_or(earliest_finish(task)); };
     Scripted::on_plan = [](const Step&) { return std::vector<int>(); };
+    Scripted::on_priorities = [](const Step&) { return std::vector<double>(); };
   }
 
  private:
@@ -343,6 +346,57 @@ TEST_F(OwnPolicy, ItsPlanReachesEachTaskAndIsChecked) {
   EXPECT_THAT([] { train({Grain::layer, "12@cpu0"}); }, throws<Error>("chose worker 1"));
   Scripted::on_plan = [](const Step& step) { return std::vector<int>(step.tasks.size() + 1); };
   EXPECT_THAT([] { train({Grain::step, "1"}); }, throws<Error>("planned 2 tasks for a step of 1"));
+}
+
+/// The first task ends only once all are submitted, and so releases the other three together.
+struct Fork {
+  static inline std::atomic<bool> is_submitted;
+  static inline std::vector<int> order;
+
+  static constexpr auto name = "fork";
+  static void cpu(CpuContext&, In<double>, Out<double>, int number) {
+    is_submitted.wait(false);
+    order.push_back(number);
+  }
+
+  static std::vector<int> run() {
+    is_submitted = false;
+    order.clear();
+    const Tensor x = zeros(1), y = zeros(5);
+    std::vector<detail::Run> runs{{"root", {detail::make_call<Fork>(x, y, 0)}, {0}}};
+    for (int leaf = 1; leaf <= 3; ++leaf) runs.push_back({"leaf", {detail::make_call<Fork>(y, zeros(1), leaf)}, {0}});
+    detail::Execution execution(runtime().engine(), Devices::all);
+    const detail::Program program = execution.compile(runs);
+    execution.submit(program);
+    is_submitted = true;
+    is_submitted.notify_all();
+    execution.wait();
+    return order;
+  }
+};
+
+TEST_F(OwnPolicy, ItsPrioritiesOrderAWorkersTasks) {
+  Scripted::on_priorities = [](const Step&) { return std::vector{0.0, 0.25, -1e30, 0.5}; };
+  EXPECT_THAT(Fork::run(), ElementsAre(0, 3, 1, 2));
+  Scripted::on_priorities = [](const Step&) { return std::vector{0.0, 2.0, 3.0, 1.0}; };
+  EXPECT_THAT(Fork::run(), ElementsAre(0, 2, 1, 3));
+  Scripted::on_priorities = [](const Step&) { return std::vector{1.0}; };
+  EXPECT_THAT(Fork::run, throws<Error>("ranked 1 tasks for a step of 4"));
+  Scripted::on_priorities = [](const Step&) { return std::vector<double>(4, NAN); };
+  EXPECT_THAT(Fork::run, throws<Error>("NaN"));
+}
+
+TEST_F(OwnPolicy, SeesWhatEachTaskWaitsFor) {
+  std::vector<std::string> edges;
+  Scripted::on_plan = [&](const Step& step) {
+    for (std::size_t task = 0; task < step.tasks.size(); ++task) {
+      for (const auto& [earlier, bytes] : step.tasks[task].predecessors)
+        edges.push_back(std::to_string(earlier) + ">" + std::to_string(task) + ":" + std::to_string(bytes));
+    }
+    return std::vector<int>();
+  };
+  Fork::run();
+  EXPECT_THAT(edges, ElementsAre("0>1:40", "0>2:40", "0>3:40"));
 }
 
 TEST_F(OwnPolicy, CannotTakeANameThatIsInUse) {
