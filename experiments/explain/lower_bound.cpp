@@ -43,7 +43,8 @@ TaskTimes times_of(const std::vector<const TaskEvent*>& runs, const std::vector<
 Tasks tasks_of_main_program(const Timeline& timeline) {
   std::map<std::uint64_t, double> busy;
   for (const TaskEvent& event : timeline.tasks) busy[event.program] += event.end - event.start;
-  const std::uint64_t program = std::ranges::max(busy, {}, [](const auto& entry) { return entry.second; }).first;
+  const std::uint64_t program =
+      std::ranges::max_element(busy, {}, [](const auto& entry) { return entry.second; })->first;
   std::map<std::size_t, std::vector<const TaskEvent*>> runs;
   for (const TaskEvent& event : timeline.tasks) {
     if (event.program == program) runs[event.position].push_back(&event);
