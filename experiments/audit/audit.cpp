@@ -2,7 +2,7 @@
 
 #include "yoke/experiments/audit/agreement.hpp"
 #include "yoke/experiments/audit/dry_run.hpp"
-#include "yoke/experiments/sweep/statistics.hpp"
+#include "yoke/experiments/report/statistics.hpp"
 #include "yoke/runtime/error.hpp"
 #include "yoke/training/gradient_check.hpp"
 

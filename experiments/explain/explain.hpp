@@ -1,6 +1,6 @@
 #pragma once
 
-#include "yoke/experiments/sweep/measurement.hpp"
+#include "yoke/experiments/explain/measurement.hpp"
 
 namespace yoke::detail {
 

@@ -1,6 +1,6 @@
 #include "yoke/experiments/sweep/sweep_results.hpp"
 
-#include "yoke/experiments/sweep/statistics.hpp"
+#include "yoke/experiments/report/statistics.hpp"
 #include "yoke/runtime/support/text.hpp"
 
 namespace yoke::detail {

@@ -10,9 +10,9 @@
 #include <unistd.h>
 
 #include "yoke/data/formats/text.hpp"
+#include "yoke/experiments/report/statistics.hpp"
 #include "yoke/experiments/sweep/child_process.hpp"
 #include "yoke/experiments/sweep/energy.hpp"
-#include "yoke/experiments/sweep/statistics.hpp"
 #include "yoke/runtime/machine.hpp"
 #include "yoke/runtime/support/plugins.hpp"
 #include "yoke/runtime/support/stopwatch.hpp"

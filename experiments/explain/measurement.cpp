@@ -1,9 +1,9 @@
-#include "yoke/experiments/sweep/measurement.hpp"
+#include "yoke/experiments/explain/measurement.hpp"
 
 #include <fmt/core.h>
 
 #include "yoke/experiments/audit/dry_run.hpp"
-#include "yoke/experiments/sweep/statistics.hpp"
+#include "yoke/experiments/report/statistics.hpp"
 #include "yoke/runtime/support/scoped_variables.hpp"
 #include "yoke/runtime/support/stopwatch.hpp"
 
