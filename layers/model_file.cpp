@@ -1,6 +1,4 @@
 #include <algorithm>
-#include <cstring>
-#include <fstream>
 #include <set>
 
 #include <fmt/core.h>
@@ -10,7 +8,7 @@
 #include "yoke/layers/registry.hpp"
 #include "yoke/runtime/error.hpp"
 #include "yoke/runtime/support/explained.hpp"
-#include "yoke/runtime/support/output_claim.hpp"
+#include "yoke/runtime/support/small_file.hpp"
 #include "yoke/runtime/support/spellings.hpp"
 #include "yoke/runtime/support/strict_json.hpp"
 #include "yoke/runtime/support/text.hpp"
@@ -20,7 +18,7 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
-constexpr std::size_t largest_file = 16 << 20;
+constexpr std::size_t most_mebibytes = 16;
 constexpr int deepest_nesting = 64;
 const std::vector<std::string> loss_names{"cross_entropy", "mse", "bce"}, upsampling_names{"nearest", "bilinear"};
 
@@ -253,16 +251,9 @@ Architecture parse_model(std::string_view json) {
 }
 
 Architecture read_model_file(const std::filesystem::path& file) {
-  detail::require_not_an_output(file);
-  return detail::explained("model file " + file.string(), [&] {
-    std::ifstream in(file, std::ios::binary);
-    if (!in || std::filesystem::is_directory(file)) throw InputError(in ? "it is a folder" : std::strerror(errno));
-    std::string text;
-    for (char block[1 << 16]; text.size() <= largest_file && in.read(block, sizeof block).gcount() > 0;)
-      text.append(block, in.gcount());
-    if (text.size() > largest_file) throw InputError(fmt::format("it is larger than {} MiB", largest_file >> 20));
-    return parse_model(text);
-  });
+  const std::string what = "model file " + file.string();
+  const std::string text = detail::read_small_file(what, file, most_mebibytes);
+  return detail::explained(what, [&] { return parse_model(text); });
 }
 
 std::string to_json(const Architecture& architecture) {

@@ -2,12 +2,12 @@
 
 #include <algorithm>
 #include <cmath>
-#include <fstream>
 
 #include <fmt/core.h>
 
 #include "yoke/runtime/error.hpp"
 #include "yoke/runtime/support/explained.hpp"
+#include "yoke/runtime/support/small_file.hpp"
 #include "yoke/runtime/support/strict_json.hpp"
 #include "yoke/runtime/support/text.hpp"
 
@@ -18,7 +18,7 @@ using Json = nlohmann::ordered_json;
 using Processors = DescribedMachine::Processors;
 using Link = DescribedMachine::Link;
 
-constexpr std::size_t largest_file = 16 << 20;
+constexpr std::size_t most_mebibytes = 16;
 constexpr int most_depth = 4;
 constexpr int most_cores = 256, most_gpus = 8;  // as set-up builds StarPU
 constexpr double least_rate = 1e-3, most_rate = 1e9, longest_us = 1e9;
@@ -130,17 +130,6 @@ void apply_change(const std::string& change, Json& root) {
   *place = *value;
 }
 
-std::string text_of(const std::filesystem::path& file) {
-  std::ifstream in(file);
-  if (std::error_code ignored; !in || std::filesystem::is_directory(file, ignored))
-    throw InputError("it cannot be opened");
-  std::string text;
-  for (char block[1 << 16]; text.size() <= largest_file && in.read(block, sizeof block).gcount() > 0;)
-    text.append(block, in.gcount());
-  if (text.size() > largest_file) throw InputError(fmt::format("it is larger than {} MiB", largest_file >> 20));
-  return text;
-}
-
 /// No timing has more digits that mean anything.
 double rounded(double value) { return *parse_number<double>(fmt::format("{:.4g}", value)); }
 
@@ -168,13 +157,15 @@ Link DescribedMachine::link(unsigned from, unsigned to) const {
 }
 
 DescribedMachine read_machine_file(const std::filesystem::path& file, const std::vector<std::string>& changes) {
+  const std::string what =
+      fmt::format("machine file {}{}{}", file.string(), changes.empty() ? "" : " with ", join(changes, ", "));
+  const std::string text = read_small_file(what, file, most_mebibytes);
   DescribedMachine machine;
-  explained(fmt::format("machine file {}{}{}", file.string(), changes.empty() ? "" : " with ", join(changes, ", ")),
-            [&] {
-              Json root = parse_typed("it", text_of(file), most_depth);
-              for (const std::string& change : changes) apply_change(change, root);
-              machine = read_machine(root);
-            });
+  explained(what, [&] {
+    Json root = parse_typed("it", text, most_depth);
+    for (const std::string& change : changes) apply_change(change, root);
+    machine = read_machine(root);
+  });
   return machine;
 }
 

@@ -1,15 +1,12 @@
 #include "yoke/schedulers/policies/fixed.hpp"
 
 #include <algorithm>
-#include <cstring>
-#include <filesystem>
-#include <fstream>
 
 #include <fmt/core.h>
 
 #include "yoke/runtime/error.hpp"
-#include "yoke/runtime/support/output_claim.hpp"
 #include "yoke/runtime/support/printable.hpp"
+#include "yoke/runtime/support/small_file.hpp"
 #include "yoke/runtime/support/strict_json.hpp"
 #include "yoke/runtime/support/text.hpp"
 #include "yoke/schedulers/task_names.hpp"
@@ -30,15 +27,8 @@ Fixed::~Fixed() {
 }
 
 void Fixed::read_file() {
-  constexpr std::size_t most_bytes = 1 << 20;
-  std::string text(most_bytes + 1, '\0');
-  require_not_an_output(file_);
-  std::ifstream in(file_, std::ios::binary);
-  in.read(text.data(), std::ssize(text));
-  if (in.good()) throw InputError(fmt::format("YOKE_PLACEMENT={} is over {}", file_, format_bytes(most_bytes)));
-  if (!in.eof()) throw InputError(fmt::format("cannot read YOKE_PLACEMENT={}: {}", file_, std::strerror(errno)));
-  text.resize(in.gcount());
-
+  constexpr std::size_t most_mebibytes = 1;
+  const std::string text = read_small_file("YOKE_PLACEMENT=" + file_, file_, most_mebibytes);
   const nlohmann::json placement = parse_strictly(file_, text, 8);
   if (!placement.is_object() || !std::ranges::all_of(placement, &nlohmann::json::is_string)) {
     throw InputError(fmt::format(R"({} must map tasks to workers' names, as in {{"0.forward": "cpu0"}})", file_));
