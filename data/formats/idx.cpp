@@ -1,7 +1,6 @@
 #include "yoke/data/formats/idx.hpp"
 
 #include <cmath>
-#include <cstdlib>
 #include <limits>
 
 #include <fmt/core.h>
@@ -9,6 +8,7 @@
 #include "yoke/data/formats/elements.hpp"
 #include "yoke/data/formats/idx_format.hpp"
 #include "yoke/runtime/error.hpp"
+#include "yoke/runtime/support/text.hpp"
 
 namespace yoke {
 namespace detail::io {
@@ -70,8 +70,7 @@ void require_paired(std::string_view samples_name, const Shape& samples, std::st
 
 IdxPair fashion_mnist(Split split) {
   namespace fs = std::filesystem;
-  const char* chosen = std::getenv("YOKE_FASHION_MNIST");
-  const fs::path folder = chosen && *chosen ? chosen : "/usr/share/datasets/fashion-mnist";
+  const fs::path folder = detail::environment("YOKE_FASHION_MNIST").value_or("/usr/share/datasets/fashion-mnist");
   const auto find = [&](std::string_view content) {
     const std::string name = fmt::format("{}-{}-ubyte", split == Split::train ? "train" : "t10k", content);
     for (const char* suffix : {"", ".gz", ".xz"}) {

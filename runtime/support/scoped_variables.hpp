@@ -1,10 +1,9 @@
 #pragma once
 
 #include <cstdlib>
+#include <map>
 #include <optional>
 #include <string>
-#include <utility>
-#include <vector>
 
 #include "yoke/runtime/support/text.hpp"
 
@@ -21,11 +20,11 @@ class ScopedVariables {
   }
 
   void set(const char* name, const std::string& value) {
-    saved_.emplace_back(name, environment(name));
+    saved_.try_emplace(name, environment(name));
     setenv(name, value.c_str(), 1);
   }
   void unset(const char* name) {
-    saved_.emplace_back(name, environment(name));
+    saved_.try_emplace(name, environment(name));
     unsetenv(name);
   }
   void set_default(const char* name, const std::string& value) {
@@ -33,7 +32,7 @@ class ScopedVariables {
   }
 
  private:
-  std::vector<std::pair<std::string, std::optional<std::string>>> saved_;
+  std::map<std::string, std::optional<std::string>> saved_;  // as they were before the first change
 };
 
 }  // namespace yoke::detail

@@ -1,5 +1,6 @@
 #include "support/runtimes.hpp"
 
+#include "yoke/runtime/support/scoped_variables.hpp"
 #include "yoke/runtime/support/text.hpp"
 
 namespace yoke::test {
@@ -17,16 +18,14 @@ Runtime runtime(Devices devices) {
 void stop_starpu() { kept.reset(); }
 
 Environment::Environment(const Variables& variables) {
-  if (!variables.empty()) stop_starpu();
-  for (const auto& [name, value] : variables) {
-    saved_[name] = detail::environment(name.c_str());
-    setenv(name.c_str(), value.c_str(), 1);
-  }
+  if (variables.empty()) return;
+  stop_starpu();
+  changed_ = std::make_unique<detail::ScopedVariables>();
+  for (const auto& [name, value] : variables) changed_->set(name.c_str(), value);
 }
 
 Environment::~Environment() {
-  if (!saved_.empty()) stop_starpu();
-  for (const auto& [name, value] : saved_) value ? setenv(name.c_str(), value->c_str(), 1) : unsetenv(name.c_str());
+  if (changed_) stop_starpu();
 }
 
 bool has_gpu() {

@@ -1,12 +1,17 @@
 #pragma once
 
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 
 #include <gtest/gtest.h>
 
 #include "yoke/runtime/runtime.hpp"
+
+namespace yoke::detail {
+class ScopedVariables;
+}
 
 namespace yoke::test {
 
@@ -20,12 +25,10 @@ void stop_starpu();
 class Environment {
  public:
   explicit Environment(const Variables& variables);
-  Environment(const Environment&) = delete;
-  Environment& operator=(const Environment&) = delete;
   ~Environment();
 
  private:
-  std::map<std::string, std::optional<std::string>> saved_;
+  std::unique_ptr<detail::ScopedVariables> changed_;  // null if there are none
 };
 
 /// Whether there is a GPU. If there is none and YOKE_REQUIRE_CUDA=1, also fails the test.
