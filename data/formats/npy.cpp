@@ -7,7 +7,6 @@
 #include "yoke/data/formats/elements.hpp"
 #include "yoke/data/formats/limits.hpp"
 #include "yoke/data/formats/text.hpp"
-#include "yoke/data/output_file.hpp"
 #include "yoke/data/preprocessing/shapes.hpp"
 
 namespace yoke::detail {
@@ -134,11 +133,6 @@ std::string npy_header(DType dtype, const Shape& shape) {
   header.append(63 - (prefix_bytes + header.size()) % 64, ' ') += '\n';
   const std::string version_and_size{1, 0, static_cast<char>(header.size()), static_cast<char>(header.size() >> 8)};
   return fmt::format("{}{}{}", io::npy_magic, version_and_size, header);
-}
-
-void write_npy(const std::filesystem::path& file, const Array& array) {
-  const std::string_view elements(reinterpret_cast<const char*>(array.bytes().data()), array.bytes().size());
-  io::write_file(file, {npy_header(array.dtype(), array.shape()), elements});
 }
 
 }  // namespace yoke::detail

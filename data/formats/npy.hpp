@@ -1,6 +1,5 @@
 #pragma once
 
-#include <filesystem>
 #include <optional>
 
 #include "yoke/runtime/array.hpp"
@@ -9,8 +8,6 @@ namespace yoke::detail {
 
 /// What stands before the elements in an npy file.
 std::string npy_header(DType dtype, const Shape& shape);
-/// Writes NumPy's format. A failure throws Error and leaves an earlier file whole.
-void write_npy(const std::filesystem::path& file, const Array& array);
 
 namespace io {
 

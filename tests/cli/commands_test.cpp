@@ -215,9 +215,13 @@ TEST_F(Commands, BareWeightsNeedTheirModelFile) {
   // So many copies that the planner runs them, between two inputs that a Predictor runs.
   const Array &x = samples.at("x"), many(DType::f32, x.shape().sample().batched(1200));
   for (Index n = 0; n < 1200; n += 3) std::ranges::copy(x.bytes(), many.rows(n, 3).bytes().begin());
-  detail::write_npy(path("x.npy"), x);
-  detail::write_npy(path("many.npy"), many);
-  detail::write_npy(path("bytes.npy"), Array(DType::u8, x.shape()));
+  const auto write_npy = [&](const char* name, const Array& array) {
+    const std::string elements(reinterpret_cast<const char*>(array.bytes().data()), array.bytes().size());
+    folder.write(name, detail::npy_header(array.dtype(), array.shape()) + elements);
+  };
+  write_npy("x.npy", x);
+  write_npy("many.npy", many);
+  write_npy("bytes.npy", Array(DType::u8, x.shape()));
 
   const std::string predict = "yoke predict residual.f32.safetensors ";
   output_of(predict + "--model residual.json x.npy many.npy x.npy --out y.npy");

@@ -102,14 +102,11 @@ TEST(Formats, NpyAndNpz) {
             (Numbers{1, -2.5, 0x1p-24}));
 }
 
-TEST(Formats, WritesNpyAsNumpyDoes) {
-  const Folder folder({});
-  detail::write_npy(folder / "out.npy", Array({2, 1}, std::vector<float>{1.5, -2}));
-  const std::string bytes = contents(folder / "out.npy");
-  EXPECT_THAT(bytes, testing::HasSubstr("{'descr': '<f4', 'fortran_order': False, 'shape': (2, 1, ), }"));
-  EXPECT_EQ(bytes.substr(127), "\n" + encoded("<f4", {1.5, -2}));
-  EXPECT_EQ(summarize({folder / "out.npy"}).mean, -0.25);
-  EXPECT_THAT([&] { detail::write_npy(folder / "no/out.npy", Array(DType::u8, {1})); }, throws<Error>("cannot write"));
+TEST(Formats, WritesNpyHeadersAsNumpyDoes) {
+  const std::string header = detail::npy_header(DType::f32, {2, 1});
+  EXPECT_THAT(header, testing::HasSubstr("{'descr': '<f4', 'fortran_order': False, 'shape': (2, 1, ), }"));
+  EXPECT_EQ(header.substr(127), "\n");
+  EXPECT_EQ(summarize(File(header + encoded("<f4", {1.5, -2})).source()).mean, -0.25);
 }
 
 TEST(Formats, Cifar) {
