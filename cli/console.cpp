@@ -88,10 +88,6 @@ std::string describe_further(const Scores& scores, detail::Metric metric) {
   return is_shown || std::isnan(value) ? "" : fmt::format(", {} {:.2f}%", to_string(metric), 100 * value);
 }
 
-std::string counted(Index count, std::string_view noun) {
-  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
-}
-
 std::string format_seconds(double seconds) {
   if (seconds < 60) return fmt::format("{:.{}f} s", seconds, seconds < 10 ? 2 : 1);
   const long whole = std::lround(seconds);

@@ -46,8 +46,6 @@ Json json_of(const Plan& plan);
 std::string describe(const Scores& scores);
 /// What follows that for a metric that it leaves out, such as ", auc 97.10%".
 std::string describe_further(const Scores& scores, detail::Metric metric);
-/// For example "1 core" or "2 cores".
-std::string counted(Index count, std::string_view noun);
 /// For example "0.42 s" or "3 min 07 s".
 std::string format_seconds(double seconds);
 /// Lines whose columns are as wide as their widest cell. The first `text_columns` are aligned left, and the others

@@ -2,11 +2,14 @@
 
 #include "command.hpp"
 #include "console.hpp"
+#include "yoke/data/formats/text.hpp"
 #include "yoke/runtime/starpu/inventory.hpp"
 #include "yoke/runtime/support/text.hpp"
 
 namespace yoke::cli {
 namespace {
+
+using detail::io::count_of;
 
 using namespace detail;
 
@@ -41,8 +44,8 @@ Json json_of(const Runtime& runtime, const Inventory& inventory) {
 
 std::string describe(const Inventory::Topology& topology) {
   std::string text =
-      fmt::format("{}, {}, {}, {}", counted(topology.packages, "package"), counted(topology.numa_nodes, "NUMA node"),
-                  counted(topology.cores, "core"), counted(topology.threads, "thread"));
+      fmt::format("{}, {}, {}, {}", count_of(topology.packages, "package"), count_of(topology.numa_nodes, "NUMA node"),
+                  count_of(topology.cores, "core"), count_of(topology.threads, "thread"));
   for (int level = 1; const std::size_t bytes : topology.cache_bytes) {
     text += fmt::format("{} L{} {} KiB", level == 1 ? ";" : ",", level, bytes / 1024);
     ++level;

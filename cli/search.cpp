@@ -6,6 +6,7 @@
 #include "command.hpp"
 #include "progress_bar.hpp"
 #include "signals.hpp"
+#include "yoke/data/formats/text.hpp"
 #include "yoke/experiments/report/training_report.hpp"
 #include "yoke/runtime/error.hpp"
 #include "yoke/runtime/support/text.hpp"
@@ -13,6 +14,8 @@
 
 namespace yoke::cli {
 namespace {
+
+using detail::io::count_of;
 
 using Row = std::vector<std::string>;
 
@@ -81,7 +84,7 @@ void print_summary(const Console& console, const SearchJob& job, const SearchRep
   if (report.stopped) {
     console.say(fmt::format("stopped with {} of {} finished{}",
                             std::ranges::count(report.trials, Trial::Status::finished, &Trial::status),
-                            counted(report.planned, "trial"), report.best() ? "" : "; nothing was saved"));
+                            count_of(report.planned, "trial"), report.best() ? "" : "; nothing was saved"));
   }
   if (report.best())
     console.say("best:" + flags_of(job, *report.best()) + (job.out.empty() ? "" : "; saved " + job.out.string()));

@@ -7,11 +7,11 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
-#include <nlohmann/json.hpp>
 #include <unistd.h>
 
 #include "yoke/runtime/error.hpp"
 #include "yoke/runtime/support/printable.hpp"
+#include "yoke/runtime/support/strict_json.hpp"
 #include "yoke/runtime/support/text.hpp"
 
 namespace yoke::detail {
@@ -19,10 +19,6 @@ namespace {
 
 constexpr std::size_t buffer_bytes = 64 << 10;
 constexpr std::string_view beginning = R"({"displayTimeUnit":"ns","traceEvents":[)", ending = "\n]}\n";
-
-std::string json_string(std::string_view text) {
-  return nlohmann::json(text).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
-}
 
 /// A trace starts before a program has read its inputs, so it must not replace any file that might be one.
 int open_trace(const std::string& path) {
@@ -71,7 +67,7 @@ void TraceFile::describe(const std::vector<Worker>& workers, bool emulated) {
 void TraceFile::add(const TaskEvent& event, std::span<const Call> calls) {
   if (event.bytes > 0) {
     add_slice(event.worker, "wait", "wait for data", event.taken, event.start,
-              fmt::format(R"("bytes":{},"task":{})", event.bytes, json_string(event.name)));
+              fmt::format(R"("bytes":{},"task":{})", event.bytes, dump(event.name)));
   }
   std::string contents;
   for (const Call& call : calls)
@@ -84,7 +80,7 @@ void TraceFile::add(const TaskEvent& event, std::span<const Call> calls) {
   add_slice(event.worker, "task", event.name, event.start, event.end,
             fmt::format(R"("bytes":{},"steps":{},"calls":{},"shard":{},"program":{},"position":{},"awaits":[{}],)"
                         R"("predicted_us":{{{}}})",
-                        event.bytes, event.steps, json_string(contents), event.shard, event.program, event.position,
+                        event.bytes, event.steps, dump(contents), event.shard, event.program, event.position,
                         fmt::join(event.awaited, ","), predicted));
 }
 
@@ -106,7 +102,7 @@ void TraceFile::add(const TransferEvent& event) {
 
 void TraceFile::name_row(int row, std::string_view name) {
   pending_ += ",\n" + fmt::format(R"({{"ph":"M","name":"thread_name","pid":{},"tid":{},"args":{{"name":{}}}}})", group_,
-                                  row + 1000 * group_, json_string(name));
+                                  row + 1000 * group_, dump(name));
 }
 
 void TraceFile::add_slice(int row, std::string_view category, std::string_view name, double start, double end,
@@ -118,7 +114,7 @@ void TraceFile::add_slice(int row, std::string_view category, std::string_view n
   pending_ += ",\n";
   pending_ +=
       fmt::format(R"({{"ph":"X","cat":"{}","name":{},"pid":{},"tid":{},"ts":{:.3f},"dur":{:.3f},"args":{{{}}}}})",
-                  category, json_string(name), group_, row + 1000 * group_, start - origin_, end - start, arguments);
+                  category, dump(name), group_, row + 1000 * group_, start - origin_, end - start, arguments);
   if (pending_.size() > buffer_bytes) flush();
 }
 

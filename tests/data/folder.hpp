@@ -40,6 +40,9 @@ inline Numbers scaled(const Dataset& data) {
   return values;
 }
 
+/// The preprocessing as a checkpoint gives it back.
+inline Preprocessing stored(const TrainingData& data) { return Preprocessing::from_json(data.preprocessing.to_json()); }
+
 inline auto near(const Numbers& expected, double tolerance = 1e-12) {
   return testing::Pointwise(testing::DoubleNear(tolerance), expected);
 }

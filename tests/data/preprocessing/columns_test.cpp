@@ -20,8 +20,6 @@ Numbers column_of(const Names& cells, const DataSource& options = {}, const std:
   return values_of(train_on(text, options).train.features);
 }
 
-Preprocessing stored(const TrainingData& data) { return Preprocessing::from_json(data.preprocessing.to_json()); }
-
 TEST(Gaps, AreFilledWithTheMeanOfTheTrainingRows) {
   for (const char* gap : {"", "NA", "N/A", "NaN", "null", "?", "#N/A"})
     EXPECT_EQ(column_of({"2", gap, "7"}), (Numbers{2, 4.5, 7})) << gap;

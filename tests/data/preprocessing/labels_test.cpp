@@ -9,8 +9,6 @@ namespace {
 
 std::string dot(double value, int bits = 8) { return png(1, 1, grey, {value}, bits); }
 
-Preprocessing stored(const TrainingData& data) { return Preprocessing::from_json(data.preprocessing.to_json()); }
-
 File labelled(const Numbers& labels) {
   std::string text = "x,label\n";
   for (int n = 0; const double label : labels) text += std::to_string(n++) + "," + std::to_string(label) + "\n";

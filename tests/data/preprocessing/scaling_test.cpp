@@ -9,8 +9,6 @@ namespace {
 
 const ModelSpec two_pixels{.input = {1, 1, 2}, .outputs = 2};
 
-Preprocessing stored(const TrainingData& data) { return Preprocessing::from_json(data.preprocessing.to_json()); }
-
 File pictures(const Numbers& values, const std::string& type) {
   return File(npz({{"x", npy("(2, 1, 1, 2)", values, type)}, {"y", npy("(2,)", {0, 1})}}));
 }

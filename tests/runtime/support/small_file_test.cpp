@@ -2,8 +2,6 @@
 
 #include "support/errors.hpp"
 #include "support/files.hpp"
-#include "yoke/runtime/simulation/machine_file.hpp"
-#include "yoke/runtime/support/output_claim.hpp"
 
 namespace yoke::test {
 namespace {
@@ -17,13 +15,6 @@ TEST(SmallFile, IsReadWholeOrRefusedWithTheCause) {
   EXPECT_THAT([&] { read(folder.write("over", most + "x")); }, throws("the list: it is larger than 1 MiB"));
   EXPECT_THAT([&] { read(folder.path()); }, throws("the list: it is a folder"));
   EXPECT_THAT([&] { read(folder.path() / "absent"); }, throws("the list", "No such file"));
-}
-
-TEST(MachineFile, IsNotReplacedByAnOutput) {
-  const TemporaryFolder folder;
-  const auto file = folder.write("machine.json", contents(source_path("examples/machines/laptop.json")));
-  const detail::OutputClaim claim(file, "YOKE_TRACE");
-  EXPECT_THAT([&] { detail::read_machine_file(file, {}); }, throws("YOKE_TRACE would replace"));
 }
 
 }  // namespace
