@@ -1,13 +1,11 @@
 """Whether training in bf16 ends where PyTorch's does under autocast, from the same weights and batches."""
 
 import copy
-import gzip
-import os
 import pydoc_data.topics
 import statistics
 from collections.abc import Iterator
-from pathlib import Path
 
+import fashion_mnist
 import timm
 import torch
 import yoke
@@ -31,11 +29,8 @@ def pages() -> Batches:
 
 
 def clothes() -> Batches:
-    folder = Path(os.environ.get("YOKE_FASHION_MNIST", "/usr/share/datasets/fashion-mnist"))
-    images = (
-        as_tensor(gzip.decompress((folder / "train-images-idx3-ubyte.gz").read_bytes())[16:]).view(-1, 1, 28, 28) / 255
-    )
-    labels = as_tensor(gzip.decompress((folder / "train-labels-idx1-ubyte.gz").read_bytes())[8:])
+    pixels, labels = (as_tensor(array.tobytes()) for array in fashion_mnist.read("train"))
+    images = pixels.view(-1, 1, 28, 28) / 255
     return [(images[own], labels[own]) for own in torch.randint(len(labels), (STEPS, 256))]
 
 

@@ -1,24 +1,21 @@
 """The tutorial's recipe for a pretrained ResNet-18 on a few of Fashion-MNIST's images, beside PyTorch."""
 
 import copy
-import gzip
-import os
 import statistics
 import tempfile
 from pathlib import Path
 
+import fashion_mnist
 import numpy as np
 import timm
 import torch
 import yoke
-from numpy.typing import NDArray
 from PIL import Image
 from timing import print_table, yoke_train
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 MODEL = "resnet18.a1_in1k"
-FASHION_MNIST = Path(os.environ.get("YOKE_FASHION_MNIST", "/usr/share/datasets/fashion-mnist"))
 CLASSES, PER_CLASS = 10, {"train": 30, "val": 10, "test": 100}
 EPOCHS, BATCH, RATE = 10, 32, 0.01
 SEEDS = range(3)
@@ -28,10 +25,7 @@ Split = tuple[Tensor, Tensor]
 
 
 def write_folder(folder: Path) -> Path:
-    def read(name: str, header: int) -> NDArray[np.uint8]:
-        return np.frombuffer(gzip.decompress((FASHION_MNIST / name).read_bytes()), np.uint8, offset=header)
-
-    images, labels = read("t10k-images-idx3-ubyte.gz", 16).reshape(-1, 28, 28), read("t10k-labels-idx1-ubyte.gz", 8)
+    images, labels = fashion_mnist.read("t10k")
     for label in range(CLASSES):
         unused = iter(np.flatnonzero(labels == label))
         for split, count in PER_CLASS.items():
