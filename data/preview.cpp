@@ -2,8 +2,8 @@
 
 #include <cmath>
 
+#include "yoke/data/formats/image_codecs.hpp"
 #include "yoke/data/formats/text.hpp"
-#include "yoke/data/preprocessing/image.hpp"
 #include "yoke/data/preprocessing/shapes.hpp"
 
 namespace yoke::detail::io {

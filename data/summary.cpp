@@ -4,6 +4,7 @@
 
 #include <fmt/core.h>
 
+#include "yoke/data/formats/image_codecs.hpp"
 #include "yoke/data/formats/sources.hpp"
 #include "yoke/data/output_file.hpp"
 #include "yoke/data/preprocessing/recipe.hpp"

@@ -8,6 +8,7 @@
 #include "yoke/data/formats/npy.hpp"
 #include "yoke/data/formats/text.hpp"
 #include "yoke/data/preprocessing/recipe.hpp"
+#include "yoke/runtime/error.hpp"
 #include "yoke/runtime/support/text.hpp"
 
 namespace yoke::detail {

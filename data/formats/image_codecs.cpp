@@ -1,6 +1,8 @@
 // JPEG and PNG through their own libraries, and the rarer formats through Leptonica. libjpeg and libpng let an error
 // handler leave by any means, so errors are thrown from there.
 
+#include "yoke/data/formats/image_codecs.hpp"
+
 #include <cstdio>
 #include <limits>
 #include <memory>
@@ -20,7 +22,6 @@
 
 #include "yoke/data/formats/formats.hpp"
 #include "yoke/data/formats/limits.hpp"
-#include "yoke/data/preprocessing/image.hpp"
 #include "yoke/data/streaming/stream.hpp"
 #include "yoke/runtime/error.hpp"
 

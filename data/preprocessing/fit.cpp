@@ -4,6 +4,7 @@
 
 #include "yoke/data/preprocessing/shapes.hpp"
 #include "yoke/data/streaming/image_files.hpp"
+#include "yoke/runtime/error.hpp"
 
 namespace yoke::detail::io {
 namespace {

@@ -4,6 +4,7 @@
 
 #include <fmt/core.h>
 
+#include "yoke/data/formats/image_codecs.hpp"
 #include "yoke/data/preprocessing/shapes.hpp"
 #include "yoke/data/streaming/image_files.hpp"
 #include "yoke/data/streaming/one_hot_rows.hpp"

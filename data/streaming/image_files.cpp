@@ -12,6 +12,7 @@
 #include <fmt/core.h>
 #include <omp.h>
 
+#include "yoke/data/formats/image_codecs.hpp"
 #include "yoke/data/preprocessing/shapes.hpp"
 #include "yoke/data/preprocessing/statistics.hpp"
 #include "yoke/data/streaming/stream.hpp"

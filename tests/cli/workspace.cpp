@@ -1,7 +1,7 @@
 #include "cli/workspace.hpp"
 
 #include "support/values.hpp"
-#include "yoke/data/preprocessing/image.hpp"
+#include "yoke/data/formats/image_codecs.hpp"
 
 namespace yoke::test {
 

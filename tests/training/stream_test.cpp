@@ -7,7 +7,7 @@
 #include "support/errors.hpp"
 #include "support/files.hpp"
 #include "support/values.hpp"
-#include "yoke/data/preprocessing/image.hpp"
+#include "yoke/data/formats/image_codecs.hpp"
 #include "yoke/yoke.hpp"
 
 namespace yoke::test {
