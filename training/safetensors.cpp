@@ -24,7 +24,7 @@ using nlohmann::json;
 
 static_assert(std::endian::native == std::endian::little, "safetensors files are little-endian");
 
-// docs/checkpoints.md lists these.
+// docs/reference/checkpoints.md lists these.
 constexpr std::uint64_t most_header_bytes = 100'000'000;
 constexpr int header_depth = 3;
 
@@ -155,7 +155,8 @@ std::uint32_t crc_of_next(std::istream& in, Index bytes) {
 
 using TensorCrcs = std::map<std::string, std::uint32_t>;
 
-/// docs/checkpoints.md defines it. It leaves out where the tensors lie, so that any library may rewrite the file.
+/// docs/reference/checkpoints.md defines it. It leaves out where the tensors lie, so that any library may rewrite the
+/// file.
 std::string checksum_of(json header, const TensorCrcs& crcs) {
   header[metadata_key].erase(checksum_key);
   for (const auto& [name, crc] : crcs) {

@@ -129,7 +129,7 @@ TEST_F(Commands, EndWithAnErrorWhenMemoryRunsOut) {
 }
 
 TEST_F(Commands, HelpHasExamplesAndTheManualHasEveryFlag) {
-  const std::string manual = contents(source_path("docs/cli.md"));
+  const std::string manual = contents(source_path("docs/reference/cli.md"));
   const std::regex flag("--[a-z-]+");
   for (const std::string command : {"train", "search", "eval", "predict", "data", "devices", "calibrate"}) {
     const std::string help = output_of("yoke " + command + " --help");
@@ -282,7 +282,7 @@ TEST_F(Commands, TheTutorialRuns) {
   write_images("new", 1, 1);
   output_of("for line in $(seq 500); do echo 'Once upon a time'; done > book.txt");
   std::string script;
-  std::istringstream tutorial(contents(source_path("docs/tutorial.md")));
+  std::istringstream tutorial(contents(source_path("docs/guides/tutorial.md")));
   bool is_inside = false;
   for (std::string line; std::getline(tutorial, line);) {
     if (line.starts_with("```")) {

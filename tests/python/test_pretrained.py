@@ -61,7 +61,7 @@ def test_resnet18_gives_timms_logits_from_a_jpeg_file(tmp_path):
 
 def test_the_tutorial_fine_tunes_resnet18s_head_alone(tmp_path, monkeypatch):
     original = fetched(timm.create_model, "resnet18.a1_in1k", pretrained=True).state_dict()
-    tutorial = (Path(__file__).parents[2] / "docs/tutorial.md").read_text()
+    tutorial = (Path(__file__).parents[2] / "docs/guides/tutorial.md").read_text()
     saving, commands = (re.search(f"```{kind}\n(.*?)```", tutorial, re.DOTALL)[1] for kind in ("python", "bash"))
     monkeypatch.setenv("PYTHONPATH", str(Path(yoke.__file__).parents[1]), prepend=":")
     monkeypatch.chdir(tmp_path)

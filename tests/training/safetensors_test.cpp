@@ -91,7 +91,7 @@ TEST(Safetensors, NoticesEveryChangedBit) {
   }
 }
 
-/// The checksum is from Python's zlib.crc32 and json.dumps, by the rule in docs/checkpoints.md.
+/// The checksum is from Python's zlib.crc32 and json.dumps, by the rule in docs/reference/checkpoints.md.
 TEST(Safetensors, HasAChecksumThatOutlastsRewritingByAnotherLibrary) {
   const TemporaryFolder folder;
   write_safetensors(folder.path() / "ours", small_content());
