@@ -60,8 +60,9 @@ if(TARGET yoke_simulator)
   set_target_properties(yoke_simulator PROPERTIES BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH "$ORIGIN;${library_folders}")
   install(TARGETS yoke_simulator LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR} COMPONENT runtime)
 endif()
-install(FILES CHANGELOG.md LICENSE README.md TYPE DOC)
-install(DIRECTORY docs TYPE DOC)
+# The docs link to each other and to the examples, so these keep their places in the checkout.
+install(FILES CHANGELOG.md CONTRIBUTING.md LICENSE README.md TYPE DOC)
+install(DIRECTORY docs examples TYPE DOC)
 install(DIRECTORY examples/machines examples/models examples/sweeps DESTINATION ${CMAKE_INSTALL_DATADIR}/yoke COMPONENT runtime)
 install(FILES scripts/torch_model.py DESTINATION ${CMAKE_INSTALL_DATADIR}/yoke)
 
