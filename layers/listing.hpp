@@ -10,7 +10,7 @@
 namespace yoke::detail {
 
 /// A network as plain data: its tensors, and the operations of its forward pass in training and in evaluation. The
-/// Python package makes one of a PyTorch module. docs/checkpoints.md has the format.
+/// Python package makes one of a PyTorch module. docs/reference/checkpoints.md has the format.
 class Listing {
  public:
   /// Throws InputError if it is malformed. Its calls are checked when they are applied.

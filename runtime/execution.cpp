@@ -96,7 +96,10 @@ Program Execution::compile(std::vector<Run> runs, bool in_team) {
   static std::atomic<std::uint64_t> programs = 0;
   const std::uint64_t number = programs++;
   std::vector<TaskLayout> layouts = lay_out(runs);
-  auto awaited = dependencies_of(layouts);
+  auto awaited = dependencies_of<const Storage*>(layouts.size(), [&](std::size_t task, const auto& use) {
+    for (const auto& [storage, access, travels] : layouts[task].buffers)
+      use(storage.get(), access == Access::write ? 0 : storage->bytes(), access != Access::read);
+  });
   Program program;
   if (layouts.size() > 1 && std::ranges::none_of(runs, [](const Run& run) { return run.room != nullptr; }))
     require_host_memory(working_set(layouts));
@@ -119,6 +122,7 @@ Program Execution::compile(std::vector<Run> runs, bool in_team) {
               .in_team = in_team,
               .codelet = engine_->codelets().named(name),
               .worker_mask = worker_mask(run, layouts[i]),
+              .overheads = std::vector<double>(engine_->kinds().size()),
               .workspace_bytes = &engine_->tunings().at(hash_of(footprint.value(), in_team), name + " workspace bytes"),
               .usage = {profile_.usage(title, calls), engine_->profile().usage(title, calls)}};
     for (const WorkerKind& kind : engine_->kinds()) {

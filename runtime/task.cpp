@@ -70,32 +70,6 @@ std::size_t TaskLayout::bytes() const {
   return total;
 }
 
-std::vector<std::map<std::size_t, std::size_t>> dependencies_of(std::span<const TaskLayout> layouts) {
-  struct Users {
-    std::optional<std::size_t> writer;
-    std::vector<std::size_t> readers;  ///< since then
-  };
-  std::unordered_map<const Storage*, Users> users;
-  std::vector<std::map<std::size_t, std::size_t>> awaited(layouts.size());
-  // The second round finds each handle as the step before left it.
-  for (std::size_t turn = 0; turn < 2 * layouts.size(); ++turn) {
-    const std::size_t task = turn % layouts.size();
-    awaited[task].clear();
-    for (const auto& [storage, access, travels] : layouts[task].buffers) {
-      auto& [writer, readers] = users[storage.get()];
-      if (writer) awaited[task][*writer] += access == Access::write ? 0 : storage->bytes();
-      if (access == Access::read) {
-        readers.push_back(task);
-        continue;
-      }
-      for (const std::size_t reader : readers) awaited[task].try_emplace(reader);
-      readers.clear();
-      writer = task;
-    }
-  }
-  return awaited;
-}
-
 std::vector<int> Task::candidates(const Engine& engine) const {
   std::vector<int> workers;
   for (int worker = 0; worker < std::ssize(engine.workers()); ++worker) {

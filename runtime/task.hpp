@@ -1,10 +1,10 @@
 #pragma once
 
-#include <map>
 #include <optional>
 #include <span>
 
 #include "yoke/runtime/codelet.hpp"
+#include "yoke/runtime/dependencies.hpp"
 #include "yoke/runtime/trace/profile.hpp"
 
 struct starpu_codelet;  // NOLINT(readability-identifier-naming)
@@ -78,21 +78,18 @@ struct TaskLayout {
 /// Lays out the runs of one step together, since a temporary that two of them use needs a handle.
 std::vector<TaskLayout> lay_out(std::span<const Run> runs);
 
-/// For each task of a step, the tasks that StarPU makes it wait for, by their position, with the bytes that it reads
-/// from each. One that does not come before it is of the step before.
-std::vector<std::map<std::size_t, std::size_t>> dependencies_of(std::span<const TaskLayout> layouts);
-
 /// A run that is ready to be submitted any number of times.
 struct Task {
   Run run;
   TaskLayout layout;
-  std::uint64_t program;                       ///< unique in the process
-  std::size_t position;                        ///< in its program
-  std::map<std::size_t, std::size_t> awaited;  ///< as in `dependencies_of`
+  std::uint64_t program;  ///< unique in the process
+  std::size_t position;   ///< in its program
+  Awaited awaited;
   bool in_team;
   starpu_codelet* codelet;
   std::vector<std::uint32_t> worker_mask;
   std::vector<Estimate*> estimates;      ///< per kind of worker, for one repeat
+  std::vector<double> overheads;         ///< per kind of worker, what StarPU adds to that; zero if it is not known
   Tuning* workspace_bytes;               ///< the most that its bodies have asked for
   std::array<Profile::Usage*, 2> usage;  ///< in the execution's profile and in the process's
   std::shared_ptr<Storage> scratch;

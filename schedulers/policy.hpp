@@ -16,6 +16,7 @@ struct Candidate {
   double transfer_us = 0;  ///< to fetch the inputs that its memory lacks
   double idle_in_us = 0;   ///< until it has finished what it was given
   int tasks_waiting = 0;   ///< given to it and not finished
+  double overhead_us = 0;  ///< what StarPU spends on the task besides, which dmda does not count
 };
 
 /// A task whose predecessors have finished.
@@ -38,10 +39,11 @@ struct Step {
   };
   struct Task {
     std::string_view name;
-    std::vector<Candidate> candidates;  ///< with `worker` and `run_us`
+    std::vector<Candidate> candidates;  ///< with `worker`, `run_us` and `overhead_us`
     std::vector<Use> uses;
     std::size_t scratch_bytes = 0;               ///< for the values that never leave it
     std::vector<Predecessor> predecessors = {};  ///< which must end before it starts
+    int shard = -1;                              ///< of the batch, or -1 if it serves all of them
   };
   enum class Purpose { training, evaluation, calibration };
 
@@ -50,6 +52,7 @@ struct Step {
   std::vector<std::size_t> handle_bytes;
   std::function<double(unsigned from_node, unsigned to_node, std::size_t bytes)> transfer_us;
   Grain grain = Grain::layer;  ///< `step` if some task holds several calls
+  bool overflows = false;      ///< some GPU cannot hold its data, so that its memory has been planned
 };
 
 /// Decides where tasks run. Its functions are called one at a time, on any thread, and must not use a Runtime or a
@@ -69,6 +72,11 @@ class Policy {
   /// The grain whose tasks it expects. Unless the user sets a grain or shards, steps then have it, and one shard.
   virtual Grain grain() const { return Grain::automatic; }
 };
+
+/// What dmda minimises: when a task would end on a worker, with the time of its copies counted once more.
+constexpr double dmda_cost(double idle_in_us, double transfer_us, double run_us) {
+  return (idle_in_us > transfer_us ? idle_in_us : transfer_us) + run_us + transfer_us;
+}
 
 /// dmda's rule: the worker that would finish first, or one on which the task has yet to be timed.
 /// Only the workers that `prefer` accepts compete, unless it accepts none.

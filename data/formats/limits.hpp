@@ -2,7 +2,7 @@
 
 #include "yoke/runtime/shape.hpp"
 
-/// What Yoke refuses to read. docs/data.md lists these.
+/// What Yoke refuses to read. docs/reference/data.md lists these.
 namespace yoke::detail::io::limits {
 
 /// Packed data may grow to `free_unpacked_bytes` at any ratio, and beyond that by at most `unpack_ratio`.

@@ -21,6 +21,7 @@ void set_true_times(const Program& program, const Engine& engine, const Describe
       double time = 0;
       for (const Call& call : task->run.calls) time += timer.time_of(call, engine.kinds()[kind]);
       task->estimates[kind]->set(time);
+      task->overheads[kind] = timer.overheads_of(engine.kinds()[kind]).of_task(task->layout.buffers.size());
     }
   }
 }
@@ -88,12 +89,8 @@ Simulation simulate(const CalibrationJob& job, const DescribedMachine& machine) 
   set_true_times(program, *engine, timer);
 
   Simulation result{step.feed.batch(), planner.plan(), engine->settings().scheduler};
-  const auto overhead_us = [&](const Task& task, int worker) {
-    const Overheads costs = timer.time_overheads(engine->kinds()[engine->kind_of(worker, task.in_team)]);
-    return costs.task + costs.handle * static_cast<double>(task.layout.buffers.size());
-  };
   const int repeats = program.tasks.size() == 1 ? result.plan.steps_per_task : 1;
-  const VirtualRun::Outcome outcome = run_virtually({*engine, program, steps, repeats, overhead_us});
+  const VirtualRun::Outcome outcome = run_virtually({*engine, program, steps, repeats});
 
   summarise(outcome, program, *engine, timer, result);
   if (Trace::active()) write_trace(outcome, program, *engine);

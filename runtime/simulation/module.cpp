@@ -282,7 +282,7 @@ class Player {
     const int worker =
         device.type == STARPU_CUDA_WORKER ? device.devid : static_cast<int>(engine_.workers().size()) - 1;
     const Task& task = played.task;
-    const double more = played.event.worker >= 0 ? run_.overhead_us(task, worker)
+    const double more = played.event.worker >= 0 ? task.overheads[engine_.kind_of(worker, task.in_team)]
                         : engine_.is_gpu(worker) ? task.run.detour_us
                                                  : 0;
     return std::max(time_on(task, worker) + more, shortest);

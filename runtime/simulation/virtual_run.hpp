@@ -17,7 +17,6 @@ struct VirtualRun {
   const Program& program;
   int steps;
   int repeats;  ///< of each task's calls, as when one task does several steps
-  std::function<double(const Task& task, int worker)> overhead_us;
 };
 
 /// Throws InputError if this build has no simulator.

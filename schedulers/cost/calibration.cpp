@@ -202,14 +202,15 @@ void Calibration::seed(const Program& program, const Cut& cut) {
   constexpr double never = 1e12;
   const Engine& engine = workload_.engine();
   for (std::size_t i = 0; i < program.tasks.size(); ++i) {
-    const Task& task = *program.tasks[i];
+    Task& task = *program.tasks[i];
     for (const int worker : task.run.workers) {
       const int kind = engine.kind_of(worker, task.in_team);
-      if (task.estimates[kind]->known()) continue;
       // The host sees a GPU's task last for its launch too, unless many steps share one.
       const bool pays_launch = engine.kinds()[kind].device == Device::cuda && program.tasks.size() > 1;
-      task.estimates[kind]->set(
-          std::min(cost(cut.work[i], cut.grain, kind) + (pays_launch ? overheads(kind).task / 2 : 0), never));
+      const double launch = pays_launch ? overheads(kind).task / 2 : 0;
+      task.overheads[kind] = overheads(kind).of_task(task.layout.buffers.size()) - launch;
+      if (!task.estimates[kind]->known())
+        task.estimates[kind]->set(std::min(cost(cut.work[i], cut.grain, kind) + launch, never));
     }
   }
 }

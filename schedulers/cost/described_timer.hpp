@@ -16,6 +16,7 @@ class DescribedTimer final : public Timer {
  public:
   explicit DescribedTimer(const DescribedMachine& machine) : machine_(machine) {}
 
+  Overheads overheads_of(const WorkerKind& kind) const;
   bool has_timing(const Call& call, const WorkerKind& kind) const;
   /// The call's timing, or else the time of its flops or of its bytes, whichever is longer.
   double time_of(const Call& call, const WorkerKind& kind) const;
@@ -27,7 +28,6 @@ class DescribedTimer final : public Timer {
  private:
   const DescribedMachine::Processors& processors_of(const WorkerKind& kind) const;
   const DescribedMachine::Timings& timings_of(const WorkerKind& kind) const;
-  Overheads overheads_of(const WorkerKind& kind) const;
   double flop_us(DType dtype, const WorkerKind& kind) const;
 
   const DescribedMachine& machine_;

@@ -36,19 +36,17 @@ double predict_step(const Cut& cut, const Engine& engine, Calibration& calibrati
   if (working_set(layouts) > engine.host_memory()) return INFINITY;
 
   StepBuilder builder;
-  std::vector<StepSimulator::WorkerModel> models(engine.workers().size());
   for (std::size_t task = 0; task < cut.runs.size(); ++task) {
     std::vector<Candidate> candidates = candidates_for(cut, task, layouts[task].bytes(), engine, calibration);
-    for (const Candidate& candidate : candidates) {
+    for (Candidate& candidate : candidates) {
       const Overheads& overheads = calibration.overheads(engine.kind_of(candidate.worker, cut.in_team));
       const int repeats = cut.runs.size() == 1 ? steps_per_task(candidate.run_us) : 1;
-      models[candidate.worker] = {overheads.task / repeats, overheads.handle / repeats};
+      candidate.overhead_us = overheads.of_task(layouts[task].buffers.size()) / repeats;
     }
     builder.add(cut.runs[task], layouts[task], std::move(candidates));
   }
   const Step step = std::move(builder).build();
-  StepSimulator simulator(step, engine.workers(), std::move(models));
-  return simulator.steady_step([&](int task) { return simulator.earliest_memory(task); }).time;
+  return StepSimulator(step, engine.workers()).steady_step({}).time;
 }
 
 }  // namespace yoke::detail

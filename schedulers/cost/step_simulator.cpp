@@ -2,95 +2,221 @@
 
 #include <algorithm>
 #include <cmath>
-#include <ranges>
-#include <utility>
+#include <queue>
+#include <tuple>
+
+#include "yoke/runtime/dependencies.hpp"
 
 namespace yoke::detail {
 namespace {
 
 /// What StarPU adds to a link's own time, in microseconds.
 constexpr double copy_overhead = 10;
-
-constexpr std::uint64_t bit(int memory) { return std::uint64_t{1} << memory; }
+/// The first finds its data everywhere, which later ones do not.
+constexpr int steps = 3;
 
 }  // namespace
 
-StepSimulator::StepSimulator(const Step& step, const std::vector<Worker>& workers, std::vector<WorkerModel> models)
-    : step_(step), models_(std::move(models)), values_(step.handle_bytes.size()), idle_from_(workers.size()) {
+/// One play of some steps. A job is a task in one of them.
+class StepSimulator::Player {
+ public:
+  Player(const StepSimulator& simulator, const Schedule& schedule)
+      : simulator_(simulator),
+        step_(simulator.step_),
+        schedule_(schedule),
+        tasks_(static_cast<int>(step_.tasks.size())),
+        memories_(simulator.memories()),
+        jobs_(static_cast<std::size_t>(steps) * tasks_),
+        workers_(simulator.workers_),
+        homes_(step_.handle_bytes.size()),
+        arrivals_(homes_.size() * memories_),
+        links_free_(simulator.links_.size()) {
+    for (int job = 0; job < std::ssize(jobs_); ++job) for_each_successor(job, [&](int next) { ++jobs_[next].awaited; });
+  }
+
+  Steady play() {
+    for (int job = 0; job < tasks_; ++job) {
+      if (jobs_[job].awaited == 0) hand_out(job);
+    }
+    while (!events_.empty()) {
+      const auto [time, order, worker, job] = events_.top();
+      events_.pop();
+      now_ = time;
+      if (job != no_job) finish(job);
+      take_next(workers_[worker], worker);
+    }
+    if (finished_ < std::ssize(jobs_)) return {INFINITY};
+    Steady steady{(step_ends_.back() - step_ends_[0]) / (steps - 1), copying_ / (steps - 1)};
+    for (const Job& job : std::span(jobs_).last(tasks_)) steady.memories.push_back(job.memory);
+    return steady;
+  }
+
+ private:
+  static constexpr int no_job = -1;
+
+  struct Job {
+    int awaited = 0, memory = 0;
+    const Candidate* on = nullptr;
+    double startable = 0, own_copying = 0;
+  };
+  struct WorkerState {
+    std::priority_queue<std::tuple<double, int, int>> given;  ///< by priority, and then the earliest
+    double free_from = 0;
+    bool is_running = false;
+    double expected_start = 0, expected_work = 0;  ///< as dmda reckons, which knows no overheads
+  };
+  /// The time, a tie-breaker, a worker that may then take a job, and the job that it has ended.
+  using Event = std::tuple<double, int, int, int>;
+
+  void for_each_successor(int job, const auto& visit) const {
+    const int task = job % tasks_;
+    for (const int successor : simulator_.successors_[task]) {
+      const int next = job - task + successor + (successor <= task ? tasks_ : 0);
+      if (next < std::ssize(jobs_)) visit(next);
+    }
+  }
+
+  double& arrival(int handle, int memory) { return arrivals_[handle * memories_ + memory]; }
+
+  double missing_time(int task, int memory) {
+    double time = 0;
+    for (const auto& [handle, reads, writes] : step_.tasks[task].uses) {
+      if (reads && std::isinf(arrival(handle, memory)))
+        time += simulator_.copy_time(step_.handle_bytes[handle], homes_[handle], memory);
+    }
+    return time;
+  }
+
+  void choose_worker(int task, Job& job) {
+    double best = INFINITY;
+    for (int memory = 0; memory < memories_; ++memory) {
+      const double handicap = schedule_.handicaps.empty() ? 0 : schedule_.handicaps[task * memories_ + memory];
+      if (std::isinf(handicap) || simulator_.candidates(task, memory).empty()) continue;
+      const double missing = missing_time(task, memory);
+      for (const Candidate& candidate : simulator_.candidates(task, memory)) {
+        const WorkerState& worker = workers_[candidate.worker];
+        const double idle_in = std::max(worker.expected_start - now_, 0.0) + worker.expected_work;
+        const double cost = dmda_cost(idle_in, missing, candidate.run_us) + handicap;
+        if (cost < best) best = cost, job.on = &candidate, job.memory = memory;
+        if (idle_in <= 0) break;  // the workers of one memory are equally fast
+      }
+    }
+  }
+
+  void fetch(int handle, Job& job, double from_time, bool is_counted) {
+    const int link = homes_[handle] * memories_ + job.memory;
+    const double time = simulator_.copy_time(step_.handle_bytes[handle], homes_[handle], job.memory);
+    copying_ += is_counted ? time : 0;
+    if (simulator_.links_[link].occupies_worker) {
+      job.own_copying += time;
+      arrival(handle, job.memory) = from_time;
+    } else {
+      arrival(handle, job.memory) = links_free_[link] = std::max(links_free_[link], from_time) + time;
+    }
+  }
+
+  /// Half of a task's overhead is spent here, one task after another, and half by its worker.
+  void hand_out(int number) {
+    const int task = number % tasks_;
+    Job& job = jobs_[number];
+    choose_worker(task, job);
+    if (!job.on) return;
+    const double handed_out = job.startable = handed_out_ = std::max(handed_out_, now_) + job.on->overhead_us / 2;
+    for (const auto& [handle, reads, writes] : step_.tasks[task].uses) {
+      if (!reads) continue;
+      if (std::isinf(arrival(handle, job.memory))) fetch(handle, job, handed_out, number >= tasks_);
+      job.startable = std::max(job.startable, arrival(handle, job.memory));
+    }
+    WorkerState& worker = workers_[job.on->worker];
+    worker.expected_work += job.on->run_us;
+    worker.given.emplace(schedule_.priorities.empty() ? 0 : schedule_.priorities[task], -++order_, number);
+    if (!worker.is_running) events_.emplace(handed_out, order_, job.on->worker, no_job);
+  }
+
+  void take_next(WorkerState& worker, int id) {
+    if (worker.is_running || worker.given.empty()) return;
+    const int number = std::get<2>(worker.given.top());
+    const Job& job = jobs_[number];
+    worker.given.pop();
+    const double start = std::max({now_, worker.free_from, job.startable}) + job.own_copying + job.on->overhead_us / 2;
+    worker.is_running = true;
+    worker.expected_work = worker.given.empty() ? 0 : worker.expected_work - job.on->run_us;
+    worker.expected_start = worker.free_from = start + job.on->run_us;
+    events_.emplace(worker.free_from, ++order_, id, number);
+  }
+
+  void finish(int number) {
+    const Job& job = jobs_[number];
+    for (const auto& [handle, reads, writes] : step_.tasks[number % tasks_].uses) {
+      if (!writes) continue;
+      std::fill_n(&arrival(handle, 0), memories_, INFINITY);
+      arrival(handle, homes_[handle] = job.memory) = now_;
+    }
+    ++finished_;
+    step_ends_[number / tasks_] = handed_out_ = now_;
+    for_each_successor(number, [&](int next) {
+      if (--jobs_[next].awaited == 0) hand_out(next);
+    });
+    workers_[job.on->worker].is_running = false;
+  }
+
+  const StepSimulator& simulator_;
+  const Step& step_;
+  const Schedule& schedule_;
+  int tasks_, memories_;
+  std::vector<Job> jobs_;
+  std::vector<WorkerState> workers_;
+  std::vector<int> homes_;        // for each handle, the memory in which it was last written
+  std::vector<double> arrivals_;  // for each handle and memory; infinite if it is not even on its way
+  std::vector<double> links_free_;
+  std::priority_queue<Event, std::vector<Event>, std::greater<>> events_;
+  std::array<double, steps> step_ends_{};
+  double now_ = 0, handed_out_ = 0, copying_ = 0;
+  int order_ = 0, finished_ = 0;
+};
+
+StepSimulator::StepSimulator(const Step& step, const std::vector<Worker>& workers)
+    : step_(step), workers_(workers.size()), successors_(step.tasks.size()) {
   for (const Worker& worker : workers) {
     if (!std::ranges::count(nodes_, worker.memory_node)) nodes_.push_back(worker.memory_node);
   }
+  const auto is_gpus = [&](unsigned node) {
+    return std::ranges::any_of(
+        workers, [&](const Worker& worker) { return worker.memory_node == node && worker.device == Device::cuda; });
+  };
+  constexpr std::size_t many_bytes = 1 << 30;
+  for (const unsigned from : nodes_) {
+    for (const unsigned to : nodes_) {
+      Link& link = links_.emplace_back();
+      if (from == to) continue;
+      const double latency = step.transfer_us(from, to, 0);
+      link = {copy_overhead + latency, (step.transfer_us(from, to, many_bytes) - latency) / many_bytes,
+              !is_gpus(from) && !is_gpus(to)};
+    }
+  }
+
   for (const Step::Task& task : step.tasks) {
     auto& by_memory = candidates_.emplace_back(nodes_.size());
     for (const Candidate& candidate : task.candidates)
       by_memory[std::ranges::find(nodes_, workers[candidate.worker].memory_node) - nodes_.begin()].push_back(candidate);
   }
-  reset();
-}
-
-double StepSimulator::copy_time(int handle, int from, int to) const {
-  return from == to ? 0 : copy_overhead + step_.transfer_us(nodes_[from], nodes_[to], step_.handle_bytes[handle]);
-}
-
-void StepSimulator::reset() {
-  std::ranges::fill(values_, Value{});
-  std::ranges::fill(idle_from_, 0);
-  last_ = {};
-  end_ = copying_ = 0;
-}
-
-StepSimulator::Slot StepSimulator::slot_for(int task, int memory) const {
-  Slot best{.end = INFINITY};
-  if (candidates(task, memory).empty()) return best;
-  const std::vector<Step::Use>& uses = step_.tasks[task].uses;
-  double ready = 0, copying = 0;
-  for (const auto& [handle, reads, writes] : uses) {
-    const Value& value = values_[handle];
-    ready = std::max(ready, writes ? value.last_used : value.written);
-    if (reads && (value.present & bit(memory)) == 0) copying += copy_time(handle, value.home, memory);
-  }
-  // Tasks that become ready together are handed out by one thread, one after another.
-  const double turn = ready < last_.ready ? ready : std::max(ready, last_.handed_out);
-  for (const Candidate& candidate : candidates(task, memory)) {
-    const WorkerModel& model = models_[candidate.worker];
-    const double overhead = model.task_us + model.handle_us * static_cast<double>(uses.size());
-    // Half of it is spent in handing the task out, and half by the worker, whose own thread also drives the copies.
-    const double handed_out = turn + overhead / 2;
-    const double end = std::max(handed_out, idle_from_[candidate.worker]) + copying + overhead / 2 + candidate.run_us;
-    if (end < best.end) best = {candidate.worker, ready, handed_out, end, copying};
-    if (idle_from_[candidate.worker] <= ready) break;  // the workers of one memory are equally fast
-  }
-  return best;
-}
-
-void StepSimulator::play(int task, int memory) {
-  last_ = slot_for(task, memory);
-  const double end = last_.end;
-  idle_from_[last_.worker] = end;
-  end_ = std::max(end_, end);
-  copying_ += last_.copying;
-  for (const auto& [handle, reads, writes] : step_.tasks[task].uses) {
-    Value& value = values_[handle];
-    value = writes ? Value{end, end, memory, bit(memory)}
-                   : Value{value.written, std::max(value.last_used, end), value.home, value.present | bit(memory)};
+  const auto awaited = dependencies_of<int>(step.tasks.size(), [&](std::size_t task, const auto& use) {
+    for (const auto& [handle, reads, writes] : step.tasks[task].uses) use(handle, 0, writes);
+  });
+  for (int task = 0; task < std::ssize(awaited); ++task) {
+    for (const auto& [other, bytes] : awaited[task]) successors_[other].push_back(task);
+    // Even a task that shares nothing with its next run comes before it.
+    if (!awaited[task].contains(task)) successors_[task].push_back(task);
   }
 }
 
-int StepSimulator::earliest_memory(int task) const {
-  return std::ranges::min(std::views::iota(0, memories()), {}, [&](int memory) { return finish_time(task, memory); });
+double StepSimulator::copy_time(std::size_t bytes, int from, int to) const {
+  const Link& link = links_[from * memories() + to];
+  return link.latency_us + link.byte_us * static_cast<double>(bytes);
 }
 
-StepSimulator::Steady StepSimulator::steady_step(const std::function<int(int)>& memory_of) {
-  const auto play_step = [&] {
-    for (int task = 0; task < std::ssize(step_.tasks); ++task) play(task, memory_of(task));
-    return Steady{end_, copying_};
-  };
-  reset();
-  const Steady first = play_step();  // finds its data everywhere, which later steps do not
-  if (std::isinf(first.time)) return first;
-  play_step();
-  const Steady third = play_step();
-  return {(third.time - first.time) / 2, (third.copying - first.copying) / 2};
+StepSimulator::Steady StepSimulator::steady_step(const Schedule& schedule) const {
+  return Player(*this, schedule).play();
 }
 
 }  // namespace yoke::detail

@@ -11,6 +11,8 @@ struct Overheads {
   double handle;  ///< more for each handle of the task
   double call;    ///< for starting a body
   double byte;    ///< for each byte that a body reads or writes
+
+  double of_task(std::size_t handles) const { return task + handle * static_cast<double>(handles); }
 };
 
 /// Where calibration gets its microseconds from.

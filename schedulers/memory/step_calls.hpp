@@ -2,7 +2,7 @@
 
 #include "yoke/schedulers/planner/cut.hpp"
 
-// Planning a step that overflows a GPU. docs/scaling.md describes the whole.
+// Planning a step that overflows a GPU. docs/guides/large-models.md describes the whole.
 namespace yoke::detail::memory {
 
 /// A step as one list of calls, in an order that keeps values alive briefly.

@@ -2,102 +2,146 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 #include <numeric>
-#include <utility>
 
 #include "yoke/schedulers/cost/step_simulator.hpp"
 
 namespace yoke::detail {
 namespace {
 
-/// The memory of each task.
-using Memories = std::vector<int>;
+using Group = std::vector<int>;
 
-/// Bounds the search from each start, in tasks placed, to some milliseconds.
-constexpr Index search_budget = 150'000;
+/// Bounds the search to the time of a few steps.
+constexpr int most_trials = 300;
 /// A change must shorten the step by this factor, so that tasks do not wander for nothing.
 constexpr double least_gain = 0.998;
+/// dmda adapts to what really happens, so a plan must be predicted to beat it by this factor.
+constexpr double gain_over_dmda = 0.97;
 /// Copies vary more than tasks and disturb other workers, so even one that is hidden counts by this share.
-constexpr double copy_risk = 0.25;
+constexpr double copy_risk = 0.05;
+
+constexpr int anywhere = -1;
+
+struct Placing {
+  std::vector<int> memories;  ///< of each task
+  bool is_ranked = false;     ///< whether tasks with longer chains of successors go first
+  double cost = INFINITY;
+};
+
+Step with_overheads_in_runs(Step step) {
+  for (Step::Task& task : step.tasks) {
+    for (Candidate& candidate : task.candidates) candidate.run_us += std::exchange(candidate.overhead_us, 0);
+  }
+  return step;
+}
 
 class Search {
  public:
   Search(const Step& step, const std::vector<Worker>& workers)
       : step_(step),
+        informed_step_(with_overheads_in_runs(step)),
+        simulator_(step, workers),
+        informed_(informed_step_, workers),
         tasks_(static_cast<int>(step.tasks.size())),
-        simulator_(step, workers, std::vector<StepSimulator::WorkerModel>(workers.size())) {
-    find_groups();
+        memories_(simulator_.memories()) {
+    find_remaining_times();
   }
 
-  /// Improves the list schedule, and the placement in each single memory, and returns the best one's workers.
-  std::vector<int> run() {
-    const Memories listed = list_schedule();
-    Memories best;
-    double best_time = INFINITY;
-    for (int start = 0; start <= simulator_.memories(); ++start) {
-      Memories memories = moved(listed, groups_[0], start);
-      const double time = improve(memories);
-      if (best.empty() || time < least_gain * best_time) std::tie(best, best_time) = std::pair(memories, time);
-    }
+  /// The workers and the priorities, or neither if dmda would do as well.
+  std::pair<std::vector<int>, std::vector<double>> run() {
+    const StepSimulator::Steady dmda = simulator_.steady_step({});
+    if (std::isinf(dmda.time)) return {};
+    try_both_orders(dmda.memories);
+    for (int memory = anywhere; memory < memories_; ++memory) try_both_orders(completed(Group(tasks_, memory)));
+    try_both_orders(completed(with_whole_shards()));
+    improve();
+    if (!(best_.cost < gain_over_dmda * cost_of(dmda))) return {};
+
     std::vector<int> workers(tasks_);
-    for (int task = 0; task < tasks_; ++task) workers[task] = simulator_.candidates(task, best[task])[0].worker;
-    return workers;
+    for (int task = 0; task < tasks_; ++task)
+      workers[task] = simulator_.candidates(task, best_.memories[task])[0].worker;
+    return {workers, best_.is_ranked ? ranks_ : std::vector<double>()};
   }
 
  private:
-  bool may_run(int task, int memory) const {
-    return memory < simulator_.memories() && !simulator_.candidates(task, memory).empty();
+  bool may_run(int task, int memory) const { return !simulator_.candidates(task, memory).empty(); }
+  double time_in(int task, int memory) const {
+    return may_run(task, memory) ? informed_.candidates(task, memory)[0].run_us : INFINITY;
   }
+  double& remaining(int task, int memory) { return remaining_[task * memories_ + memory]; }
 
   /// For each task and memory, the longest chain of successors that follows it, if each of them is in the memory that
-  /// is best for its own chain, counting the copy.
-  std::vector<std::vector<double>> remaining_times() const {
-    const int memories = simulator_.memories();
-    std::vector remaining(tasks_, std::vector<double>(memories));
-    std::vector<std::vector<int>> later_readers(step_.handle_bytes.size());
+  /// is best for its own chain, counting the copy. This is PEFT's optimistic cost table.
+  void find_remaining_times() {
+    remaining_.resize(static_cast<std::size_t>(tasks_) * memories_);
+    ranks_.resize(tasks_, INFINITY);
     for (int task = tasks_ - 1; task >= 0; --task) {
-      for (const auto& [handle, reads, writes] : step_.tasks[task].uses) {
-        for (const int reader : writes ? std::exchange(later_readers[handle], {}) : std::vector<int>()) {
-          for (int from = 0; from < memories; ++from) {
-            double least = INFINITY;
-            for (int to = 0; to < memories; ++to) {
-              if (!may_run(reader, to)) continue;
-              least = std::min(least, simulator_.copy_time(handle, from, to) +
-                                          simulator_.candidates(reader, to)[0].run_us + remaining[reader][to]);
-            }
-            remaining[task][from] = std::max(remaining[task][from], least);
+      for (int memory = 0; memory < memories_; ++memory)
+        ranks_[task] = std::min(ranks_[task], time_in(task, memory) + remaining(task, memory));
+      for (const auto& [earlier, bytes] : step_.tasks[task].predecessors) {
+        for (int from = 0; from < memories_; ++from) {
+          double least = INFINITY;
+          for (int to = 0; to < memories_; ++to) {
+            const double copy = bytes > 0 ? simulator_.copy_time(bytes, from, to) : 0;
+            least = std::min(least, copy + time_in(task, to) + remaining(task, to));
           }
+          remaining(earlier, from) = std::max(remaining(earlier, from), least);
         }
-        if (reads) later_readers[handle].push_back(task);
       }
     }
-    return remaining;
   }
 
-  /// Gives each task in turn the memory in which it and its successors end first. The second step, which finds the
-  /// weights where the first left them, is the one that counts.
-  Memories list_schedule() {
-    const auto remaining = remaining_times();
-    Memories memories(tasks_);
-    simulator_.reset();
-    for (int turn = 0; turn < 2 * tasks_; ++turn) {
-      const int task = turn % tasks_;
-      double least = INFINITY;
-      for (int memory = 0; memory < simulator_.memories(); ++memory) {
-        const double end = simulator_.finish_time(task, memory) + remaining[task][memory];
-        if (end < least) std::tie(least, memories[task]) = std::pair(end, memory);
+  /// Each task that can be in its wanted memory must be; the others have the `otherwise` handicaps.
+  std::vector<double> handicaps_for(const std::vector<int>& wanted, std::vector<double> otherwise) const {
+    for (int task = 0; task < tasks_; ++task) {
+      if (wanted[task] == anywhere || !may_run(task, wanted[task])) continue;
+      for (int memory = 0; memory < memories_; ++memory)
+        otherwise[task * memories_ + memory] = memory == wanted[task] ? 0 : INFINITY;
+    }
+    return otherwise;
+  }
+
+  /// A list schedule gives each task that has no memory yet the one in which it and its successors end first.
+  std::vector<int> completed(const std::vector<int>& wanted) const {
+    return informed_.steady_step({handicaps_for(wanted, remaining_), ranks_}).memories;
+  }
+
+  std::map<int, Group> shards() const {
+    std::map<int, Group> groups;
+    for (int task = 0; task < tasks_; ++task) {
+      if (step_.tasks[task].shard >= 0) groups[step_.tasks[task].shard].push_back(task);
+    }
+    return groups;
+  }
+
+  /// Data parallelism: each shard in turn goes to the worker that would finish all of it first.
+  std::vector<int> with_whole_shards() const {
+    std::vector<int> memories(tasks_, anywhere);
+    std::map<int, double> busy;
+    for (const auto& [shard, group] : shards()) {
+      std::tuple best{double{INFINITY}, 0, anywhere};
+      for (int memory = 0; memory < memories_; ++memory) {
+        double time = 0;
+        for (const int task : group) time += time_in(task, memory);
+        for (const Candidate& candidate : simulator_.candidates(group[0], memory))
+          best = std::min(best, {busy[candidate.worker] + time, candidate.worker, memory});
       }
-      simulator_.play(task, memories[task]);
+      const auto [end, worker, memory] = best;
+      if (memory != anywhere) busy[worker] = end;
+      for (const int task : group) memories[task] = memory;
     }
     return memories;
   }
 
-  /// Tasks that share data seldom gain by moving alone. The groups are: all tasks; the first layers and the last, with
-  /// their backward passes and updates; the users of each handle; and each task.
-  void find_groups() {
-    std::vector<std::vector<int>> users(step_.handle_bytes.size());
+  /// Tasks that share data seldom gain by moving alone. The groups are: each shard; the tasks of no shard; the first
+  /// layers and the last, with their backward passes and updates; the users of each handle; and each task.
+  std::vector<Group> groups() const {
+    std::vector<Group> all(1), users(step_.handle_bytes.size());
+    for (const auto& [shard, group] : shards()) all.push_back(group);
     std::vector<int> depth(tasks_), by_depth(tasks_);
     for (int task = 0; task < tasks_; ++task) {
+      if (step_.tasks[task].shard < 0) all[0].push_back(task);
       depth[task] = task;
       for (const Step::Use& use : step_.tasks[task].uses) {
         users[use.handle].push_back(task);
@@ -106,51 +150,52 @@ class Search {
     }
     std::iota(by_depth.begin(), by_depth.end(), 0);
     std::ranges::stable_sort(by_depth, {}, [&](int task) { return depth[task]; });
-    groups_.push_back(by_depth);
-    constexpr int most_cuts = 128;
+    constexpr int most_cuts = 24;
     for (int cut = 1; cut < tasks_; cut += 1 + tasks_ / most_cuts) {
-      groups_.emplace_back(by_depth.begin(), by_depth.begin() + cut);
-      groups_.emplace_back(by_depth.begin() + cut, by_depth.end());
+      all.emplace_back(by_depth.begin(), by_depth.begin() + cut);
+      all.emplace_back(by_depth.begin() + cut, by_depth.end());
     }
-    std::ranges::copy_if(users, std::back_inserter(groups_), [](const auto& group) { return group.size() > 1; });
-    for (int task = 0; task < tasks_; ++task) groups_.push_back({task});
+    std::ranges::copy_if(users, std::back_inserter(all), [](const Group& group) { return group.size() > 1; });
+    for (int task = 0; task < tasks_; ++task) all.push_back({task});
+    return all;
   }
 
-  Memories moved(Memories memories, const std::vector<int>& group, int to) const {
-    for (const int task : group) memories[task] = may_run(task, to) ? to : memories[task];
-    return memories;
+  static double cost_of(const StepSimulator::Steady& steady) { return steady.time + copy_risk * steady.copying; }
+
+  void try_out(std::vector<int> memories, bool is_ranked) {
+    ++trials_;
+    const double cost = cost_of(simulator_.steady_step(
+        {handicaps_for(memories, std::vector<double>(remaining_.size())), is_ranked ? ranks_ : std::vector<double>()}));
+    if (cost < least_gain * best_.cost) best_ = {std::move(memories), is_ranked, cost};
   }
 
-  double cost_of(const Memories& memories) {
-    const auto [time, copying] = simulator_.steady_step([&](int task) { return memories[task]; });
-    return time + copy_risk * copying;
+  void try_both_orders(const std::vector<int>& memories) {
+    for (const bool is_ranked : {true, false}) try_out(memories, is_ranked);
   }
 
-  /// Moves groups while that shortens the step, and returns its time.
-  double improve(Memories& memories) {
-    double time = cost_of(memories);
-    Index budget = search_budget;
-    for (double before = INFINITY; time < before;) {
-      before = time;
-      for (const std::vector<int>& group : groups_) {
-        for (int to = 0; to < simulator_.memories(); ++to) {
-          if (std::ranges::none_of(group, [&](int task) { return memories[task] != to && may_run(task, to); }))
-            continue;
-          Memories trial = moved(memories, group, to);
-          budget -= tasks_;
-          if (budget < 0) return time;
-          const double trial_time = cost_of(trial);
-          if (trial_time < least_gain * time) std::tie(memories, time) = std::pair(std::move(trial), trial_time);
+  /// Moves groups of the best placing's tasks while that shortens the step.
+  void improve() {
+    const std::vector<Group> movable = groups();
+    for (double before = INFINITY; best_.cost < before;) {
+      before = best_.cost;
+      for (const Group& group : movable) {
+        for (int to = 0; to < memories_; ++to) {
+          if (trials_ >= most_trials) return;
+          std::vector<int> moved = best_.memories;
+          for (const int task : group) moved[task] = may_run(task, to) ? to : moved[task];
+          if (moved != best_.memories) try_out(std::move(moved), best_.is_ranked);
         }
       }
     }
-    return time;
   }
 
   const Step& step_;
-  int tasks_;
-  StepSimulator simulator_;
-  std::vector<std::vector<int>> groups_;
+  const Step informed_step_;
+  const StepSimulator simulator_, informed_;  // the second chooses workers knowing their overheads, unlike dmda
+  const int tasks_, memories_;
+  std::vector<double> remaining_, ranks_;
+  Placing best_;
+  int trials_ = 0;
 };
 
 }  // namespace
@@ -162,6 +207,9 @@ int Lookahead::choose(const ReadyTask& task) {
 }
 
 std::vector<int> Lookahead::plan(const Step& step) {
+  priorities_.clear();
+  // The memory plan has looked ahead already, and knows of evictions, which the simulator does not.
+  if (step.overflows) return {};
   bool has_choice = false;
   for (const Step::Task& task : step.tasks) {
     for (const Candidate& candidate : task.candidates) {
@@ -169,7 +217,9 @@ std::vector<int> Lookahead::plan(const Step& step) {
       has_choice |= workers_[candidate.worker].memory_node != workers_[task.candidates[0].worker].memory_node;
     }
   }
-  return has_choice ? Search(step, workers_).run() : std::vector<int>();
+  std::vector<int> workers;
+  if (has_choice) std::tie(workers, priorities_) = Search(step, workers_).run();
+  return workers;
 }
 
 }  // namespace yoke::detail

@@ -4,17 +4,19 @@
 
 namespace yoke::detail {
 
-/// Plans which memory each task of a step works in, by simulating consecutive steps. Among the workers that share that
-/// memory, and for tasks outside a step, dmda's rule decides.
+/// Plans which memory each task of a step works in, and which tasks go first, by simulating consecutive steps. Among
+/// the workers that share a memory, for tasks outside a step, and where it finds nothing better, dmda's rule decides.
 class Lookahead final : public Policy {
  public:
   explicit Lookahead(const std::vector<Worker>& workers) : workers_(workers) {}
 
   int choose(const ReadyTask& task) override;
   std::vector<int> plan(const Step& step) override;
+  std::vector<double> priorities(const Step&) override { return priorities_; }
 
  private:
   const std::vector<Worker>& workers_;
+  std::vector<double> priorities_;  // of the last plan
 };
 
 }  // namespace yoke::detail

@@ -92,8 +92,11 @@ class PolicyScheduler final : public Scheduler {
 
   std::vector<Candidate> candidates_for(const Task& task, int repeats) const {
     std::vector<Candidate> candidates;
-    for (const int worker : task.candidates(engine_))
-      candidates.push_back({worker, task.cost_on(engine_, worker, repeats)});
+    for (const int worker : task.candidates(engine_)) {
+      candidates.push_back({.worker = worker,
+                            .run_us = task.cost_on(engine_, worker, repeats),
+                            .overhead_us = task.overheads[engine_.kind_of(worker, task.in_team)]});
+    }
     return candidates;
   }
 

@@ -25,43 +25,66 @@ class Simulator : public testing::Test {
   void task(std::vector<Candidate> candidates, std::vector<Step::Use> uses) {
     step.tasks.push_back({"", std::move(candidates), std::move(uses)});
   }
-  StepSimulator::Steady under_dmda(const StepSimulator::WorkerModel& model) const {
-    const std::vector<Worker> workers{
-        {"cpu0", Device::cpu, "", 0}, {"cpu1", Device::cpu, "", 0}, {"cuda0", Device::cuda, "", 1}};
-    StepSimulator simulator(step, workers, {model, model, model});
-    return simulator.steady_step([&](int task) { return simulator.earliest_memory(task); });
+  StepSimulator::Steady play(double overhead_us, const StepSimulator::Schedule& schedule = {}) {
+    for (Step::Task& task : step.tasks) {
+      for (Candidate& candidate : task.candidates) candidate.overhead_us = overhead_us;
+    }
+    return StepSimulator(step, workers).steady_step(schedule);
   }
 
+  std::vector<Worker> workers{
+      {"cpu0", Device::cpu, "", 0}, {"cpu1", Device::cpu, "", 0}, {"cuda0", Device::cuda, "", 1}};
   Step step{.transfer_us = [](unsigned, unsigned, std::size_t bytes) { return static_cast<double>(bytes); }};
 };
 
-TEST_F(Simulator, ChargesEachTaskAndEachHandleOfAChain) {
+TEST_F(Simulator, ChargesEachTaskOfAChain) {
   const int weights = handle(1), gradient = handle(1);
   task({{cpu0, 100}}, {read(weights), write(gradient)});
   task({{cpu0, 20}}, {read(gradient), update(weights)});
-  EXPECT_EQ(under_dmda({.task_us = 8, .handle_us = 3}).time, 100 + 20 + 2 * (8 + 2 * 3));
+  EXPECT_EQ(play(8).time, 100 + 20 + 2 * 8);
 }
 
 TEST_F(Simulator, RunsShardsSideBySideButHandsThemOutInTurn) {
   const int weights = handle(1), first = handle(1), second = handle(1);
   for (const int gradient : {first, second}) task({{cpu0, 100}, {cpu1, 100}}, {read(weights), write(gradient)});
   task({{cpu0, 0}}, {read(first), read(second), update(weights)});
-  EXPECT_EQ(under_dmda({.task_us = 0}).time, 100);
-  EXPECT_EQ(under_dmda({.task_us = 8}).time, 4 + (8 + 100) + 8);
+  EXPECT_EQ(play(0).time, 100);
+  EXPECT_EQ(play(8).time, 4 + (8 + 100) + 8);
 }
 
 TEST_F(Simulator, CopiesWhatAnotherMemoryWroteLast) {
   const int weights = handle(500), gradient = handle(300), data = handle(9999);
   task({{gpu, 100}}, {read(data), read(weights), write(gradient)});
   task({{cpu0, 20}}, {read(gradient), update(weights)});
-  const auto [time, copying] = under_dmda({.task_us = 0});
+  const auto [time, copying, memories] = play(0);
   EXPECT_EQ(copying, 500 + 300 + 2 * copy_overhead);
   EXPECT_EQ(time, 100 + 20 + copying);
 }
 
+TEST_F(Simulator, OnlyAGpuComputesWhileItsNextInputArrives) {
+  const int input = handle(90), weights = handle(1), token = handle(0);
+  task({{cpu0, 0}}, {read(token), write(input)});
+  task({{gpu, 500}}, {read(token), update(weights)});
+  task({{gpu, 100}}, {read(input), update(weights), write(token)});
+  EXPECT_EQ(play(0).time, 500 + 100);
+  workers[gpu].device = Device::cpu;
+  EXPECT_EQ(play(0).time, 500 + (90 + copy_overhead) + 100);
+}
+
+TEST_F(Simulator, FollowsHandicapsAndPriorities) {
+  const int start = handle(0), idle = handle(0), urgent = handle(0), end = handle(0);
+  task({{cpu0, 10}}, {read(idle), read(end), write(start)});
+  task({{cpu0, 100}}, {read(start), write(idle)});
+  task({{cpu0, 10}}, {read(start), write(urgent)});
+  task({{cpu1, 100}, {gpu, 500}}, {read(urgent), write(end)});
+  EXPECT_EQ(play(0).time, 10 + 100 + 10 + 100);
+  EXPECT_EQ(play(0, {.priorities = {0, 0, 1, 0}}).time, 10 + 10 + 100);
+  EXPECT_EQ(play(0, {.handicaps = {0, 0, 0, 0, 0, 0, 1000, 0}}).memories, (std::vector{0, 0, 0, 1}));
+}
+
 TEST_F(Simulator, AStepWithATaskThatNoWorkerCanRunNeverEnds) {
   task({}, {update(handle(1))});
-  EXPECT_EQ(under_dmda({}).time, INFINITY);
+  EXPECT_EQ(play(0).time, INFINITY);
 }
 
 }  // namespace
