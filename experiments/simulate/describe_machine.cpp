@@ -10,6 +10,7 @@
 #include "yoke/runtime/starpu/inventory.hpp"
 #include "yoke/schedulers/cost/described_timer.hpp"
 #include "yoke/schedulers/cost/distinct_calls.hpp"
+#include "yoke/schedulers/cost/step_builder.hpp"
 #include "yoke/schedulers/planner/planner.hpp"
 
 namespace yoke::detail {
@@ -110,7 +111,7 @@ void describe_links(const Runtime& runtime, DescribedMachine& machine) {
       sum.gb_per_s += megabytes_per_second / 1e3, sum.latency_us += latency_us, ++count;
     }
     if (count == 0) return std::nullopt;
-    return DescribedMachine::Link{sum.gb_per_s / count, sum.latency_us / count};
+    return DescribedMachine::Link{sum.gb_per_s / count, sum.latency_us / count + copy_overhead_us};
   };
   machine.host_link = mean_of(false).value_or(DescribedMachine::Link{});
   machine.peer_link = mean_of(true);

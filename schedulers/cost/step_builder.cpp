@@ -6,6 +6,11 @@
 
 namespace yoke::detail {
 
+double copy_time(unsigned from_node, unsigned to_node, std::size_t bytes) {
+  const bool adds_overhead = from_node != to_node && !Engine::described();
+  return Engine::transfer_time(from_node, to_node, bytes) + (adds_overhead ? copy_overhead_us : 0);
+}
+
 void StepBuilder::add(const Run& run, const TaskLayout& layout, std::vector<Candidate> candidates) {
   Step::Task& task =
       step_.tasks.emplace_back(Step::Task{run.name, std::move(candidates), {}, layout.arena_bytes, {}, run.shard});

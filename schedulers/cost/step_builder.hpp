@@ -8,6 +8,12 @@
 
 namespace yoke::detail {
 
+/// What StarPU adds to a link's own latency, in microseconds. A described link's latency includes it.
+constexpr double copy_overhead_us = 10;
+
+/// The microseconds from asking for a copy between two memory nodes until a task can use it.
+double copy_time(unsigned from_node, unsigned to_node, std::size_t bytes);
+
 /// Turns tasks into the plain data that policies and the simulator read. The runs must outlive the step.
 class StepBuilder {
  public:
@@ -15,7 +21,7 @@ class StepBuilder {
   Step build() && { return std::move(step_); }
 
  private:
-  Step step_{.purpose = Step::Purpose::evaluation, .transfer_us = Engine::transfer_time, .grain = Grain::layer};
+  Step step_{.purpose = Step::Purpose::evaluation, .transfer_us = copy_time, .grain = Grain::layer};
   std::unordered_map<const Storage*, int> handles_;
 };
 

@@ -10,10 +10,8 @@
 namespace yoke::detail {
 namespace {
 
-/// What StarPU adds to a link's own time, in microseconds.
-constexpr double copy_overhead = 10;
-/// The first finds its data everywhere, which later ones do not.
-constexpr int steps = 3;
+/// The first steps find their data everywhere, and nothing follows the last, so only the third and fourth are timed.
+constexpr int steps = 5, steps_in_flight = 2;
 
 }  // namespace
 
@@ -27,7 +25,7 @@ class StepSimulator::Player {
         tasks_(static_cast<int>(step_.tasks.size())),
         memories_(simulator.memories()),
         jobs_(static_cast<std::size_t>(steps) * tasks_),
-        workers_(simulator.workers_),
+        workers_(simulator.workers_.size()),
         homes_(step_.handle_bytes.size()),
         arrivals_(homes_.size() * memories_),
         links_free_(simulator.links_.size()) {
@@ -35,9 +33,7 @@ class StepSimulator::Player {
   }
 
   Steady play() {
-    for (int job = 0; job < tasks_; ++job) {
-      if (jobs_[job].awaited == 0) hand_out(job);
-    }
+    for (int step = 0; step < steps_in_flight; ++step) submit(step);
     while (!events_.empty()) {
       const auto [time, order, worker, job] = events_.top();
       events_.pop();
@@ -45,8 +41,8 @@ class StepSimulator::Player {
       if (job != no_job) finish(job);
       take_next(workers_[worker], worker);
     }
-    if (finished_ < std::ssize(jobs_)) return {INFINITY};
-    Steady steady{(step_ends_.back() - step_ends_[0]) / (steps - 1), copying_ / (steps - 1)};
+    if (finished_.back() < tasks_) return {INFINITY};
+    Steady steady{(step_ends_[3] - step_ends_[1]) / 2, copying_ / (steps - 1)};
     for (const Job& job : std::span(jobs_).last(tasks_)) steady.memories.push_back(job.memory);
     return steady;
   }
@@ -55,7 +51,8 @@ class StepSimulator::Player {
   static constexpr int no_job = -1;
 
   struct Job {
-    int awaited = 0, memory = 0;
+    int awaited = 1;  ///< its predecessors, and its submission
+    int memory = 0;
     const Candidate* on = nullptr;
     double startable = 0, own_copying = 0;
   };
@@ -115,13 +112,13 @@ class StepSimulator::Player {
     }
   }
 
-  /// Half of a task's overhead is spent here, one task after another, and half by its worker.
+  /// The worker that made it ready does this, for one task after another.
   void hand_out(int number) {
     const int task = number % tasks_;
     Job& job = jobs_[number];
     choose_worker(task, job);
     if (!job.on) return;
-    const double handed_out = job.startable = handed_out_ = std::max(handed_out_, now_) + job.on->overhead_us / 2;
+    const double handed_out = job.startable = handed_out_ = std::max(handed_out_, now_) + simulator_.handing_out_[task];
     for (const auto& [handle, reads, writes] : step_.tasks[task].uses) {
       if (!reads) continue;
       if (std::isinf(arrival(handle, job.memory))) fetch(handle, job, handed_out, number >= tasks_);
@@ -130,7 +127,24 @@ class StepSimulator::Player {
     WorkerState& worker = workers_[job.on->worker];
     worker.expected_work += job.on->run_us;
     worker.given.emplace(schedule_.priorities.empty() ? 0 : schedule_.priorities[task], -++order_, number);
+    if (worker.is_running) look_ahead(worker, job.on->worker);
     if (!worker.is_running) events_.emplace(handed_out, order_, job.on->worker, no_job);
+  }
+
+  /// A GPU takes its next task while it runs one, so that no later one can overtake it.
+  void look_ahead(WorkerState& worker, int id) const {
+    if (simulator_.workers_[id].device != Device::cuda || worker.given.empty()) return;
+    const auto [priority, order, job] = worker.given.top();
+    worker.given.pop();
+    worker.given.emplace(INFINITY, order, job);
+  }
+
+  void release(int job) {
+    if (--jobs_[job].awaited == 0) hand_out(job);
+  }
+
+  void submit(int step) {
+    for (int job = step * tasks_; job < (step + 1) * tasks_; ++job) release(job);
   }
 
   void take_next(WorkerState& worker, int id) {
@@ -138,11 +152,13 @@ class StepSimulator::Player {
     const int number = std::get<2>(worker.given.top());
     const Job& job = jobs_[number];
     worker.given.pop();
-    const double start = std::max({now_, worker.free_from, job.startable}) + job.own_copying + job.on->overhead_us / 2;
+    const double overhead = job.on->overhead_us - simulator_.handing_out_[number % tasks_];
+    const double start = std::max({now_, worker.free_from, job.startable}) + job.own_copying + overhead;
     worker.is_running = true;
     worker.expected_work = worker.given.empty() ? 0 : worker.expected_work - job.on->run_us;
     worker.expected_start = worker.free_from = start + job.on->run_us;
     events_.emplace(worker.free_from, ++order_, id, number);
+    look_ahead(worker, id);
   }
 
   void finish(int number) {
@@ -152,12 +168,12 @@ class StepSimulator::Player {
       std::fill_n(&arrival(handle, 0), memories_, INFINITY);
       arrival(handle, homes_[handle] = job.memory) = now_;
     }
-    ++finished_;
-    step_ends_[number / tasks_] = handed_out_ = now_;
-    for_each_successor(number, [&](int next) {
-      if (--jobs_[next].awaited == 0) hand_out(next);
-    });
+    const int step = number / tasks_;
+    step_ends_[step] = handed_out_ = now_;
+    for_each_successor(number, [&](int next) { release(next); });
+    if (++finished_[step] == tasks_ && step + steps_in_flight < steps) submit(step + steps_in_flight);
     workers_[job.on->worker].is_running = false;
+    workers_[job.on->worker].free_from = handed_out_;
   }
 
   const StepSimulator& simulator_;
@@ -172,11 +188,12 @@ class StepSimulator::Player {
   std::priority_queue<Event, std::vector<Event>, std::greater<>> events_;
   std::array<double, steps> step_ends_{};
   double now_ = 0, handed_out_ = 0, copying_ = 0;
-  int order_ = 0, finished_ = 0;
+  std::array<int, steps> finished_{};
+  int order_ = 0;
 };
 
 StepSimulator::StepSimulator(const Step& step, const std::vector<Worker>& workers)
-    : step_(step), workers_(workers.size()), successors_(step.tasks.size()) {
+    : step_(step), workers_(workers), successors_(step.tasks.size()) {
   for (const Worker& worker : workers) {
     if (!std::ranges::count(nodes_, worker.memory_node)) nodes_.push_back(worker.memory_node);
   }
@@ -190,15 +207,18 @@ StepSimulator::StepSimulator(const Step& step, const std::vector<Worker>& worker
       Link& link = links_.emplace_back();
       if (from == to) continue;
       const double latency = step.transfer_us(from, to, 0);
-      link = {copy_overhead + latency, (step.transfer_us(from, to, many_bytes) - latency) / many_bytes,
-              !is_gpus(from) && !is_gpus(to)};
+      link = {latency, (step.transfer_us(from, to, many_bytes) - latency) / many_bytes, !is_gpus(from) && !is_gpus(to)};
     }
   }
 
   for (const Step::Task& task : step.tasks) {
     auto& by_memory = candidates_.emplace_back(nodes_.size());
-    for (const Candidate& candidate : task.candidates)
+    double least_overhead = INFINITY;
+    for (const Candidate& candidate : task.candidates) {
       by_memory[std::ranges::find(nodes_, workers[candidate.worker].memory_node) - nodes_.begin()].push_back(candidate);
+      least_overhead = std::min(least_overhead, candidate.overhead_us);
+    }
+    handing_out_.push_back(least_overhead / 2);
   }
   const auto awaited = dependencies_of<int>(step.tasks.size(), [&](std::size_t task, const auto& use) {
     for (const auto& [handle, reads, writes] : step.tasks[task].uses) use(handle, 0, writes);

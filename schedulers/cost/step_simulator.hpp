@@ -40,10 +40,11 @@ class StepSimulator {
   };
 
   const Step& step_;
-  std::size_t workers_;
+  const std::vector<Worker>& workers_;
   std::vector<unsigned> nodes_{0};
   std::vector<Link> links_;
   std::vector<std::vector<std::vector<Candidate>>> candidates_;
+  std::vector<double> handing_out_;           // the part of each task's overhead that passes before it reaches a worker
   std::vector<std::vector<int>> successors_;  // one that is no later than its task is in the next step
 };
 

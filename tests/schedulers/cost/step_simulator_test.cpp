@@ -10,9 +10,9 @@ namespace {
 using detail::StepSimulator;
 
 constexpr int cpu0 = 0, cpu1 = 1, gpu = 2;
-constexpr double copy_overhead = 10;
+constexpr double latency = 10;
 
-/// Two cores and a GPU, between which a byte takes a microsecond.
+/// Two cores and a GPU, between which a copy takes `latency` and a microsecond for each byte.
 class Simulator : public testing::Test {
  protected:
   int handle(std::size_t bytes) {
@@ -34,7 +34,7 @@ class Simulator : public testing::Test {
 
   std::vector<Worker> workers{
       {"cpu0", Device::cpu, "", 0}, {"cpu1", Device::cpu, "", 0}, {"cuda0", Device::cuda, "", 1}};
-  Step step{.transfer_us = [](unsigned, unsigned, std::size_t bytes) { return static_cast<double>(bytes); }};
+  Step step{.transfer_us = [](unsigned, unsigned, std::size_t bytes) { return latency + static_cast<double>(bytes); }};
 };
 
 TEST_F(Simulator, ChargesEachTaskOfAChain) {
@@ -57,7 +57,7 @@ TEST_F(Simulator, CopiesWhatAnotherMemoryWroteLast) {
   task({{gpu, 100}}, {read(data), read(weights), write(gradient)});
   task({{cpu0, 20}}, {read(gradient), update(weights)});
   const auto [time, copying, memories] = play(0);
-  EXPECT_EQ(copying, 500 + 300 + 2 * copy_overhead);
+  EXPECT_EQ(copying, 500 + 300 + 2 * latency);
   EXPECT_EQ(time, 100 + 20 + copying);
 }
 
@@ -68,7 +68,7 @@ TEST_F(Simulator, OnlyAGpuComputesWhileItsNextInputArrives) {
   task({{gpu, 100}}, {read(input), update(weights), write(token)});
   EXPECT_EQ(play(0).time, 500 + 100);
   workers[gpu].device = Device::cpu;
-  EXPECT_EQ(play(0).time, 500 + (90 + copy_overhead) + 100);
+  EXPECT_EQ(play(0).time, 500 + (90 + latency) + 100);
 }
 
 TEST_F(Simulator, FollowsHandicapsAndPriorities) {
