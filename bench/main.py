@@ -9,6 +9,7 @@ import policies
 import process
 import ranks
 import search
+import simulated
 from timing import DEVICE_SETTINGS
 from workloads import NEIGHBOURS, WORKLOADS
 
@@ -20,6 +21,7 @@ SUITES = [
     "cores",
     "busy",
     "policies",
+    "simulated",
     "memory",
     "search",
     "ranks",
@@ -68,7 +70,7 @@ def main() -> None:
         planner.run_busy(options.workloads or workloads("basic_cnn:64 " + PLANNER_WORKLOADS))
     if "policies" in suites:
         policies.run(options.workloads or workloads(POLICY_WORKLOADS))
-    for suite, module in {"memory": memory, "search": search, "ranks": ranks}.items():
+    for suite, module in {"simulated": simulated, "memory": memory, "search": search, "ranks": ranks}.items():
         if suite in suites:
             module.run()
     if "streaming" in suites:

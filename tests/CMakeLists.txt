@@ -33,6 +33,8 @@ yoke_add_tests(schedulers PkgConfig::starpu rapidcheck)
 add_dependencies(schedulers_tests bench_empty_runtime)
 yoke_add_tests(training)
 yoke_add_tests(experiments PkgConfig::starpu)
+set_property(SOURCE experiments/explain/fxt_test.cpp PROPERTY COMPILE_DEFINITIONS
+  YOKE_FXT_TOOL="${starpu_PREFIX}/bin/starpu_fxt_tool")
 add_library(stand_in_nvml MODULE stand_in_nvml.cpp)
 set_target_properties(stand_in_nvml PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 add_dependencies(experiments_tests yoke_command stand_in_nvml)

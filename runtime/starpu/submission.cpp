@@ -56,7 +56,7 @@ void Submission::start(unsigned context) {
 void Submission::submit_task(unsigned context) {
   starpu_task* task = starpu_task_create();
   task->cl = task_->codelet;
-  task->name = task_->run.name.c_str();
+  task->name = task_->run.name.empty() ? "calibration" : task_->run.name.c_str();
   task->cl_arg = task->epilogue_callback_arg = task->callback_arg = this;
   task->sched_ctx = context;
   task->priority = task_->priority;

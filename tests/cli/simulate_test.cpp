@@ -147,6 +147,7 @@ TEST_F(Simulate, PlansForTheFasterDevice) {
   EXPECT_TRUE(fails("STARPU_NCPU=3 " + planned, "more than the described machine's 2 cores"));
   EXPECT_TRUE(fails("STARPU_NCPU=0 STARPU_NCUDA=0 " + planned, "no worker"));
   EXPECT_TRUE(fails("YOKE_EMULATE=1,2 " + planned, "does not apply"));
+  EXPECT_TRUE(fails("STARPU_FXT_TRACE=1 " + planned, "does not apply"));
 }
 
 TEST_F(Simulate, RepeatsExactlyUnderEachPolicyAndTellsThemApart) {
@@ -161,6 +162,17 @@ TEST_F(Simulate, RepeatsExactlyUnderEachPolicyAndTellsThemApart) {
   // eager ignores how much faster the GPU is.
   for (const std::string policy : {"dmda", "heteroprio", "modular-heft", "lookahead"})
     EXPECT_LT(times[policy], times["eager"]) << policy;
+}
+
+TEST_F(Simulate, LookaheadBeatsDmdaOnSeveralGpusAndFollowsItWhereItCannotGain) {
+  const auto against_dmda = [&](const std::string& model, const std::string& flags) {
+    const std::string line =
+        fmt::format(" yoke simulate {} {}", source_path("examples/models/" + model).string(), flags);
+    return json_of("STARPU_SCHED=lookahead" + line)["step_us"].get<double>() / json_of(line)["step_us"].get<double>();
+  };
+  EXPECT_LT(against_dmda("unet.json", "--machine four_gpus.json --batch 64 --grain layer --shards 2"), 0.85);
+  EXPECT_LT(against_dmda("basic_cnn.json", "--machine h100.json --batch 64 --grain layer --shards 4"), 0.85);
+  EXPECT_LT(against_dmda("lstm.json", "--machine h100.json --batch 64 --grain layer --shards 1"), 1.03);
 }
 
 TEST_F(Simulate, RunsAPluginsPolicy) {
