@@ -245,7 +245,7 @@ void Execution::enqueue(const Program& program, Submission::Options options) {
   int queue = 0;
   for (const auto& task : program.tasks) {
     if (std::exchange(queue, task->run.queue) != task->run.queue)
-      options.queue = queue == 0 ? nullptr : std::make_shared<ShardQueue>(task->run.workers.size());
+      options.queue = queue == 0 ? nullptr : std::make_shared<ShardQueue>(task->run.workers);
     if (task == program.tasks.back()) options.pace = program.pace;
     submissions_.emplace_back(*this, task, options).start(context);
     if (options.call_times) options.call_times += task->run.calls.size();

@@ -26,11 +26,6 @@ struct Slice {
   json arguments;
 };
 
-bool is_same_task(const Slice& one, const Slice& other) {
-  const auto agree = [&](const char* key) { return one.arguments.value(key, 0) == other.arguments.value(key, 0); };
-  return one.calls == other.calls && agree("program") && agree("position");
-}
-
 /// The end of a trace's last group of rows. A trace has an event on each line, and may be too long to hold whole.
 struct Events {
   explicit Events(const std::filesystem::path& file) {
@@ -63,7 +58,7 @@ struct Events {
     const auto last = std::find_if(slices.rbegin(), slices.rend(), updates);
     std::vector<double> ends;
     for (const Slice& slice : slices) {
-      if (last != slices.rend() && is_same_task(slice, *last)) ends.push_back(slice.end);
+      if (last != slices.rend() && slice.calls == last->calls) ends.push_back(slice.end);
     }
     std::ranges::sort(ends);
     return ends;

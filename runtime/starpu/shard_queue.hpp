@@ -2,6 +2,7 @@
 
 #include <deque>
 #include <mutex>
+#include <vector>
 
 struct starpu_task;  // NOLINT(readability-identifier-naming)
 
@@ -11,8 +12,7 @@ namespace yoke::detail {
 /// would wait for the slowest core's share. Thread-safe.
 class ShardQueue {
  public:
-  /// As many tasks as there are `workers` are left to the scheduler.
-  explicit ShardQueue(std::size_t workers) : unqueued_(workers) {}
+  explicit ShardQueue(const std::vector<int>& workers) : free_workers_(workers.begin(), workers.end()) {}
 
   /// In place of starpu_task_submit. The tasks must not depend on each other.
   int submit(starpu_task* task);
@@ -24,9 +24,9 @@ class ShardQueue {
     starpu_task *task, *gate;
   };
 
+  void bind_to_free_worker(starpu_task* task);
   void hand_out(std::unique_lock<std::mutex> lock);
 
-  std::size_t unqueued_;
   std::mutex mutex_;
   std::deque<Waiting> waiting_;
   std::deque<int> free_workers_;

@@ -62,10 +62,11 @@ TEST_F(Simulator, CopiesWhatAnotherMemoryWroteLast) {
 }
 
 TEST_F(Simulator, OnlyAGpuComputesWhileItsNextInputArrives) {
-  const int input = handle(90), weights = handle(1), token = handle(0);
+  const int input = handle(90), first = handle(0), second = handle(0), token = handle(0);
+  task({{gpu, 500}}, {read(token), write(first)});
   task({{cpu0, 0}}, {read(token), write(input)});
-  task({{gpu, 500}}, {read(token), update(weights)});
-  task({{gpu, 100}}, {read(input), update(weights), write(token)});
+  task({{gpu, 100}}, {read(input), write(second)});
+  task({{gpu, 0}}, {read(first), read(second), write(token)});
   EXPECT_EQ(play(0).time, 500 + 100);
   workers[gpu].device = Device::cpu;
   EXPECT_EQ(play(0).time, 500 + (90 + latency) + 100);
