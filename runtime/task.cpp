@@ -104,7 +104,7 @@ std::vector<TaskLayout> lay_out(std::span<const Run> runs) {
   for (const Run& run : runs) {
     if (run.room) unwritten.insert(run.room->arena.get());
     for (const Move& move : run.moves) {
-      travellers.insert(move.storage.get());
+      if (move.kind != Move::Kind::share) travellers.insert(move.storage.get());
       if (move.kind == Move::Kind::discard) unwritten.insert(move.storage.get());
     }
   }

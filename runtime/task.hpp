@@ -23,10 +23,11 @@ struct GpuRoom {
   std::size_t transit_bytes;
 };
 
-/// What happens to a handle around a task of such a step.
+/// What happens to a handle around a task.
 struct Move {
   enum class Kind {
     fetch,    ///< it sets out for the node while the GPU's task before this one runs
+    share,    ///< it sets out for the node as soon as it has been written, and not only once this task is ready
     release,  ///< afterwards StarPU may evict it from the node
     evict,    ///< afterwards it goes to the host
     discard,  ///< afterwards nothing needs its value
@@ -44,11 +45,11 @@ struct Run {
   std::vector<int> workers;  ///< where the scheduler may put it; empty for anywhere
   int queue = 0;   ///< neighbours with the same number, unless it is zero, go to their workers as these become free
   int shard = -1;  ///< among this rank's, unless it serves the whole batch
+  std::vector<Move> moves;
 
   // For a step that overflows a GPU.
   std::string group;                    ///< reports add up the tasks that have the same
   std::shared_ptr<const GpuRoom> room;  ///< if the run is one of that GPU's
-  std::vector<Move> moves;
   double detour_us = 0;  ///< what running it on a GPU costs the step, besides its own time and its inputs' way there
 };
 

@@ -1,6 +1,7 @@
 // libyoke_simulator.so: submits a program's tasks, as Execution would, to a StarPU that was built for SimGrid.
 // Its threads are coroutines on the calling thread, so nothing here needs a lock, and only StarPU may block.
 
+#include <climits>
 #include <cstring>
 #include <deque>
 #include <set>
@@ -125,7 +126,7 @@ class Player {
 
   void start_starpu() {
     static starpu_sched_policy hooks{
-        .init_sched = [](unsigned) {},
+        .init_sched = [](unsigned context) { starpu_sched_ctx_set_max_priority(context, INT_MAX); },
         .deinit_sched = [](unsigned) {},
         .push_task = [](starpu_task* task) { return current->ask_policy(task); },
         .prefetches = 1,
@@ -237,6 +238,16 @@ class Player {
     return use(token, false);
   }
 
+  /// As Storage::share_with.
+  static void share(starpu_data_handle_t handle, unsigned node) {
+    using Copy = std::pair<starpu_data_handle_t, int>;
+    const auto release = [](void* argument) {
+      const std::unique_ptr<Copy> copy(static_cast<Copy*>(argument));
+      starpu_data_release_on_node(copy->first, copy->second);
+    };
+    starpu_data_acquire_on_node_cb(handle, static_cast<int>(node), STARPU_R, release, new Copy(handle, node));
+  }
+
   /// As Storage::evict_from.
   static void evict(starpu_data_handle_t handle, unsigned node) {
     using Eviction = std::pair<starpu_data_handle_t, unsigned>;
@@ -298,6 +309,9 @@ class Player {
   void submit(const Task& compiled, int step) {
     Played& played = played_.emplace_back(Played{compiled, step, compiled.planned_worker, workers_for(compiled),
                                                  event_of(compiled, engine_, run_.repeats)});
+    for (const auto& [storage, kind, node] : compiled.run.moves) {
+      if (kind == Move::Kind::share) share(handle_of(*storage, true), node);
+    }
     starpu_task* task = starpu_task_create();
     task->cl = codelet_for(compiled);
     task->name = compiled.run.name.c_str();

@@ -130,6 +130,16 @@ void Storage::prefetch_after(Storage& token, unsigned node) {
   if (starpu_task_submit(task) != 0) starpu_task_destroy(task);  // the task that reads the value then fetches it
 }
 
+void Storage::share_with(unsigned node) {
+  if (!written_) return;
+  using Copy = std::pair<starpu_data_handle_t, int>;
+  const auto release = [](void* argument) {
+    const std::unique_ptr<Copy> copy(static_cast<Copy*>(argument));
+    starpu_data_release_on_node(copy->first, copy->second);
+  };
+  starpu_data_acquire_on_node_cb(handle(), static_cast<int>(node), STARPU_R, release, new Copy(handle(), node));
+}
+
 void Storage::evict_from(unsigned node) {
   using Eviction = std::pair<starpu_data_handle_t, unsigned>;
   const auto drop_copy = [](void* argument) {

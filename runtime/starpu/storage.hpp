@@ -51,6 +51,8 @@ class Storage {
 
   /// Copies the value to a memory node, but not before the last submitted task that writes `token` has ended.
   void prefetch_after(Storage& token, unsigned node);
+  /// Copies the value to a memory node once the submitted tasks have written it, without waiting for that.
+  void share_with(unsigned node);
   /// Leaves the value on the host, and frees its memory on a node.
   void evict_from(unsigned node);
   /// Forgets the value, so that evicting it copies nothing. The next task must not read it.

@@ -38,6 +38,9 @@ Submission::Submission(Execution& execution, std::shared_ptr<Task> task, Options
 
 void Submission::start(unsigned context) {
   for (const Buffer& buffer : task_->layout.buffers) buffer.storage->set_travels(buffer.travels);
+  for (const auto& [storage, kind, node] : task_->run.moves) {
+    if (kind == Move::Kind::share) storage->share_with(node);
+  }
   if (const Call& call = task_->run.calls[0]; is_message(call)) {
     const auto done = [](void* self) {
       auto& submission = *static_cast<Submission*>(self);

@@ -105,7 +105,10 @@ Cut Workload::cut(Grain grain, const std::vector<Plan::Shard>& shards, const Par
   };
   // Values that pass from one bucket's task to the next share no memory, so a GPU may have room only without buckets.
   if (grain == Grain::step && !partition.needs_exchange() && are_separate_gpus(workers)) {
-    if (Cut result = cut_for(false, true); full_gpus(result).empty()) return result;
+    if (Cut result = cut_for(false, true); full_gpus(result).empty()) {
+      share_updated_weights(result);
+      return result;
+    }
   }
   Cut result = cut_for(false);
   if (std::vector<int> full = full_gpus(result); !full.empty()) {
@@ -113,6 +116,30 @@ Cut Workload::cut(Grain grain, const std::vector<Plan::Shard>& shards, const Par
     result.full_gpus = std::move(full);
   }
   return result;
+}
+
+/// StarPU would copy a shard's weights only when its task is ready, which is after the step's last update. Most can
+/// cross during the backward pass instead.
+void Workload::share_updated_weights(Cut& cut) const {
+  std::set<const Storage*> updated;
+  for (const Run& run : cut.runs) {
+    for (const Call& call : run.calls) {
+      for (const auto& [tensor, access] : call.operands) {
+        if (tensor && call.phase == Phase::update && access != Access::read) updated.insert(tensor.storage().get());
+      }
+    }
+  }
+  std::set<std::pair<const Storage*, unsigned>> shared;
+  for (Run& run : cut.runs) {
+    if (run.shard == CallGraph::whole_batch) continue;
+    const unsigned node = engine().workers()[run.workers[0]].memory_node;
+    for (const Call& call : run.calls) {
+      for (const auto& [tensor, access] : call.operands) {
+        if (tensor && updated.contains(tensor.storage().get()) && shared.emplace(tensor.storage().get(), node).second)
+          run.moves.push_back({tensor.storage(), Move::Kind::share, node});
+      }
+    }
+  }
 }
 
 /// Whether each set of workers is one GPU's, and there are several GPUs among them.

@@ -33,6 +33,7 @@ struct Workload {
  private:
   static unsigned next_turn();
   bool are_separate_gpus(const std::map<std::string, std::vector<int>>& sets) const;
+  void share_updated_weights(Cut& cut) const;
   void queue_surplus_shards(Cut& cut) const;
   std::vector<int> full_gpus(const Cut& cut) const;
   std::vector<int> some_of_each_kind(const std::vector<int>& workers, Index count) const;

@@ -3,6 +3,7 @@
 #include "yoke/schedulers/policies/starpu_policy.hpp"
 
 #include <algorithm>
+#include <climits>
 #include <cmath>
 #include <utility>
 
@@ -208,7 +209,8 @@ int push_task(starpu_task* task) {
 }
 
 starpu_sched_policy hooks{
-    .init_sched = [](unsigned) {},
+    // StarPU caps priorities to the range that its policy declares.
+    .init_sched = [](unsigned context) { starpu_sched_ctx_set_max_priority(context, INT_MAX); },
     .deinit_sched = [](unsigned) {},
     .push_task = push_task,
     .post_exec_hook = finish_task,

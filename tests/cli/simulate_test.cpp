@@ -190,7 +190,7 @@ TEST_F(Simulate, RunsHeft) {
   // Four equal shards on two cores and a GPU that is twice as fast: HEFT must use all three.
   const std::string line =
       fmt::format("YOKE_PLUGINS={} STARPU_SCHED=heft{}", library("libheft.so").string(), wide) +
-      "--shards 4 --set gpu.gflops.f32=2 --set host_link.gb_per_s=1000 --set host_link.latency_us=0";
+      "--shards 4 --set cpu.count=3 --set gpu.gflops.f32=2 --set host_link.gb_per_s=1000 --set host_link.latency_us=0";
   EXPECT_NEAR(json_of(line)["step_us"], flops / 4e3, 0.05 * flops / 4e3);
 }
 

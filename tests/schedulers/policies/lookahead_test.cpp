@@ -38,28 +38,31 @@ TEST_F(LookaheadPlan, UpdatesWeightsWhereTheNextStepReadsThem) {
   EXPECT_THAT(plan(), ElementsAre(gpu, gpu));
 }
 
-TEST_F(LookaheadPlan, LetsSmallWeightsTravel) {
+TEST_F(LookaheadPlan, LeavesToDmdaWhatItDoesAsWell) {
   const int weights = handle(20), gradient = handle(1);
   task(5000, 100, {read(weights), write(gradient)});
   task(10, 200, {read(gradient), update(weights)});
-  EXPECT_THAT(plan(), ElementsAre(gpu, cpu));
+  EXPECT_THAT(plan(), testing::IsEmpty()) << "weights this small may travel";
 }
 
 TEST_F(LookaheadPlan, CutsANetworkWhereItsActivationsAreSmall) {
   const int w0 = handle(900), w1 = handle(900), g0 = handle(900), g1 = handle(900), y = handle(10), dy = handle(10);
   const int loss = handle(900);
   task(1000, 100, {read(w0), write(y)});
-  task(100, 400, {read(w1), read(y), write(loss)});
-  task(100, 400, {read(w1), read(loss), write(g1), write(dy)});
+  task(100, 90, {read(w1), read(y), write(loss)});  // which tempts dmda
+  task(100, 1400, {read(w1), read(loss), write(g1), write(dy)});
   task(1000, 100, {read(dy), write(g0)});
   task(50, 100, {read(g0), update(w0)});
   task(100, 50, {read(g1), update(w1)});
   EXPECT_THAT(plan(), ElementsAre(gpu, cpu, cpu, gpu, gpu, cpu));
 }
 
-TEST_F(LookaheadPlan, GivesASlowWorkerItsShareOfIndependentTasks) {
-  for (int shard = 0; shard < 4; ++shard) task(3000, 1000, {update(handle(10))});
-  EXPECT_THAT(plan(), testing::UnorderedElementsAre(cpu, gpu, gpu, gpu));
+TEST_F(LookaheadPlan, KeepsTheGpuForTheTaskThatGainsMostThere) {
+  const int start = handle(0), first = handle(0), second = handle(0);
+  task(1100, 1000, {read(start), write(first)});
+  task(9000, 1000, {read(start), write(second)});
+  task(1, 1, {read(first), read(second), write(start)});
+  EXPECT_THAT(plan(), ElementsAre(cpu, gpu, testing::_));
 }
 
 TEST_F(LookaheadPlan, PlansNothingWhileATaskIsUntimed) {
