@@ -54,7 +54,7 @@ class StepSimulator::Player {
     int awaited = 1;  ///< its predecessors, and its submission
     int memory = 0;
     const Candidate* on = nullptr;
-    double startable = 0, own_copying = 0;
+    double startable = 0, own_copying = 0, expected_work = 0;
   };
   struct WorkerState {
     std::priority_queue<std::tuple<double, int, int>> given;  ///< by priority, and then the earliest
@@ -94,7 +94,10 @@ class StepSimulator::Player {
         const WorkerState& worker = workers_[candidate.worker];
         const double idle_in = std::max(worker.expected_start - now_, 0.0) + worker.expected_work;
         const double cost = dmda_cost(idle_in, missing, candidate.run_us) + handicap;
-        if (cost < best) best = cost, job.on = &candidate, job.memory = memory;
+        if (cost < best) {
+          best = cost, job.on = &candidate, job.memory = memory;
+          job.expected_work = std::max(missing - idle_in, 0.0) + candidate.run_us;
+        }
         if (idle_in <= 0) break;  // the workers of one memory are equally fast
       }
     }
@@ -125,7 +128,7 @@ class StepSimulator::Player {
       job.startable = std::max(job.startable, arrival(handle, job.memory));
     }
     WorkerState& worker = workers_[job.on->worker];
-    worker.expected_work += job.on->run_us;
+    worker.expected_work += job.expected_work;
     worker.given.emplace(schedule_.priorities.empty() ? 0 : schedule_.priorities[task], -++order_, number);
     if (worker.is_running) look_ahead(worker, job.on->worker);
     if (!worker.is_running) events_.emplace(handed_out, order_, job.on->worker, no_job);
@@ -155,7 +158,7 @@ class StepSimulator::Player {
     const double overhead = job.on->overhead_us - simulator_.handing_out_[number % tasks_];
     const double start = std::max({now_, worker.free_from, job.startable}) + job.own_copying + overhead;
     worker.is_running = true;
-    worker.expected_work = worker.given.empty() ? 0 : worker.expected_work - job.on->run_us;
+    worker.expected_work = worker.given.empty() ? 0 : worker.expected_work - job.expected_work;
     worker.expected_start = worker.free_from = start + job.on->run_us;
     events_.emplace(worker.free_from, ++order_, id, number);
     look_ahead(worker, id);

@@ -16,8 +16,6 @@ using Group = std::vector<int>;
 constexpr int most_trials = 300;
 /// A change must shorten the step by this factor, so that tasks do not wander for nothing.
 constexpr double least_gain = 0.998;
-/// dmda adapts to what really happens, so a plan must be predicted to beat it by this factor.
-constexpr double gain_over_dmda = 0.97;
 /// Copies vary more than tasks and disturb other workers, so even one that is hidden counts by this share.
 constexpr double copy_risk = 0.05;
 
@@ -48,7 +46,7 @@ class Search {
     find_remaining_times();
   }
 
-  /// The workers and the priorities, or neither if dmda would do as well.
+  /// The workers and the priorities, or neither if dmda would do better.
   std::pair<std::vector<int>, std::vector<double>> run() {
     const StepSimulator::Steady dmda = simulator_.steady_step({});
     if (std::isinf(dmda.time)) return {};
@@ -56,7 +54,8 @@ class Search {
     for (int memory = anywhere; memory < memories_; ++memory) try_both_orders(completed(Group(tasks_, memory)));
     try_both_orders(completed(with_whole_shards()));
     improve();
-    if (!(best_.cost < gain_over_dmda * cost_of(dmda))) return {};
+    // A tie goes to the plan, since one greedy choice can lead dmda into a flood of copies that was not foreseen.
+    if (least_gain * best_.cost > cost_of(dmda)) return {};
 
     std::vector<int> workers(tasks_);
     for (int task = 0; task < tasks_; ++task)

@@ -5,7 +5,7 @@
 namespace yoke::detail {
 
 /// Plans which memory each task of a step works in, and which tasks go first, by simulating consecutive steps. Among
-/// the workers that share a memory, for tasks outside a step, and where it finds nothing better, dmda's rule decides.
+/// the workers that share a memory, for tasks outside a step, and where it finds nothing as good, dmda's rule decides.
 class Lookahead final : public Policy {
  public:
   explicit Lookahead(const std::vector<Worker>& workers) : workers_(workers) {}

@@ -71,7 +71,8 @@ class PolicyScheduler final : public Scheduler {
     }
 
     Backlog& backlog = backlogs_[chosen->worker];
-    const double busy_us = std::isnan(chosen->run_us) ? 0 : chosen->run_us + chosen->transfer_us;
+    const double waiting_us = std::max(chosen->transfer_us - chosen->idle_in_us, 0.0);
+    const double busy_us = std::isnan(chosen->run_us) ? 0 : waiting_us + chosen->run_us;
     if (backlog.tasks++ == 0) backlog.since = time;
     backlog.work += busy_us;
     return {chosen->worker, busy_us, failure};

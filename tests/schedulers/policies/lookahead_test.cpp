@@ -38,11 +38,11 @@ TEST_F(LookaheadPlan, UpdatesWeightsWhereTheNextStepReadsThem) {
   EXPECT_THAT(plan(), ElementsAre(gpu, gpu));
 }
 
-TEST_F(LookaheadPlan, LeavesToDmdaWhatItDoesAsWell) {
+TEST_F(LookaheadPlan, LetsSmallWeightsTravel) {
   const int weights = handle(20), gradient = handle(1);
   task(5000, 100, {read(weights), write(gradient)});
   task(10, 200, {read(gradient), update(weights)});
-  EXPECT_THAT(plan(), testing::IsEmpty()) << "weights this small may travel";
+  EXPECT_THAT(plan(), ElementsAre(gpu, cpu));
 }
 
 TEST_F(LookaheadPlan, CutsANetworkWhereItsActivationsAreSmall) {
