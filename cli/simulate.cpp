@@ -47,7 +47,6 @@ void run(Arguments arguments) {
   console.say(fmt::format("a simulated step of {} samples under {} takes {:.1f} us, and moves {}", result.batch,
                           result.scheduler, result.step_us, detail::format_bytes(result.bytes_moved)));
   console.say("plan: " + result.plan.settings());
-  if (result.plan.memory) console.say(detail::split(to_string(*result.plan.memory), '\n'));
   console.say_paragraph(format_table(rows));
   console.say_paragraph(
       {fmt::format("{:.0f}% of the busy time comes from the file's timings, and the rest from its rates",

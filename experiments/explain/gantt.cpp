@@ -29,6 +29,7 @@ struct Bar {
 struct Row {
   std::string name;
   std::vector<Bar> bars;
+  int worker = -1;
 };
 
 Activity activity_of(Phase phase) {
@@ -42,7 +43,7 @@ std::vector<Row> rows_of(const Timeline& timeline) {
   std::vector<Row> rows;
   std::map<unsigned, std::string> memories{{0, "host"}};
   for (const Worker& worker : timeline.workers) {
-    rows.push_back({worker.name});
+    rows.push_back({worker.name, {}, static_cast<int>(rows.size())});
     if (timeline.emulated || worker.device == Device::cuda) memories[worker.memory_node] = worker.name;
   }
   const bool has_shards = std::ranges::any_of(timeline.tasks, [](const TaskEvent& task) { return task.shard > 0; });
@@ -57,6 +58,8 @@ std::vector<Row> rows_of(const Timeline& timeline) {
     bars.push_back({task.steps > 1 ? fmt::format("{} × {}", task.steps, name) : name, activity_of(task.phase),
                     task.start, task.end, shard});
   }
+  std::erase_if(rows,
+                [&](const Row& row) { return row.bars.empty() && timeline.workers[row.worker].memory_node == 0; });
   for (const TransferEvent& copy : timeline.transfers) {
     const std::string name = memories[copy.from] + " → " + memories[copy.to];
     auto row = std::ranges::find(rows, name, &Row::name);
@@ -143,7 +146,9 @@ std::string gantt_svg(const Timeline& timeline, std::string_view title) {
     y += row_height;
   }
   const auto x_of = [&](double time) { return left + (time - first) * scale; };
-  const auto y_of = [&](const TaskEvent* task) { return top + row_height * (task->worker + 0.5); };
+  const auto y_of = [&](const TaskEvent* task) {
+    return top + row_height * (std::ranges::find(rows, task->worker, &Row::worker) - rows.begin() + 0.5);
+  };
   for (const auto& [from, to] : handovers(timeline))
     svg.line(x_of(from->end), y_of(from), x_of(to->start), y_of(to), "#1c1e2180", 0.6);
   return svg.str(width, bottom + 44, title);

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "yoke/data/formats/text.hpp"
 #include "yoke/data/output_file.hpp"
 #include "yoke/experiments/sweep/sweep_folder.hpp"
 #include "yoke/experiments/sweep/sweep_report.hpp"
@@ -30,7 +31,8 @@ class SweepRun {
 
   SweepOutcome run() {
     const std::size_t done = outcome().succeeded + outcome().failed;
-    job_.say(fmt::format("{} configurations, {} times each{}", sweep_.configurations.size(), sweep_.repeats,
+    job_.say(fmt::format("{}, {} each{}", io::count_of(sweep_.configurations.size(), "configuration"),
+                         io::count_of(sweep_.repeats, "run"),
                          done > 0 ? fmt::format("; {} runs are done already", done) : ""));
     for (std::size_t i = 0; i < sweep_.configurations.size() && done == 0 && job_.go_on(); ++i) warm_up(i);
     // Each round goes through every configuration, so that a machine that drifts favours none of them.

@@ -7,6 +7,7 @@
 #include <fmt/core.h>
 
 #include "yoke/runtime/error.hpp"
+#include "yoke/runtime/starpu/confined_tasks.hpp"
 #include "yoke/runtime/working_set.hpp"
 
 namespace yoke::detail {
@@ -51,6 +52,7 @@ bool Workload::uses_team(const std::vector<Plan::Shard>& shards) const {
 }
 
 std::vector<int> Workload::some_of_each_kind(const std::vector<int>& workers, Index count) const {
+  if (needs_free_tasks(engine().settings().scheduler)) return workers;  // or it would get to place none
   std::map<int, std::vector<int>> by_kind;
   for (const int worker : workers) by_kind[engine().kind_of(worker, false)].push_back(worker);
   std::vector<int> some;

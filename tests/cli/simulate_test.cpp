@@ -175,6 +175,12 @@ TEST_F(Simulate, LookaheadBeatsDmdaOnSeveralGpusAndFollowsItWhereItCannotGain) {
   EXPECT_LT(against_dmda("lstm.json", "--machine h100.json --batch 64 --grain layer --shards 1"), 1.03);
 }
 
+TEST_F(Simulate, LeavesHeteroprioEveryTaskThoughAPlanNeedsFewCores) {
+  const std::string line =
+      wide + "--shards 1 --set cpu.count=8 --set gpu.gflops.f32=1000 --set host_link.gb_per_s=1000";
+  EXPECT_LT(json_of("STARPU_SCHED=heteroprio" + line)["step_us"], flops / 1e3 / 10) << "a tenth of a core's time";
+}
+
 TEST_F(Simulate, RunsAPluginsPolicy) {
   // The weights are prefetched, so that policy finds nothing missing on its first candidate, however slow it is.
   const std::string line = wide + "--set gpu.gflops.f32=0.01";
