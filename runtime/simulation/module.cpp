@@ -167,6 +167,7 @@ class Player {
   Data new_data(std::size_t bytes) {
     Phantom phantom{aligned(std::max<std::size_t>(bytes, 1))};
     starpu_data_register(&registered_.emplace_back(), -1, &phantom, Phantom::operations());
+    starpu_data_set_user_data(registered_.back(), reinterpret_cast<void*>(registered_.size()));  // its place in a fetch
     return {registered_.back()};
   }
 

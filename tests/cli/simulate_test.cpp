@@ -208,6 +208,7 @@ TEST_F(Simulate, PlansAndRunsAStepThatOverflowsTheGpuWithoutItsMemory) {
   const Outcome outcome = run(line + "--set gpu.memory_gib=5 --json");
   const Json tight = Json::parse(outcome.out);
   EXPECT_THAT(outcome.err, HasSubstr("of weights and state"));
+  EXPECT_EQ(json_of("YOKE_TRACE=shifts-the-heap.json " + line + "--set gpu.memory_gib=5"), tight);
   EXPECT_GT(tight["bytes_moved"], 1e8);
   EXPECT_GT(tight["step_us"], roomy["step_us"]);
   EXPECT_LT(outcome.peak_kilobytes, 1 << 20) << "the weights alone take 1.4 GB";
