@@ -1,3 +1,5 @@
+#include <regex>
+
 #include <fmt/core.h>
 
 #include "cli/workspace.hpp"
@@ -233,6 +235,27 @@ TEST_F(Simulate, UsesTheTimingsThatCalibrateWrote) {
   EXPECT_FALSE(machine.contains("gpu"));
   EXPECT_EQ(json_of("yoke simulate" + step + "--machine here.json")["timed_share"], 1);
   EXPECT_LT(json_of("yoke simulate wide.json --machine here.json")["timed_share"], 0.5);
+}
+
+TEST_F(Simulate, TheTutorialOnPoliciesRuns) {
+  create_directory_symlink(library(".."), path("build"));
+  for (const char* name : {"include", "examples"}) create_directory_symlink(source_path(name), path(name));
+  std::string script = "mkdir study\n", file, block;
+  std::istringstream tutorial(contents(source_path("docs/guides/own-policy.md")));
+  for (std::string line; std::getline(tutorial, line);) {
+    if (std::smatch match; std::regex_search(line, match, std::regex("`(study/.*)`:$"))) file = match[1];
+    if (line == "```") {
+      script += block == "```cpp" || block == "```json" ? "END\n" : "";
+      block.clear();
+    } else if (line.starts_with("```")) {
+      block = line;
+      script += block == "```cpp" || block == "```json" ? "cat >" + file + " <<'END'\n" : "";
+    } else if (!block.empty() && block != "```bash") {
+      script += line + "\n";
+    }
+  }
+  EXPECT_THAT(output_of(script), HasSubstr("12 runs succeeded"));
+  EXPECT_THAT(contents(path("study/results/figures/model-1-step-time.svg")), HasSubstr("by_shard"));
 }
 
 TEST_F(Simulate, SweepsMachinesLinksAndMemoriesWithIdenticalResults) {
