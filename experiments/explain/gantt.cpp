@@ -73,6 +73,7 @@ std::vector<Row> rows_of(const Timeline& timeline) {
 /// Each task with the last to end of those that it waited for, if that ran on another worker.
 std::vector<std::pair<const TaskEvent*, const TaskEvent*>> handovers(const Timeline& timeline) {
   std::vector<const TaskEvent*> by_end;
+  by_end.reserve(timeline.tasks.size());
   for (const TaskEvent& task : timeline.tasks) by_end.push_back(&task);
   std::ranges::stable_sort(by_end, {}, &TaskEvent::end);
   std::map<std::pair<std::uint64_t, std::size_t>, const TaskEvent*> latest_run;

@@ -87,6 +87,7 @@ PredictionCheck check_predictions(const Timeline& timeline) {
   }
 
   std::vector<Totals> heaviest;
+  heaviest.reserve(by_task_and_memory.size());
   for (const auto& [key, totals] : by_task_and_memory) heaviest.push_back(totals);
   std::ranges::stable_sort(heaviest, std::greater{}, &Totals::measured);
   heaviest.resize(std::min(heaviest.size(), most_tasks));

@@ -150,7 +150,8 @@ class Report {
                  fmt::format("figures/configuration-{}-gantt.svg", traced.configuration + 1),
                  gantt_svg(timeline, sweep_.is_simulated ? "A few steps (simulated)" : "A few steps")};
       io::write_file(folder_ / summary.gantt_file, {summary.gantt});
-      if ((gantt_bytes_ += summary.gantt.size()) > most_gantt_bytes) summary.gantt = std::string();
+      gantt_bytes_ += summary.gantt.size();
+      if (gantt_bytes_ > most_gantt_bytes) summary.gantt = std::string();
       if (std::ranges::count(fastest_, traced.configuration) == 0) return;
       const fs::path model = sweep_.folder / sweep_.configurations[traced.configuration].model;
       summary.network = network_svg(read_model_file(model), placement, "Where each pass ran");

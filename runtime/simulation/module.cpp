@@ -154,9 +154,9 @@ class Player {
         if (access == Access::write || storage->role() != Storage::Role::persistent) continue;
         for (int id = 0; id < std::ssize(engine_.workers()) && engine_.is_gpu(id); ++id) {
           const unsigned node = engine_.workers()[id].memory_node;
-          if (holds_worker(task->worker_mask, id) && seen.emplace(storage.get(), node).second &&
-              (fetched[node] += storage->bytes()) < engine_.memory_of(id) / 2)
-            starpu_data_fetch_on_node(handle_of(*storage, true), node, 0);
+          if (!holds_worker(task->worker_mask, id) || !seen.emplace(storage.get(), node).second) continue;
+          fetched[node] += storage->bytes();
+          if (fetched[node] < engine_.memory_of(id) / 2) starpu_data_fetch_on_node(handle_of(*storage, true), node, 0);
         }
       }
     }
@@ -183,12 +183,14 @@ class Player {
     for (const auto& [storage, kind, node] : task.run.moves) {
       if (kind != Move::Kind::fetch) continue;
       starpu_task* fetch = starpu_task_create();
-      fetch->cl = &(fetchers_[node] = {.where = STARPU_NOWHERE,
-                                       .nbuffers = 2,
-                                       .modes = {STARPU_R, STARPU_R},
-                                       .specific_nodes = 1,
-                                       .nodes = {static_cast<int>(node), -1},
-                                       .name = "prefetch"});
+      starpu_codelet& codelet = fetchers_[node];
+      codelet.name = "prefetch";
+      codelet.where = STARPU_NOWHERE;
+      codelet.nbuffers = 2;
+      codelet.modes[0] = codelet.modes[1] = STARPU_R;
+      codelet.specific_nodes = 1;
+      codelet.nodes[0] = static_cast<int>(node), codelet.nodes[1] = -1;
+      fetch->cl = &codelet;
       fetch->handles[0] = handle_of(*storage, true);
       fetch->handles[1] = use(token, true);
       require_submitted(fetch);

@@ -97,10 +97,9 @@ Cut Workload::cut(Grain grain, const std::vector<Plan::Shard>& shards, const Par
     record(graph);
     Cut result = detail::cut(graph, grain, partition, in_buckets);
     result.in_team = in_team;
-    for (std::size_t i = 0; i < result.runs.size(); ++i) {
-      const int shard = result.runs[i].shard;
-      result.runs[i].workers = shard == CallGraph::whole_batch ? std::vector(all_workers.begin(), all_workers.end())
-                                                               : workers[shards[shard].workers];
+    for (Run& run : result.runs) {
+      run.workers = run.shard == CallGraph::whole_batch ? std::vector(all_workers.begin(), all_workers.end())
+                                                        : workers[shards[run.shard].workers];
     }
     queue_surplus_shards(result);
     return result;

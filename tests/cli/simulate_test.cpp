@@ -157,8 +157,9 @@ TEST_F(Simulate, RepeatsExactlyUnderEachPolicyAndTellsThemApart) {
                                          source_path("examples/models/two_conv.json").string());
   std::map<std::string, double> times;
   for (const std::string policy : {"dmda", "eager", "random", "heteroprio", "modular-heft", "lookahead"}) {
-    const Json report = json_of("STARPU_SCHED=" + policy + layers);
-    EXPECT_EQ(json_of("STARPU_SCHED=" + policy + layers), report) << policy;
+    const std::string line = fmt::format("STARPU_SCHED={}{}", policy, layers);
+    const Json report = json_of(line);
+    EXPECT_EQ(json_of(line), report) << policy;
     times[policy] = report["step_us"];
   }
   // eager ignores how much faster the GPU is.
@@ -249,7 +250,7 @@ TEST_F(Simulate, TheTutorialOnPoliciesRuns) {
       block.clear();
     } else if (line.starts_with("```")) {
       block = line;
-      script += block == "```cpp" || block == "```json" ? "cat >" + file + " <<'END'\n" : "";
+      script += block == "```cpp" || block == "```json" ? fmt::format("cat >{} <<'END'\n", file) : "";
     } else if (!block.empty() && block != "```bash") {
       script += line + "\n";
     }
