@@ -86,6 +86,7 @@ void PositionCheck::compute(Memory& memory, Index first_sample) const {
   const auto address_of = [&](const Tensor& tensor) { return memory.at(tensor.storage().get()) + tensor.offset(); };
   for (const auto& [call, shard] : calls_.nodes()) {
     std::vector<void*> operands;
+    operands.reserve(call.operands.size());
     for (const Operand& operand : call.operands) operands.push_back(address_of(operand.tensor));
     call.bodies->cpu(context, call, operands.data());
   }

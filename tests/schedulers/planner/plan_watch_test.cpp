@@ -19,13 +19,15 @@ class Watched : public testing::Test {
   /// Returns the steps that each number of cores did.
   std::map<int, int> run(double seconds, const std::map<int, double>& step_ms) {
     std::map<int, int> steps;
-    for (double ms = 0; ms < seconds * 1e3; ms += step_ms.at(cores)) {
+    double ms = 0;
+    while (ms < seconds * 1e3) {
       if (watch_.review()) {
         cores = std::stoi(watch_.settings(PlanOptions{}).shards);
         watch_.follow(on(cores), {});
       }
       watch_.pace()->add(1, step_ms.at(cores) * 1e3);
       ++steps[cores];
+      ms += step_ms.at(cores);
     }
     return steps;
   }
