@@ -182,6 +182,19 @@ TEST(Explain, DrawsTheTasksWithTheirWorkersAndData) {
   EXPECT_THAT(dot, HasSubstr("t" + std::to_string(first) + " -> t" + std::to_string(second) + R"( [label="40 B"])"));
 }
 
+TEST(ExplainCommand, ShowsWhereOffloadedUpdatesRan) {
+  const TemporaryFolder folder;
+  const auto model = folder.write("m.json", R"({"input": [256], "layers": [{"type": "dense", "units": 768},
+      {"type": "dense", "units": 768}, {"type": "dense", "units": 768}, {"type": "dense", "units": 768},
+      {"type": "dense", "units": 10}]})");
+  for (const auto& [side, share] : {std::pair{"cpu", " 0% on the GPU\n"}, {"cuda", " 100% on the GPU\n"}}) {
+    const Outcome outcome =
+        run_program({"yoke", "explain", model, "--dtype", "f64", "--batch", "16", "--shards", "16@cpu1"},
+                    {{"YOKE_EMULATE", "1,1"}, {"STARPU_LIMIT_CUDA_MEM", "56"}, {"YOKE_UPDATES", side}});
+    EXPECT_THAT(outcome.out, testing::AllOf(HasSubstr("state in the GPU"), HasSubstr(share))) << outcome.err;
+  }
+}
+
 TEST(ExplainCommand, ExplainsTheCoresWithoutAGpu) {
   const TemporaryFolder folder;
   const auto html = folder.path() / "page.html", dot = folder.path() / "step.dot";
