@@ -99,6 +99,7 @@ def busy_rows(workloads: Sequence[tuple[str, int]]) -> Iterator[list[str]]:
                 str(count): Yoke(name, batch, variables | {"YOKE_SHARDS": str(count)}, stored="u8").ready()
                 for count in counts
             }
+            auto(SECONDS)  # its first step touches new memory
             quiet = auto(5 * SECONDS)
             spinners = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in CORES[::2]]
             try:
