@@ -16,6 +16,7 @@
 #include "yoke/runtime/simulation/platform.hpp"
 #include "yoke/runtime/simulation/virtual_run.hpp"
 #include "yoke/runtime/starpu/confined_tasks.hpp"
+#include "yoke/runtime/starpu/handle_moves.hpp"
 #include "yoke/runtime/starpu/idle_workers.hpp"
 #include "yoke/runtime/starpu/reservation.hpp"
 #include "yoke/runtime/starpu/storage.hpp"
@@ -182,41 +183,10 @@ class Player {
     Data& token = room.tokens[room.submitted++ % room.tokens.size()];
     for (const auto& [storage, kind, node] : task.run.moves) {
       if (kind != Move::Kind::fetch) continue;
-      starpu_task* fetch = starpu_task_create();
-      starpu_codelet& codelet = fetchers_[node];
-      codelet.name = "prefetch";
-      codelet.where = STARPU_NOWHERE;
-      codelet.nbuffers = 2;
-      codelet.modes[0] = codelet.modes[1] = STARPU_R;
-      codelet.specific_nodes = 1;
-      codelet.nodes[0] = static_cast<int>(node), codelet.nodes[1] = -1;
-      fetch->cl = &codelet;
-      fetch->handles[0] = handle_of(*storage, true);
-      fetch->handles[1] = use(token, true);
-      require_submitted(fetch);
+      starpu_data_handle_t handle = handle_of(*storage, true);
+      require_submitted(prefetch_task(handle, use(token, true), node));
     }
     return use(token, false);
-  }
-
-  /// As Storage::share_with.
-  static void share(starpu_data_handle_t handle, unsigned node) {
-    using Copy = std::pair<starpu_data_handle_t, int>;
-    const auto release = [](void* argument) {
-      const std::unique_ptr<Copy> copy(static_cast<Copy*>(argument));
-      starpu_data_release_on_node(copy->first, copy->second);
-    };
-    starpu_data_acquire_on_node_cb(handle, static_cast<int>(node), STARPU_R, release, new Copy(handle, node));
-  }
-
-  /// As Storage::evict_from.
-  static void evict(starpu_data_handle_t handle, unsigned node) {
-    using Eviction = std::pair<starpu_data_handle_t, unsigned>;
-    const auto drop_copy = [](void* argument) {
-      const std::unique_ptr<Eviction> eviction(static_cast<Eviction*>(argument));
-      starpu_data_evict_from_node(eviction->first, eviction->second);
-      starpu_data_release_on_node(eviction->first, STARPU_MAIN_RAM);
-    };
-    starpu_data_acquire_on_node_cb(handle, STARPU_MAIN_RAM, STARPU_R, drop_copy, new Eviction(handle, node));
   }
 
   static void require_submitted(starpu_task* task) {
@@ -270,7 +240,7 @@ class Player {
     Played& played = played_.emplace_back(Played{compiled, step, compiled.planned_worker, workers_for(compiled),
                                                  event_of(compiled, engine_, run_.repeats)});
     for (const auto& [storage, kind, node] : compiled.run.moves) {
-      if (kind == Move::Kind::share) share(handle_of(*storage, true), node);
+      if (kind == Move::Kind::share) share_handle(handle_of(*storage, true), node);
     }
     starpu_task* task = starpu_task_create();
     task->cl = codelet_for(compiled);
@@ -308,7 +278,7 @@ class Player {
     require_submitted(task);
 
     for (const auto& [storage, kind, node] : compiled.run.moves) {
-      if (kind == Move::Kind::evict) evict(handle_of(*storage, false), node);
+      if (kind == Move::Kind::evict) evict_handle(handle_of(*storage, false), node);
       if (kind == Move::Kind::discard) starpu_data_invalidate_submit(handle_of(*storage, false));
     }
   }
@@ -365,7 +335,6 @@ class Player {
   std::map<std::size_t, starpu_data_handle_t> scratch_;
   std::map<const Reservation*, Room> rooms_;
   std::map<std::string, std::pair<starpu_codelet, starpu_perfmodel>> codelets_;
-  std::map<unsigned, starpu_codelet> fetchers_;  // by memory node
   Index bytes_moved_ = 0;
 };
 

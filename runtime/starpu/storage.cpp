@@ -3,12 +3,12 @@
 #include <cstring>
 #include <future>
 #include <utility>
-#include <vector>
 
 #include <fmt/core.h>
 
 #include "yoke/runtime/error.hpp"
 #include "yoke/runtime/starpu/engine.hpp"
+#include "yoke/runtime/starpu/handle_moves.hpp"
 #include "yoke/runtime/starpu/storage_interface.hpp"
 #include "yoke/runtime/starpu/transit_pool.hpp"
 
@@ -109,46 +109,15 @@ void Storage::prefetch(unsigned node) {
 }
 
 void Storage::prefetch_after(Storage& token, unsigned node) {
-  // A task that runs nowhere only fetches its data, to the nodes that its codelet names.
-  static std::vector<starpu_codelet> codelets = [] {
-    std::vector<starpu_codelet> all(STARPU_MAXNODES);
-    for (int to = 0; to < STARPU_MAXNODES; ++to) {
-      starpu_codelet& codelet = all[to];
-      codelet.name = "prefetch";
-      codelet.where = STARPU_NOWHERE;
-      codelet.nbuffers = 2;
-      codelet.modes[0] = codelet.modes[1] = STARPU_R;
-      codelet.specific_nodes = 1;
-      codelet.nodes[0] = to, codelet.nodes[1] = -1;
-    }
-    return all;
-  }();
-  starpu_task* task = starpu_task_create();
-  task->cl = &codelets[node];
-  task->handles[0] = handle_for(true);
-  task->handles[1] = token.handle_for(true);
+  starpu_task* task = prefetch_task(handle_for(true), token.handle_for(true), node);
   if (starpu_task_submit(task) != 0) starpu_task_destroy(task);  // the task that reads the value then fetches it
 }
 
 void Storage::share_with(unsigned node) {
-  if (!written_) return;
-  using Copy = std::pair<starpu_data_handle_t, int>;
-  const auto release = [](void* argument) {
-    const std::unique_ptr<Copy> copy(static_cast<Copy*>(argument));
-    starpu_data_release_on_node(copy->first, copy->second);
-  };
-  starpu_data_acquire_on_node_cb(handle(), static_cast<int>(node), STARPU_R, release, new Copy(handle(), node));
+  if (written_) share_handle(handle(), node);
 }
 
-void Storage::evict_from(unsigned node) {
-  using Eviction = std::pair<starpu_data_handle_t, unsigned>;
-  const auto drop_copy = [](void* argument) {
-    const std::unique_ptr<Eviction> eviction(static_cast<Eviction*>(argument));
-    starpu_data_evict_from_node(eviction->first, eviction->second);  // if it is busy, StarPU does so when it needs room
-    starpu_data_release_on_node(eviction->first, STARPU_MAIN_RAM);
-  };
-  starpu_data_acquire_on_node_cb(handle(), STARPU_MAIN_RAM, STARPU_R, drop_copy, new Eviction(handle(), node));
-}
+void Storage::evict_from(unsigned node) { evict_handle(handle(), node); }
 
 void Storage::forget() { starpu_data_deinitialize_submit(handle()); }
 
