@@ -15,9 +15,11 @@ from workloads import NEIGHBOURS, WORKLOADS
 
 PLANNER_WORKLOADS = "basic_cnn:10 basic_cnn:1024 two_conv:20 two_conv:256 big_image:64"
 POLICY_WORKLOADS = "basic_cnn:10 mlp:1 two_conv:20 two_conv:256 lstm:64 big_image:64 resnet9:256"
+SMALL_GPU_CASES = [("two_conv", 256, 8), ("two_conv", 1024, 8), ("basic_cnn", 1024, 8), ("basic_cnn", 1024, 2)]
 SUITES = [
     "process",
     "devices",
+    "small-gpu",
     "cores",
     "busy",
     "policies",
@@ -64,6 +66,8 @@ def main() -> None:
     if "devices" in suites:
         by_hand = list(DEVICE_SETTINGS)[-1:] if options.by_hand is None else options.by_hand
         planner.run_devices(options.workloads or workloads(PLANNER_WORKLOADS), by_hand)
+    if "small-gpu" in suites:
+        planner.run_small_gpu([(*item, 8) for item in options.workloads] if options.workloads else SMALL_GPU_CASES)
     if "cores" in suites:
         planner.run_cores()
     if "busy" in suites:

@@ -49,6 +49,29 @@ def run_devices(workloads: Sequence[tuple[str, int]], by_hand: Sequence[str]) ->
     print_table(header, device_rows(workloads, by_hand))
 
 
+def small_gpu_rows(cases: Sequence[tuple[str, int, int]]) -> Iterator[list[str]]:
+    for name, batch, multiprocessors in cases:
+        runs = {
+            devices: Yoke(name, batch, variables | {"YOKE_GPU_SMS": str(multiprocessors)}, stored="u8").ready()
+            for devices, variables in DEVICE_SETTINGS.items()
+        }
+        times = interleaved(runs, 2 * SECONDS)
+        better = min(times["cpu"], times["gpu"])
+        yield [
+            f"`{name}` {batch:,}",
+            str(multiprocessors),
+            *(f"{times[devices]:,.0f}" for devices in runs),
+            f"{better / times['both']:.2f}",
+            f"{better / times['cpu'] + better / times['gpu']:.2f}",
+            runs["both"].plan,
+        ]
+
+
+def run_small_gpu(cases: Sequence[tuple[str, int, int]]) -> None:
+    header = ["Workload", "Multiprocessors", "Cores us", "GPU us", "Both us", "Gain", "Possible", "Plan for both"]
+    print_table(header, small_gpu_rows(cases))
+
+
 def together(processes: Sequence[Yoke]) -> Timer:
     """Independent processes that run at once, as the time per step of their summed throughput."""
 

@@ -65,6 +65,13 @@ bool stats_from_environment() {
   return stats == "1";
 }
 
+std::optional<int> multiprocessors_from_environment() {
+  const std::optional<std::string> text = environment("YOKE_GPU_SMS");
+  if (text && number_in("YOKE_GPU_SMS") < 1)
+    throw InputError(fmt::format("YOKE_GPU_SMS={} is not a positive whole number", *text));
+  return number_in("YOKE_GPU_SMS");
+}
+
 std::vector<int> gpu_devices_from_environment() {
   const std::string text = environment("STARPU_WORKERS_CUDAID").value_or("");
   std::istringstream words(text);
@@ -98,6 +105,7 @@ Settings::Settings(const RuntimeOptions& options) {
   cpu_workers =
       request_of(options.cpu_workers, "RuntimeOptions::cpu_workers", STARPU_MAXCPUS, {"STARPU_NCPU", "STARPU_NCPUS"});
   gpus = request_of(options.gpus, "RuntimeOptions::gpus", STARPU_NMAXWORKERS, {"STARPU_NCUDA"});
+  gpu_multiprocessors = multiprocessors_from_environment();
   scheduler = options.scheduler.value_or(environment("STARPU_SCHED").value_or("dmda"));
   check_scheduler(scheduler);
   slowdowns = slowdowns_of(options.emulate);

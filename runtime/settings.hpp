@@ -25,6 +25,7 @@ struct Settings {
   void require_same(const RuntimeOptions& options) const;
 
   WorkerRequest cpu_workers, gpus;
+  std::optional<int> gpu_multiprocessors;  ///< YOKE_GPU_SMS
   std::string scheduler;
   std::vector<double> slowdowns;  ///< one for each emulated worker
   std::filesystem::path cache;

@@ -28,7 +28,7 @@ float time_of(CudaContext& context, const Algorithm& algorithm) {
     return INFINITY;
   }
 
-  Owned<cudaEvent_t, cudaEventDestroy> marks[timings + 1];
+  Event marks[timings + 1];
   for (auto& mark : marks) check(cudaEventCreate(mark.out()), "cudaEventCreate");
   for (const auto& mark : marks) {
     check(cudaGraphLaunch(executable, stream), "timing an algorithm");

@@ -29,7 +29,7 @@ const ClusterLimits& cluster_limits(CudaContext& context, void (*kernel)(Paramet
     bytes -= static_cast<int>(attributes.sharedSizeBytes);
     check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, bytes), "cudaFuncSetAttribute");
     check(cudaFuncSetAttribute(kernel, cudaFuncAttributeNonPortableClusterSizeAllowed, 1), "cudaFuncSetAttribute");
-    const cudaLaunchConfig_t config{most_cluster_blocks, threads, static_cast<std::size_t>(bytes)};
+    const cudaLaunchConfig_t config{most_cluster_blocks, threads, static_cast<std::size_t>(bytes), context.stream()};
     check(cudaOccupancyMaxPotentialClusterSize(&blocks, kernel, &config), "cudaOccupancyMaxPotentialClusterSize");
     return ClusterLimits{std::min(blocks, +most_cluster_blocks), static_cast<std::size_t>(bytes)};
   });

@@ -1,13 +1,12 @@
 #include <algorithm>
 #include <vector>
 
-#include <cuda.h>
 #include <dlfcn.h>
 #include <nvrtc.h>
 
 #include "yoke/codelets/support/compiled_kernel.hpp"
-#include "yoke/runtime/cuda/cuda_check.cuh"
 #include "yoke/runtime/cuda/cuda_worker.hpp"
+#include "yoke/runtime/cuda/driver.cuh"
 
 namespace yoke::detail {
 namespace {
@@ -86,38 +85,6 @@ class Nvrtc {
   }
 };
 
-/// The runtime can load code only from CUDA 12.8 on, and linking the driver would stop programs where there is none.
-struct Driver {
-  static void* find(const char* name) {
-    constexpr unsigned version = 12'000;
-    void* function = nullptr;
-    check(cudaGetDriverEntryPointByVersion(name, &function, version, cudaEnableDefault), name);
-    if (!function) throw Error(std::string("the GPU's driver has no ") + name);
-    return function;
-  }
-
-#define YOKE_FUNCTION(name) decltype(&::name) name = reinterpret_cast<decltype(&::name)>(find(#name))
-  YOKE_FUNCTION(cuGetErrorString);
-  YOKE_FUNCTION(cuModuleLoadData);
-  YOKE_FUNCTION(cuModuleUnload);
-  YOKE_FUNCTION(cuModuleGetFunction);
-  YOKE_FUNCTION(cuFuncGetAttribute);
-  YOKE_FUNCTION(cuLaunchKernelEx);
-#undef YOKE_FUNCTION
-
-  void require(CUresult status, const char* what) const {
-    if (status == CUDA_SUCCESS) return;
-    const char* reason = nullptr;
-    cuGetErrorString(status, &reason);
-    throw Error(std::string(what) + " failed on the GPU: " + (reason ? reason : "unknown error"));
-  }
-};
-
-const Driver& driver() {
-  static const Driver functions;
-  return functions;
-}
-
 int current_architecture() {
   int device = 0, major = 0, minor = 0;
   check(cudaGetDevice(&device), "cudaGetDevice");
@@ -139,13 +106,12 @@ std::string compile_for_gpu(const std::string& source, int architecture, const C
 
 CompiledKernel::CompiledKernel(CudaContext& context, const std::string& source, const char* name) {
   const std::string image = compile_for_gpu(source, current_architecture(), Cache(cache_folder(context)));
-  CUmodule module = nullptr;
-  driver().require(driver().cuModuleLoadData(&module, image.data()), "loading a compiled kernel");
-  module_ = std::shared_ptr<void>(module, driver().cuModuleUnload);
-  driver().require(driver().cuModuleGetFunction(&function_, module, name), "loading a compiled kernel");
+  CUmodule module = nullptr;  // the runtime library can load code only from CUDA 12.8 on
+  check(YOKE_DRIVER(cuModuleLoadData)(&module, image.data()), "loading a compiled kernel");
+  module_ = std::shared_ptr<void>(module, YOKE_DRIVER(cuModuleUnload));
+  check(YOKE_DRIVER(cuModuleGetFunction)(&function_, module, name), "loading a compiled kernel");
   int version = 0;
-  driver().require(driver().cuFuncGetAttribute(&version, CU_FUNC_ATTRIBUTE_PTX_VERSION, function_),
-                   "cuFuncGetAttribute");
+  check(YOKE_DRIVER(cuFuncGetAttribute)(&version, CU_FUNC_ATTRIBUTE_PTX_VERSION, function_), "cuFuncGetAttribute");
   starts_early_ = version >= 90;
 }
 
@@ -154,8 +120,8 @@ void CompiledKernel::launch(CudaContext& context, unsigned blocks, unsigned thre
   CUlaunchAttribute early{CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION};
   early.value.programmaticStreamSerializationAllowed = 1;
   const CUlaunchConfig config{blocks, 1, 1, threads, 1, 1, 0, context.stream(), &early, starts_early_ ? 1U : 0U};
-  driver().require(driver().cuLaunchKernelEx(&config, function_, const_cast<void**>(parameters), nullptr),
-                   "launching a kernel");
+  check(YOKE_DRIVER(cuLaunchKernelEx)(&config, function_, const_cast<void**>(parameters), nullptr),
+        "launching a kernel");
 }
 
 }  // namespace yoke::detail

@@ -2,6 +2,7 @@
 
 #include "yoke/codelets/support/side_by_side.hpp"
 #include "yoke/runtime/cuda/cuda_libraries.cuh"
+#include "yoke/runtime/cuda/cuda_worker.hpp"
 
 namespace yoke::detail {
 namespace {
@@ -10,7 +11,7 @@ namespace {
 class Branch final : public CudaContext {
  public:
   explicit Branch(CudaContext& trunk) : trunk_(trunk) {
-    check(cudaStreamCreateWithFlags(stream_.out(), cudaStreamNonBlocking), "cudaStreamCreate");
+    *stream_.out() = new_stream(trunk);
     check(cudaEventCreateWithFlags(event_.out(), cudaEventDisableTiming), "cudaEventCreate");
   }
   ~Branch() override { objects_.clear(); }  // they may refer to the library handle
@@ -61,8 +62,8 @@ class Branch final : public CudaContext {
   }
 
   CudaContext& trunk_;
-  Owned<cudaStream_t, cudaStreamDestroy> stream_;
-  Owned<cudaEvent_t, cudaEventDestroy> event_;
+  Stream stream_;
+  Event event_;
   Owned<cudnnHandle_t, cudnnDestroy> cudnn_;
 };
 

@@ -41,4 +41,9 @@ class Owned {
   Handle handle_ = nullptr;
 };
 
+namespace detail {
+using Stream = Owned<cudaStream_t, cudaStreamDestroy>;
+using Event = Owned<cudaEvent_t, cudaEventDestroy>;
+}  // namespace detail
+
 }  // namespace yoke

@@ -1,12 +1,14 @@
 #include <algorithm>
 #include <list>
 #include <memory>
+#include <optional>
 #include <utility>
 
 #include <starpu.h>
 
 #include "yoke/runtime/cuda/cuda_libraries.cuh"
 #include "yoke/runtime/cuda/cuda_worker.hpp"
+#include "yoke/runtime/cuda/gpu_part.cuh"
 #include "yoke/runtime/fused_kernel.hpp"
 #include "yoke/runtime/starpu/engine.hpp"
 #include "yoke/runtime/support/stopwatch.hpp"
@@ -14,7 +16,6 @@
 namespace yoke::detail {
 namespace {
 
-using Event = Owned<cudaEvent_t, cudaEventDestroy>;
 using Executable = Owned<cudaGraphExec_t, cudaGraphExecDestroy>;
 
 /// A GPU idles for microseconds between two graphs, so a task that repeats gets a second graph that holds this many.
@@ -38,7 +39,12 @@ class CudaRunner final : public RunnerFor<CudaContext> {
         node_(starpu_worker_get_memory_node(worker)),
         hardware_(engine.kinds()[engine.kind_of(worker, false)].hardware),
         stream_(starpu_cuda_get_local_stream()),
-        multiprocessors_(starpu_cuda_get_device_properties(worker)->multiProcessorCount) {}
+        multiprocessors_(starpu_cuda_get_device_properties(worker)->multiProcessorCount) {
+    if (const std::optional<int> part = engine.settings().gpu_multiprocessors) {
+      stream_ = part_.emplace(device_, *part).stream();
+      multiprocessors_ = *part;
+    }
+  }
 
   ~CudaRunner() override {
     cudaSetDevice(device_);
@@ -48,6 +54,13 @@ class CudaRunner final : public RunnerFor<CudaContext> {
   const Engine& engine() const { return engine_; }
   cudaStream_t stream() const override { return stream_; }
   int multiprocessors() const override { return multiprocessors_; }
+
+  cudaStream_t new_stream() const {
+    if (part_) return part_->new_stream();
+    cudaStream_t stream = nullptr;
+    check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "cudaStreamCreate");
+    return stream;
+  }
 
   cublasHandle_t cublas() override {
     if (cublas_) return cublas_;
@@ -82,6 +95,16 @@ class CudaRunner final : public RunnerFor<CudaContext> {
  private:
   void execute(const Job& job) override {
     cudaGetLastError();  // StarPU leaves that of an allocation which it retried
+    try {
+      queue(job);
+    } catch (...) {
+      if (part_) cudaStreamSynchronize(stream_);
+      throw;
+    }
+    if (part_) part_->hold_up(starpu_cuda_get_local_stream());  // which tells StarPU when the task has ended
+  }
+
+  void queue(const Job& job) {
     if (job.call_times) return launch_timed(job);
     if (Parts(job).run_in_one_kernel<CudaContext>(*this, job.repeats)) return;
     Replay& replay = replay_of(job);
@@ -192,6 +215,7 @@ class CudaRunner final : public RunnerFor<CudaContext> {
   int device_;
   unsigned node_;
   std::uint64_t hardware_;
+  std::optional<GpuPart> part_;
   cudaStream_t stream_;
   int multiprocessors_;
   std::shared_ptr<void> cublas_workspace_;
@@ -205,6 +229,8 @@ class CudaRunner final : public RunnerFor<CudaContext> {
 std::filesystem::path cache_folder(CudaContext& context) {
   return dynamic_cast<CudaRunner&>(context).engine().settings().cache;
 }
+
+cudaStream_t new_stream(CudaContext& context) { return dynamic_cast<CudaRunner&>(context).new_stream(); }
 
 std::string gpu_name(int worker) { return starpu_cuda_get_device_properties(worker)->name; }
 

@@ -24,6 +24,9 @@ struct Gpu {
 /// Makes a context on a visible GPU, as its worker would, and loads a kernel. Changes the calling thread's device.
 Gpu try_gpu(int device);
 
+/// Throws InputError unless kernels can be confined to exactly so many of a GPU's multiprocessors.
+void require_divisible(int device, int multiprocessors);
+
 /// A name for each visible GPU that is the same in every process, whatever CUDA_VISIBLE_DEVICES calls it.
 std::vector<std::string> gpu_identities();
 

@@ -158,6 +158,7 @@ void Engine::list_starpus_workers() {
       worker.name = streams == 0 ? fmt::format("cuda{}", gpus++) : fmt::format("cuda{}.{}", gpus - 1, streams);
       worker.device = Device::cuda;
       if constexpr (with_cuda) worker.hardware = gpu_name(id);
+      if (const auto part = settings_.gpu_multiprocessors) worker.hardware += fmt::format(", {} SMs", *part);
     } else {
       if (!settings_.slowdowns.empty()) worker.slowdown = settings_.slowdowns.at(cpus);
       worker.name = fmt::format("cpu{}", cpus++);

@@ -90,6 +90,11 @@ GpuChoice choose_gpus(const Settings& settings, const Portion* share) {
   if (settings.gpus.count == 0) return {.why_none = settings.gpus.name + " is 0"};
   GpuChoice choice = try_wanted_gpus(settings, share);
   if (!choice.usable.empty()) refuse_lower_precision();
+  if constexpr (with_cuda) {
+    for (const Gpu& gpu : choice.usable) {
+      if (settings.gpu_multiprocessors) require_divisible(gpu.device, *settings.gpu_multiprocessors);
+    }
+  }
   if (const int usable = static_cast<int>(choice.usable.size()); usable < settings.gpus.count) {
     const std::string outcome = usable > 0           ? fmt::format("only {} can be used", usable)
                                 : choice.visible > 0 ? "no GPU can be used"

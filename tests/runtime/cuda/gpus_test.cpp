@@ -155,6 +155,38 @@ TEST(SharedGpu, IsLeftOutWhenAnotherProcessFillsIt) {
   EXPECT_EQ(json::parse(outcome.out).at("tasks").at("cuda"), 0);
 }
 
+/// Two epochs of a network whose backward pass uses side streams.
+Outcome train_on_multiprocessors(const std::string& count) {
+  const TemporaryFolder cache;
+  return run_program({"yoke", "train", source_path("examples/models/two_conv.json"), "--data", "synthetic:512",
+                      "--batch", "64", "--epochs", "2", "--dtype", "f64", "--grain", "layer", "--json"},
+                     {{"YOKE_GPU_SMS", count}, {"STARPU_NCPU", "0"}, {"YOKE_CACHE", cache.path()}});
+}
+
+TEST(PartOfAGpu, TrainsAsTheWholeDoes) {
+  YOKE_SKIP_WITHOUT_GPU();
+  const auto loss_on = [](const std::string& count) -> double {
+    const Outcome outcome = train_on_multiprocessors(count);
+    EXPECT_EQ(outcome.status, 0) << outcome.err;
+    return json::parse(outcome.out).at("epochs").at(1).at("loss");
+  };
+  const double whole = loss_on("");
+  for (const std::string count : {"2", "8"}) EXPECT_NEAR(loss_on(count), whole, 1e-10) << count;
+}
+
+TEST(PartOfAGpu, IsOtherHardwareToThePerformanceModels) {
+  YOKE_SKIP_WITHOUT_GPU();
+  EXPECT_THAT(gpu_workers(run_program({"yoke", "devices", "--json"}, {{"YOKE_GPU_SMS", "8"}})),
+              testing::Each(testing::EndsWith(", 8 SMs")));
+}
+
+TEST(PartOfAGpu, IsRefusedIfTheGpuHasNoSuchPart) {
+  for (const std::string count : {"0", "-8", "half"})
+    EXPECT_THAT(train_on_multiprocessors(count).err, HasSubstr("YOKE_GPU_SMS=" + count + " is not a positive"));
+  YOKE_SKIP_WITHOUT_GPU();
+  EXPECT_THAT(train_on_multiprocessors("9999").err, HasSubstr("is more than the GPU's"));
+}
+
 }  // namespace
 }  // namespace yoke::test
 
