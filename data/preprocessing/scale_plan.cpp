@@ -190,8 +190,8 @@ ScalePlan settle_scale(ScalePlan stated, const Shaped& shaped) {
     refuse(shaped.name, R"(standard scaling of bare weights needs "mean" and "std" in the model file's "preprocess")");
   }
   if (!is_stated(stated) && stated.scale == Scale::automatic && !is_float_array(shaped)) {
-    refuse(shaped.name, R"(bare weights do not say how their inputs were scaled; pass --scale pixels or --scale none, )"
-                        R"(or add "preprocess" to the model file)");
+    refuse(shaped.name, R"(the weights do not say how their inputs were scaled; pass --scale pixels or --scale none, )"
+                        R"(or give "preprocess" to the model file or to yoke.save)");
   }
   stated.expects_small = stated.scale == Scale::automatic && !is_stated(stated);
   if (stated.scale == Scale::automatic) {

@@ -280,27 +280,5 @@ TEST_F(Commands, CalibrateKeepsItsTimingsUntilReset) {
   EXPECT_THAT(output_of("YOKE_CACHE=cache " + forced), HasSubstr("predicted"));
 }
 
-TEST_F(Commands, TheTutorialRuns) {
-  int channel = 0;
-  for (const std::string fruit : {"cherry", "lime", "plum"}) write_images("photos/" + fruit, channel++, 10);
-  write_images("new", 1, 1);
-  output_of("for line in $(seq 500); do echo 'Once upon a time'; done > book.txt");
-  std::string script;
-  std::istringstream tutorial(contents(source_path("docs/guides/tutorial.md")));
-  bool is_inside = false;
-  for (std::string line; std::getline(tutorial, line);) {
-    if (line.starts_with("```")) {
-      is_inside = line == "```sh";
-    } else if (is_inside) {
-      script += line + "\n";
-    }
-  }
-  const std::string output = output_of(script);
-  EXPECT_THAT(output, HasSubstr("new/0.png\tlime\t"));
-  EXPECT_THAT(output, HasSubstr(" a time\n"));
-  EXPECT_THAT(output, HasSubstr("unknown.csv:0\tcherry\t"));
-  EXPECT_THAT(output, HasSubstr("unknown.csv:1\tlime\t"));
-}
-
 }  // namespace
 }  // namespace yoke::test

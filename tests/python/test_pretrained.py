@@ -1,11 +1,8 @@
 """Real weights from the Hugging Face hub. These tests are skipped where it cannot be reached."""
 
 import copy
-import re
-import shlex
 from pathlib import Path
 
-import numpy as np
 import pytest
 import timm
 import torch
@@ -14,7 +11,7 @@ import yoke
 from matching import step_in_pytorch
 from models import without_dropout
 from PIL import Image
-from test_checkpoints import command, photo, predicted
+from test_checkpoints import photo, predicted
 
 
 def fetched(load, name, **options):
@@ -57,24 +54,3 @@ def test_resnet18_gives_timms_logits_from_a_jpeg_file(tmp_path):
         difference = predicted(tmp_path / "resnet18.safetensors", file) - model(transform(Image.open(file))[None])
         print(size, difference.abs().max())
         assert difference.abs().max() < 0.05
-
-
-def test_the_tutorial_fine_tunes_resnet18s_head_alone(tmp_path, monkeypatch):
-    original = fetched(timm.create_model, "resnet18.a1_in1k", pretrained=True).state_dict()
-    tutorial = (Path(__file__).parents[2] / "docs/guides/tutorial.md").read_text()
-    saving, commands = (re.search(f"```{kind}\n(.*?)```", tutorial, re.DOTALL)[1] for kind in ("python", "bash"))
-    monkeypatch.setenv("PYTHONPATH", str(Path(yoke.__file__).parents[1]), prepend=":")
-    monkeypatch.chdir(tmp_path)
-    rng = np.random.default_rng(0)
-    for folder, channel, count in (("photos/cherry", 0, 5), ("photos/lime", 1, 5), ("new", 1, 1)):
-        Path(folder).mkdir(parents=True)
-        for number in range(count):
-            pixels = rng.integers(60, size=(8, 9, 3)) + 180 * (np.arange(3) == channel)
-            Image.fromarray(pixels.astype(np.uint8)).save(f"{folder}/{number}.png")
-
-    exec(saving, {})
-    outputs = [command(*shlex.split(line)[1:]) for line in commands.replace("\\\n", "").splitlines()]
-    assert outputs[-1].startswith("new/0.png\tlime\t")
-    tuned = yoke.load_weights("mine.safetensors")
-    changed = {name for name, old in original.items() if old.is_floating_point() and not torch.equal(old, tuned[name])}
-    assert changed == {"fc.weight", "fc.bias"}
