@@ -6,6 +6,7 @@ from pathlib import Path
 import memory
 import planner
 import policies
+import predictions
 import process
 import ranks
 import search
@@ -23,7 +24,9 @@ SUITES = [
     "cores",
     "busy",
     "policies",
+    "policies-shards",
     "simulated",
+    "predictions",
     "memory",
     "search",
     "ranks",
@@ -56,6 +59,9 @@ def main() -> None:
     )
     parser.add_argument("--device", choices=["cpu", "gpu"], help="compare with the peers on this one alone")
     parser.add_argument("--chart", type=Path, help="an SVG file for the comparison with the peers")
+    parser.add_argument(
+        "--out", type=Path, default=Path("predictions"), help="the folder for that suite's measurements"
+    )
     options = parser.parse_args()
     suites = options.suites or ["peers"]
     if unknown := set(suites) - set(SUITES):
@@ -74,9 +80,13 @@ def main() -> None:
         planner.run_busy(options.workloads or workloads("basic_cnn:64 " + PLANNER_WORKLOADS))
     if "policies" in suites:
         policies.run(options.workloads or workloads(POLICY_WORKLOADS))
+    if "policies-shards" in suites:
+        policies.run_with_shards()
     for suite, module in {"simulated": simulated, "memory": memory, "search": search, "ranks": ranks}.items():
         if suite in suites:
             module.run()
+    if "predictions" in suites:
+        predictions.run(options.out)
     if "streaming" in suites:
         import streaming  # late, since it needs NumPy and Pillow
 

@@ -1,4 +1,4 @@
-"""Whether `lookahead` keeps up with dmda and with the best fixed placement, at layer grain with one shard."""
+"""Whether `lookahead` keeps up with dmda and with the best fixed placement, at layer grain."""
 
 import json
 import os
@@ -26,6 +26,8 @@ CPU, GPU = ("cpu", "cuda") if HAS_GPU else ("cpu1", "cpu0")
 SETTINGS = {"YOKE_GRAIN": "layer", "YOKE_SHARDS": "1"} | ({} if HAS_GPU else {"YOKE_EMULATE": "1,3"})
 # Once a placement takes this many times as long as the GPU alone, the CPU is given no further layers.
 HOPELESS = 3
+RIVALS = ["dmda", "dmdas", "lookahead"]
+WITH_SHARDS = [("basic_cnn", 64, 4), ("mlp", 256, 4), ("two_conv", 256, 4)]
 
 
 def calibrate(name: str, batch: int, cache: Path) -> list[str]:
@@ -81,6 +83,19 @@ def row(name: str, batch: int, folder: Path) -> list[str]:
         f"{times[winner]:,.1f} ({winner})",
         *(f"{times['lookahead'] / times[rival]:.2f}" for rival in ("dmda", winner)),
     ]
+
+
+def shards_row(name: str, batch: int, shards: int) -> list[str]:
+    variables = SETTINGS | {"YOKE_SHARDS": str(shards)}
+    runs = {policy: Yoke(name, batch, variables | {"STARPU_SCHED": policy}, stored="u8").ready() for policy in RIVALS}
+    times = interleaved(runs)
+    ratio = times["lookahead"] / times["dmda"]
+    return [f"`{name}` {batch}", str(shards), *(f"{time:,.0f}" for time in times.values()), f"{ratio:.2f}"]
+
+
+def run_with_shards() -> None:
+    header = ["Workload", "Shards", *(f"{policy} us" for policy in RIVALS), "lookahead / dmda"]
+    print_table(header, (shards_row(*case) for case in WITH_SHARDS))
 
 
 def run(workloads: Sequence[tuple[str, int]]) -> None:

@@ -3,8 +3,6 @@
 import json
 import os
 import subprocess
-import tempfile
-from collections.abc import Mapping
 from pathlib import Path
 
 from timing import PROGRAMS, ROOT, model_path, print_table
@@ -32,24 +30,13 @@ CASES = [
 ]
 
 
-def gpt(blocks: int, width: int, heads: int) -> str:
-    norm = {"type": "layer_norm"}
-    attention = [norm, {"type": "attention", "heads": heads, "causal": True}]
-    mlp = [norm, {"type": "dense", "units": 4 * width}, {"type": "gelu"}, {"type": "dense", "units": width}]
-    layers = [
-        {"type": "embedding", "tokens": 50304, "features": width},
-        {"type": "position_embedding", "steps": 1024},
-        *[{"type": "residual", "layers": attention}, {"type": "residual", "layers": mlp}] * blocks,
-        norm,
-        {"type": "dense", "units": 50304},
-    ]
-    return json.dumps({"input": [1024], "layers": layers})
+def machine_path(name: str) -> Path:
+    return ROOT / "examples/machines" / f"{name}.json"
 
 
-def step_us(machine: str, model: Path, flags: str, policy: str = "dmda") -> float:
-    described = ROOT / "examples/machines" / f"{machine}.json"
+def step_us(machine: Path, model: str, flags: str, policy: str = "dmda") -> float:
     output = subprocess.run(
-        [PROGRAMS / "yoke", "simulate", model, "--machine", described, "--json", *flags.split()],
+        [PROGRAMS / "yoke", "simulate", model_path(model), "--machine", machine, "--json", *flags.split()],
         env=os.environ | {"STARPU_SCHED": policy, "YOKE_PLUGINS": str(PROGRAMS / "../lib/libheft.so")},
         stdout=subprocess.PIPE,
         stderr=None if os.environ.get("YOKE_BENCH_VERBOSE") else subprocess.DEVNULL,
@@ -58,24 +45,19 @@ def step_us(machine: str, model: Path, flags: str, policy: str = "dmda") -> floa
     return float(json.loads(output)["step_us"])
 
 
-def policy_row(case: tuple[str, str, str, str], generated: Mapping[str, Path]) -> list[str]:
+def policy_row(case: tuple[str, str, str, str]) -> list[str]:
     machine, model, title, flags = case
-    dmda, *others = (step_us(machine, generated.get(model, model_path(model)), flags, name) for name in POLICIES)
+    dmda, *others = (step_us(machine_path(machine), model, flags, name) for name in POLICIES)
     return [f"`{machine}`", f"`{model}` {title}", f"{dmda:,.0f}", *(f"{time / dmda:.2f}" for time in others)]
 
 
 def run() -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        generated = {}
-        for name, text in {"gpt2": gpt(12, 768, 12), "gpt2_large": gpt(36, 1280, 20)}.items():
-            generated[name] = Path(folder) / f"{name}.json"
-            generated[name].write_text(text)
-        header = ["Machine (simulated)", "Model, batch and plan", "`dmda` µs", *(f"`{name}`" for name in POLICIES[1:])]
-        print_table(header, (policy_row(case, generated) for case in CASES))
+    header = ["Machine (simulated)", "Model, batch and plan", "`dmda` µs", *(f"`{name}`" for name in POLICIES[1:])]
+    print_table(header, map(policy_row, CASES))
 
-        times = {
-            gpus: step_us("four_gpus", generated["gpt2"], f"--batch {16 * gpus} {MIXED} --set gpu.count={gpus}")
-            for gpus in (1, 2, 4)
-        }
-        rows = ([str(gpus), f"{time / 1e3:.1f}", f"{times[1] / time:.0%}"] for gpus, time in times.items())
-        print_table(["GPUs (simulated)", "ms per step", "Of perfect scaling"], rows)
+    times = {
+        gpus: step_us(machine_path("four_gpus"), "gpt2", f"--batch {16 * gpus} {MIXED} --set gpu.count={gpus}")
+        for gpus in (1, 2, 4)
+    }
+    rows = ([str(gpus), f"{time / 1e3:.1f}", f"{times[1] / time:.0%}"] for gpus, time in times.items())
+    print_table(["GPUs (simulated)", "ms per step", "Of perfect scaling"], rows)

@@ -52,11 +52,9 @@ int main(int argc, char** argv) {
     const Model model(Runtime(), read_model_file(argv[1]), {options.precision});
     const Shape& input = model.architecture().input;
     const Index steps_per_epoch = std::clamp<Index>((1 << 24) / (batch * input.size()), 4, 6000);
-    Dataset data = synthetic_dataset({.samples = steps_per_epoch * batch,
-                                      .shape = input,
-                                      .outputs = model.output().size(),
-                                      .task = model.architecture().target_kind(),
-                                      .bytes = argv[4] == std::string("u8")});
+    auto samples = SyntheticOptions::for_model(spec_of(model.architecture()), steps_per_epoch * batch);
+    samples.bytes = argv[4] == std::string("u8");
+    Dataset data = synthetic_dataset(samples);
     data.constant = true;  // as the command says of what it has loaded
     const detail::Stopwatch planning;
     Trainer trainer(model, data, options.train);

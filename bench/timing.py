@@ -10,7 +10,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-ROOT = Path(__file__).resolve().parents[1]
+from model_files import ROOT, model_path
+
 PROGRAMS = Path(os.environ.get("YOKE_PROGRAMS", ROOT / "build/bin"))
 HAS_GPU = shutil.which("nvidia-smi") is not None and subprocess.run(["nvidia-smi"], capture_output=True).returncode == 0
 CPU_ONLY, GPU_ONLY = {"STARPU_NCUDA": "0"}, {"STARPU_NCPU": "0"}
@@ -20,11 +21,6 @@ EXITING: list[subprocess.Popen[str]] = []
 
 # Runs for about the given seconds and returns the microseconds per step.
 Timer = Callable[[float], float]
-
-
-def model_path(name: str) -> Path:
-    example = ROOT / "examples/models" / f"{name}.json"
-    return example if example.exists() else ROOT / "bench/models" / example.name
 
 
 def yoke_train(*arguments: object) -> Any:

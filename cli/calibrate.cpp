@@ -4,6 +4,7 @@
 #include "console.hpp"
 #include "yoke/data/output_file.hpp"
 #include "yoke/experiments/simulate/describe_machine.hpp"
+#include "yoke/runtime/support/output_claim.hpp"
 
 namespace yoke::cli {
 namespace {
@@ -22,7 +23,11 @@ void run(Arguments arguments) {
   job.flags = arguments.flags;
   if (machine_file) {
     detail::io::prepare_to_write(*machine_file);
-    detail::io::write_file(*machine_file, {to_json(detail::describe_this_machine(job))});
+    detail::allow_reading(*machine_file);
+    std::optional<detail::DescribedMachine> earlier;
+    if (std::filesystem::is_regular_file(*machine_file) && !std::filesystem::is_empty(*machine_file))
+      earlier = detail::read_machine_file(*machine_file);
+    detail::io::write_file(*machine_file, {to_json(detail::describe_this_machine(job, earlier))});
   }
   const CalibrationReport report = calibrate(job);
   if (arguments.json) {
@@ -67,7 +72,7 @@ Command calibrate_command() {
           {model_operand()},
           {{"Options",
             {{"reset", "", "first forget every stored timing"},
-             output_option("machine-out", "FILE.json", "describe this machine and its timings, for simulate")}},
+             output_option("machine-out", "FILE.json", "describe this machine for simulate, or add these timings")}},
            step_options(),
            plan_options()},
           R"(  yoke calibrate cnn.json --batch 256

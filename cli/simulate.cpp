@@ -49,7 +49,7 @@ void run(Arguments arguments) {
   console.say("plan: " + result.plan.settings());
   console.say_paragraph(format_table(rows));
   console.say_paragraph(
-      {fmt::format("{:.0f}% of the busy time comes from the file's timings, and the rest from its rates",
+      {fmt::format("{:.0f}% of the busy time is of calls that the file has timed, and the rest is estimated",
                    100 * result.timed_share)});
   if (!machine.note.empty()) console.say("the file notes: " + machine.note);
 }

@@ -1,6 +1,7 @@
 #include "yoke/experiments/simulate/describe_machine.hpp"
 
 #include <algorithm>
+#include <ranges>
 
 #include <fmt/core.h>
 
@@ -18,6 +19,13 @@ namespace {
 
 constexpr double gibibyte = 1 << 30;
 
+struct Total {
+  double amount = 0, us = 0;
+
+  void add(double more, double time) { amount += more, us += time; }
+  double billions_per_second() const { return us > 0 ? amount / us / 1e3 : 0; }
+};
+
 /// Times calls on this machine, and keeps what it has seen.
 class Recorder final : public Timer {
  public:
@@ -28,7 +36,11 @@ class Recorder final : public Timer {
     auto time = times.begin();
     for (const Run& run : runs) {
       for (const Call& call : run.calls) {
-        if (const double us = *time++; !std::isnan(us)) seen_[{kind.device, kind.is_team}].add(call, us);
+        const double us = *time++;
+        if (std::isnan(us)) continue;
+        auto& [total, load] = seen_[{kind.device, kind.is_team}][timing_key(call)];
+        total.add(1, us);
+        load = load_of(call);
       }
     }
     return times;
@@ -38,41 +50,32 @@ class Recorder final : public Timer {
 
   /// The rates are those that the timed calls reached together, or else those of a probe.
   void describe(const WorkerKind& kind, DescribedMachine::Processors& processors) {
-    const Seen& seen = seen_[{kind.device, kind.is_team}];
-    for (const auto& [key, mean] : seen.calls)
-      (kind.is_team ? processors.team_timings : processors.timings)[key] = mean.us / mean.amount;
+    for (const auto& [key, seen] : seen_[{kind.device, kind.is_team}])
+      (kind.is_team ? processors.team_timings : processors.timings)[key] = {seen.calls.us / seen.calls.amount,
+                                                                            seen.load};
     if (kind.is_team) return;
+    std::map<DType, Total> flops;
+    Total bytes;  // of the calls that are bound by memory
+    for (const auto& [us, load] : processors.timings | std::views::values)
+      load.flops > 0 ? flops[load.arithmetic].add(load.flops, us) : bytes.add(load.bytes, us);
     const Overheads overheads = time_overheads(kind);
     processors.task_us = overheads.task;
     processors.handle_us = overheads.handle;
     processors.call_us = overheads.call;
-    processors.memory_gb_per_s = std::max(seen.bytes.billions_per_second(), 1e-3 / overheads.byte);
-    for (const auto& [dtype, flops] : seen.flops) processors.gflops[dtype] = flops.billions_per_second();
-    if (!seen.flops.contains(DType::f32)) processors.gflops[DType::f32] = 1e-3 / time_flop(kind);
+    processors.memory_gb_per_s = std::max(bytes.billions_per_second(), 1e-3 / overheads.byte);
+    for (const auto& [dtype, total] : flops) processors.gflops[dtype] = total.billions_per_second();
+    if (!flops.contains(DType::f32)) processors.gflops[DType::f32] = 1e-3 / time_flop(kind);
   }
 
  private:
-  struct Total {
-    double amount = 0, us = 0;
-
-    void add(double more, double time) { amount += more, us += time; }
-    double billions_per_second() const { return us > 0 ? amount / us / 1e3 : 0; }
-  };
   struct Seen {
-    std::map<std::string, Total> calls;
-    std::map<DType, Total> flops;
-    Total bytes;  ///< of the calls that are bound by memory
-
-    void add(const Call& call, double us) {
-      calls[timing_key(call)].add(1, us);
-      call.flops > 0 ? flops[arithmetic_of(call)].add(call.flops, us)
-                     : bytes.add(static_cast<double>(bytes_touched(call)), us);
-    }
+    Total calls;
+    DescribedMachine::Load load;
   };
 
   Sandbox sandbox_;
   SandboxTimer timer_;
-  std::map<std::pair<Device, bool>, Seen> seen_;  // by device, and whether it is the team
+  std::map<std::pair<Device, bool>, std::map<std::string, Seen>> seen_;  // by device and being the team, then by call
 };
 
 /// Times the step at both grains: the whole batch, the plan's shards, and whatever the planner probes.
@@ -117,16 +120,30 @@ void describe_links(const Runtime& runtime, DescribedMachine& machine) {
   machine.peer_link = mean_of(true);
 }
 
+void keep_timings(const DescribedMachine& earlier, DescribedMachine& machine) {
+  const auto hardware_of = [](const DescribedMachine& one) {
+    return one.gpu.count > 0 ? fmt::format("{} with {}", one.cpu.name, one.gpu.name) : one.cpu.name;
+  };
+  if (hardware_of(earlier) != hardware_of(machine)) {
+    throw InputError(fmt::format("--machine-out names a description of {}, and this is {}; name another file",
+                                 hardware_of(earlier), hardware_of(machine)));
+  }
+  machine.note = earlier.note;
+  machine.cpu.timings = earlier.cpu.timings;
+  if (earlier.cpu.count == machine.cpu.count) machine.cpu.team_timings = earlier.cpu.team_timings;
+  machine.gpu.timings = earlier.gpu.timings;
+}
+
 }  // namespace
 
-DescribedMachine describe_this_machine(const CalibrationJob& job) {
+DescribedMachine describe_this_machine(const CalibrationJob& job, const std::optional<DescribedMachine>& earlier) {
   const Runtime runtime({.cache = ""});  // a stored timing would keep its call from being run
   if (runtime.emulated()) throw InputError("emulated devices cannot be described; unset YOKE_EMULATE");
   if (!runtime.has(Device::cpu)) throw InputError("describing a machine needs a CPU worker; unset STARPU_NCPU");
   const Engine& engine = *runtime.engine();
   const Engine::Awake awake(*runtime.engine());
   DescribedMachine machine{
-      .note = fmt::format("Measured on {} with {}.", host_name(), job.model_file.filename().string()),
+      .note = "Measured by yoke calibrate.",
       .cpu = {.name = cpu_model(), .memory_gib = static_cast<double>(engine.host_memory()) / gibibyte}};
   for (const WorkerKind& kind : engine.kinds()) {
     if (kind.is_team) continue;
@@ -140,6 +157,7 @@ DescribedMachine describe_this_machine(const CalibrationJob& job) {
     machine.gpu.memory_gib = static_cast<double>(*engine.smallest_gpu(Devices::all)) / gibibyte;
   }
   describe_links(runtime, machine);
+  if (earlier) keep_timings(*earlier, machine);
 
   const TrainingStep step = random_step(runtime, job);
   Recorder recorder(runtime);

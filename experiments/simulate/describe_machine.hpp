@@ -6,7 +6,8 @@
 namespace yoke::detail {
 
 /// This machine, with new timings of the job's calls: `yoke calibrate --machine-out`. The process must have no Runtime.
-/// Throws InputError for emulated devices, and for GPUs of different models.
-DescribedMachine describe_this_machine(const CalibrationJob& job);
+/// It keeps the other timings of `earlier`. Throws InputError if that is another machine, for emulated devices, and for
+/// GPUs of different models.
+DescribedMachine describe_this_machine(const CalibrationJob& job, const std::optional<DescribedMachine>& earlier);
 
 }  // namespace yoke::detail

@@ -19,9 +19,9 @@ using Processors = DescribedMachine::Processors;
 using Link = DescribedMachine::Link;
 
 constexpr std::size_t most_mebibytes = 16;
-constexpr int most_depth = 4;
+constexpr int most_depth = 5;
 constexpr int most_cores = 256, most_gpus = 8;  // as set-up builds StarPU
-constexpr double least_rate = 1e-3, most_rate = 1e9, longest_us = 1e9;
+constexpr double least_rate = 1e-3, most_rate = 1e9, longest_us = 1e9, most_work = 1e18;
 constexpr DType rated_types[] = {DType::f64, DType::f32, DType::bf16};
 
 /// One object of the file, whose errors name a key by its whole path.
@@ -60,7 +60,19 @@ class Section {
     if (!has(key)) return {};
     const Section calls = section(key, {});
     DescribedMachine::Timings times;
-    for (const auto& [call, time] : calls.object_.items()) times[call] = calls.checked(call, time, 0, longest_us);
+    for (const auto& [call, value] : calls.object_.items()) {
+      const Section timing = calls.section(call, {"us", "bytes", "flops"});
+      DescribedMachine::Load load{.bytes = timing.number("bytes", 0, most_work)};
+      if (timing.has("flops")) {
+        const Section flops = timing.section("flops", {"f64", "f32", "bf16"});
+        if (flops.object_.size() != 1) throw InputError(fmt::format("'{}' must have one type", flops.path_));
+        for (const DType dtype : rated_types) {
+          if (const std::string name(to_string(dtype)); flops.has(name))
+            load = {flops.number(name, 0, most_work), load.bytes, dtype};
+        }
+      }
+      times[call] = {timing.number("us", 0, longest_us), load};
+    }
     return times;
   }
 
@@ -130,8 +142,21 @@ void apply_change(const std::string& change, Json& root) {
   *place = *value;
 }
 
+void follow_rates(const Processors& before, Processors& after) {
+  for (DescribedMachine::Timings* timings : {&after.timings, &after.team_timings}) {
+    for (auto& [call, timing] : *timings) timing.us = before.scaled_us(timing, after.roofline_us(timing.load));
+  }
+}
+
 /// No timing has more digits that mean anything.
 double rounded(double value) { return *parse_number<double>(fmt::format("{:.4g}", value)); }
+
+Json json_of(const DescribedMachine::Timing& timing) {
+  const auto [flops, bytes, arithmetic] = timing.load;
+  Json json{{"us", rounded(timing.us)}, {"bytes", std::llround(bytes)}};
+  if (flops > 0) json["flops"][std::string(to_string(arithmetic))] = std::llround(flops);
+  return json;
+}
 
 Json json_of(const Processors& processors) {
   Json json{{"name", processors.name}, {"count", processors.count}, {"memory_gib", rounded(processors.memory_gib)}};
@@ -140,8 +165,8 @@ Json json_of(const Processors& processors) {
   json["task_us"] = rounded(processors.task_us);
   json["handle_us"] = rounded(processors.handle_us);
   json["call_us"] = rounded(processors.call_us);
-  for (const auto& [call, time] : processors.timings) json["timings"][call] = rounded(time);
-  for (const auto& [call, time] : processors.team_timings) json["team_timings"][call] = rounded(time);
+  for (const auto& [call, time] : processors.timings) json["timings"][call] = json_of(time);
+  for (const auto& [call, time] : processors.team_timings) json["team_timings"][call] = json_of(time);
   return json;
 }
 
@@ -149,7 +174,27 @@ Json json_of(const Link& link) {
   return {{"gb_per_s", rounded(link.gb_per_s)}, {"latency_us", rounded(link.latency_us)}};
 }
 
+/// With an object's members on a line each, down to `levels`.
+std::string laid_out(const Json& json, int levels, const std::string& indent = "") {
+  const auto dump = [](const Json& value) { return value.dump(-1, ' ', false, Json::error_handler_t::replace); };
+  if (!json.is_object() || levels == 0) return dump(json);
+  std::vector<std::string> lines;
+  for (const auto& [key, value] : json.items())
+    lines.push_back(fmt::format("{}  {}: {}", indent, dump(key), laid_out(value, levels - 1, indent + "  ")));
+  return fmt::format("{{\n{}\n{}}}", join(lines, ",\n"), indent);
+}
+
 }  // namespace
+
+double Processors::roofline_us(const Load& load) const {
+  const double rate = gflops.at(gflops.contains(load.arithmetic) ? load.arithmetic : DType::f32);
+  return std::max(load.flops / rate, load.bytes / memory_gb_per_s) / 1e3;
+}
+
+double Processors::scaled_us(const Timing& timing, double roofline) const {
+  const double start = std::min(call_us, timing.us), own = roofline_us(timing.load);
+  return own > 0 ? start + (timing.us - start) * roofline / own : timing.us + roofline;
+}
 
 Link DescribedMachine::link(unsigned from, unsigned to) const {
   if (from == 0 || to == 0) return host_link;
@@ -163,8 +208,11 @@ DescribedMachine read_machine_file(const std::filesystem::path& file, const std:
   DescribedMachine machine;
   explained(what, [&] {
     Json root = parse_typed("it", text, most_depth);
+    const DescribedMachine written = read_machine(root);
     for (const std::string& change : changes) apply_change(change, root);
     machine = read_machine(root);
+    follow_rates(written.cpu, machine.cpu);
+    follow_rates(written.gpu, machine.gpu);
   });
   return machine;
 }
@@ -173,7 +221,7 @@ std::string to_json(const DescribedMachine& machine) {
   Json json{{"note", machine.note}, {"cpu", json_of(machine.cpu)}};
   if (machine.gpu.count > 0) json["gpu"] = json_of(machine.gpu), json["host_link"] = json_of(machine.host_link);
   if (machine.peer_link) json["peer_link"] = json_of(*machine.peer_link);
-  return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+  return laid_out(json, 3) + "\n";
 }
 
 }  // namespace yoke::detail

@@ -12,8 +12,16 @@ namespace yoke::detail {
 
 /// A machine as a file describes it. Times are microseconds.
 struct DescribedMachine {
-  /// Calls' times, by their codelet and operands.
-  using Timings = std::map<std::string, double>;
+  struct Load {
+    double flops = 0, bytes = 0;
+    DType arithmetic = DType::f32;
+  };
+  struct Timing {
+    double us;
+    Load load;
+  };
+  /// By a call's codelet and operands.
+  using Timings = std::map<std::string, Timing>;
 
   /// Equal cores, or equal GPUs.
   struct Processors {
@@ -26,6 +34,10 @@ struct DescribedMachine {
     Timings timings, team_timings;
 
     std::size_t memory_bytes() const { return static_cast<std::size_t>(memory_gib * (1 << 30)); }
+    /// The time of the flops or of the bytes at one processor's rates, whichever is longer.
+    double roofline_us(const Load& load) const;
+    /// A timing, were its roofline `roofline_us` instead. Starting the call takes as long as before.
+    double scaled_us(const Timing& timing, double roofline_us) const;
   };
   /// Each direction has this speed to itself.
   struct Link {
@@ -41,7 +53,8 @@ struct DescribedMachine {
   Link link(unsigned from, unsigned to) const;
 };
 
-/// Each of `changes`, such as "gpu.memory_gib=16", replaces a number of the file. Throws InputError, naming the key.
+/// Each of `changes`, such as "gpu.memory_gib=16", replaces a number of the file, and the timings follow a changed
+/// rate. Throws InputError, naming the key.
 DescribedMachine read_machine_file(const std::filesystem::path& file, const std::vector<std::string>& changes = {});
 /// The text of such a file.
 std::string to_json(const DescribedMachine& machine);

@@ -121,6 +121,8 @@ Engine::Engine(Settings settings, const DescribedMachine& machine)
       host_memory_(machine.cpu.memory_bytes()),
       codelets_(std::make_unique<StarpuCodelets>()) {
   if (!settings_.slowdowns.empty()) throw InputError("YOKE_EMULATE does not apply to a described machine");
+  if (settings_.gpu_multiprocessors)
+    throw InputError("YOKE_GPU_SMS does not apply to a described machine; lower its GPU's rates with --set");
   if (settings_.streams_per_gpu != 1) throw InputError("a described GPU has one stream; unset STARPU_NWORKER_PER_CUDA");
   for (int node = 0; node <= machine.gpu.count; ++node)
     transit_pools_.push_back(std::make_unique<TransitPool>(node, 0));

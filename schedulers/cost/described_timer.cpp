@@ -1,6 +1,7 @@
 #include "yoke/schedulers/cost/described_timer.hpp"
 
-#include <algorithm>
+#include <charconv>
+#include <cmath>
 
 #include <fmt/core.h>
 
@@ -9,9 +10,35 @@
 namespace yoke::detail {
 namespace {
 
-/// The microseconds of one flop or byte, given a processor's billions in a second.
-double unit_time(double rate, const WorkerKind& kind) {
-  return 1e-3 / rate / (kind.is_team ? static_cast<double>(kind.workers.size()) : 1);
+double team_size(const WorkerKind& kind) { return kind.is_team ? static_cast<double>(kind.workers.size()) : 1; }
+
+/// The sum of the logarithms of the ratios between two keys' extents; infinite if the keys differ in anything else.
+double distance(std::string_view first, std::string_view second) {
+  const auto take_extent = [](std::string_view& key) {
+    Index extent = 0;
+    key.remove_prefix(std::from_chars(key.data(), key.data() + key.size(), extent).ptr - key.data());
+    return std::log1p(static_cast<double>(extent));
+  };
+  double sum = 0;
+  while (!first.empty() && !second.empty() && first[0] == second[0]) {
+    const bool precedes_extent = first[0] == '[' || first[0] == ',';
+    first.remove_prefix(1), second.remove_prefix(1);
+    if (precedes_extent) sum += std::abs(take_extent(first) - take_extent(second));
+  }
+  return first.empty() && second.empty() ? sum : INFINITY;
+}
+
+/// Among the timings of the call's codelet with the same types and ranks; null if there is none.
+const DescribedMachine::Timing* most_similar(const DescribedMachine::Timings& timings, const Call& call) {
+  if (timings.empty()) return nullptr;
+  const std::string key = timing_key(call), codelet = fmt::format("{} ", call.bodies->name);
+  if (const auto same = timings.find(key); same != timings.end()) return &same->second;
+  const DescribedMachine::Timing* nearest = nullptr;
+  double least = INFINITY;
+  for (auto one = timings.lower_bound(codelet); one != timings.end() && one->first.starts_with(codelet); ++one) {
+    if (const double apart = distance(key, one->first); apart < least) least = apart, nearest = &one->second;
+  }
+  return nearest;
 }
 
 }  // namespace
@@ -23,13 +50,13 @@ std::string timing_key(const Call& call) {
   return key;
 }
 
-DType arithmetic_of(const Call& call) {
+DescribedMachine::Load load_of(const Call& call) {
   DType narrowest = DType::f64;
   for (const auto& [tensor, access] : call.operands) {
     if (tensor && is_floating(tensor.dtype()) && size_of(tensor.dtype()) < size_of(narrowest))
       narrowest = tensor.dtype();
   }
-  return narrowest;
+  return {call.flops, static_cast<double>(bytes_touched(call)), narrowest};
 }
 
 const DescribedMachine::Processors& DescribedTimer::processors_of(const WorkerKind& kind) const {
@@ -42,12 +69,12 @@ const DescribedMachine::Timings& DescribedTimer::timings_of(const WorkerKind& ki
 
 Overheads DescribedTimer::overheads_of(const WorkerKind& kind) const {
   const DescribedMachine::Processors& processors = processors_of(kind);
-  return {processors.task_us, processors.handle_us, processors.call_us, unit_time(processors.memory_gb_per_s, kind)};
+  return {processors.task_us, processors.handle_us, processors.call_us,
+          processors.roofline_us({.bytes = 1}) / team_size(kind)};
 }
 
-double DescribedTimer::flop_us(DType dtype, const WorkerKind& kind) const {
-  const std::map<DType, double>& rates = processors_of(kind).gflops;
-  return unit_time(rates.at(rates.contains(dtype) ? dtype : DType::f32), kind);
+double DescribedTimer::time_flop(const WorkerKind& kind) {
+  return processors_of(kind).roofline_us({.flops = 1}) / team_size(kind);
 }
 
 bool DescribedTimer::has_timing(const Call& call, const WorkerKind& kind) const {
@@ -55,10 +82,10 @@ bool DescribedTimer::has_timing(const Call& call, const WorkerKind& kind) const 
 }
 
 double DescribedTimer::time_of(const Call& call, const WorkerKind& kind) const {
-  if (has_timing(call, kind)) return timings_of(kind).at(timing_key(call));
-  const Overheads overheads = overheads_of(kind);
-  return overheads.call + std::max(call.flops * flop_us(arithmetic_of(call), kind),
-                                   static_cast<double>(bytes_touched(call)) * overheads.byte);
+  const DescribedMachine::Processors& processors = processors_of(kind);
+  const double roofline = processors.roofline_us(load_of(call));
+  const DescribedMachine::Timing* similar = most_similar(timings_of(kind), call);
+  return similar ? processors.scaled_us(*similar, roofline) : processors.call_us + roofline / team_size(kind);
 }
 
 std::vector<double> DescribedTimer::time_calls(std::vector<Run> runs, const WorkerKind& kind) {

@@ -8,8 +8,7 @@ namespace yoke::detail {
 /// A call's key among a machine's timings, such as "sigmoid_forward f32[6400] f32[6400]". Unlike its footprint, that is
 /// the same in every build.
 std::string timing_key(const Call& call);
-/// The type whose rate a call's flops have: the narrowest real one among its operands.
-DType arithmetic_of(const Call& call);
+DescribedMachine::Load load_of(const Call& call);
 
 /// Runs nothing, and looks the times up in a machine's description.
 class DescribedTimer final : public Timer {
@@ -18,17 +17,16 @@ class DescribedTimer final : public Timer {
 
   Overheads overheads_of(const WorkerKind& kind) const;
   bool has_timing(const Call& call, const WorkerKind& kind) const;
-  /// The call's timing, or else the time of its flops or of its bytes, whichever is longer.
+  /// The call's timing. Without one it runs as efficiently as the most similar call that has one, or else at the rates.
   double time_of(const Call& call, const WorkerKind& kind) const;
 
   std::vector<double> time_calls(std::vector<Run> runs, const WorkerKind& kind) override;
   Overheads time_overheads(const WorkerKind& kind) override { return overheads_of(kind); }
-  double time_flop(const WorkerKind& kind) override { return flop_us(DType::f32, kind); }
+  double time_flop(const WorkerKind& kind) override;
 
  private:
   const DescribedMachine::Processors& processors_of(const WorkerKind& kind) const;
   const DescribedMachine::Timings& timings_of(const WorkerKind& kind) const;
-  double flop_us(DType dtype, const WorkerKind& kind) const;
 
   const DescribedMachine& machine_;
 };

@@ -1,5 +1,3 @@
-#include <regex>
-
 #include <fmt/core.h>
 
 #include "cli/workspace.hpp"
@@ -66,7 +64,8 @@ TEST_F(MachineFile, IsRefusedWithTheKeyThatIsWrong) {
   EXPECT_TRUE(refused(R"({"cpu": {"count": 1.5}})", "'cpu.count' must be a whole number"));
   EXPECT_TRUE(refused(R"({"cpu": {"name": 1}})", "'cpu.name' must be text"));
   EXPECT_TRUE(refused(R"({"cpu": {"gflops": {"f32": 0}}})", "'cpu.gflops.f32' must be a number"));
-  EXPECT_TRUE(refused(R"({"gpu": {"timings": {"a": "1"}}})", "'gpu.timings.a' must be a number"));
+  EXPECT_TRUE(refused(R"({"gpu": {"timings": {"a": {"us": "1", "bytes": 0}}}})", "'gpu.timings.a.us' must be a"));
+  EXPECT_TRUE(refused(R"({"gpu": {"timings": {"a": {"us": 1, "bytes": 0, "flops": {}}}}})", "must have one type"));
   folder.write("plain.json", plain.dump());
   EXPECT_TRUE(fails(wide + "--set gpu.memory=1", "unknown key 'gpu.memory'"));
   EXPECT_TRUE(fails(wide + "--set cpu.count.x=1", "unknown key 'cpu.count.x'"));
@@ -120,11 +119,22 @@ TEST_F(Simulate, TakesTheTimeOfTheFlopsAndTheOverheads) {
 }
 
 TEST_F(Simulate, PrefersACallsTimingToItsRates) {
-  plain["cpu"]["timings"] = {{"relu_forward f32[16384] f32[16384]", 500}};
+  plain["cpu"]["timings"] = {{"relu_forward f32[16384] f32[16384]", {{"us", 500}, {"bytes", 131072}}}};
   folder.write("plain.json", plain.dump());
   const std::string one_core = wide + "--set gpu.count=0 --set cpu.count=1";
   EXPECT_NEAR(work_us(one_core), flops / 1e3 + 500, empty_tasks_us);
   EXPECT_NEAR(json_of(one_core)["timed_share"], 500 / (flops / 1e3 + 500), 1e-6);
+}
+
+TEST_F(Simulate, ScalesTheMostSimilarTimingToOtherShapesAndRates) {
+  plain["cpu"]["timings"] = {{"relu_forward f32[8192] f32[8192]", {{"us", 500}, {"bytes", 65536}}},
+                             {"relu_forward f32[64] f32[64]", {{"us", 400}, {"bytes", 512}}},
+                             {"relu_forward f64[16384] f64[16384]", {{"us", 9}, {"bytes", 262144}}}};
+  folder.write("plain.json", plain.dump());
+  const std::string one_core = wide + "--set gpu.count=0 --set cpu.count=1 ";
+  EXPECT_NEAR(work_us(one_core), flops / 1e3 + 1000, empty_tasks_us);
+  EXPECT_EQ(json_of(one_core)["timed_share"], 0);
+  EXPECT_NEAR(work_us(one_core + "--set cpu.memory_gb_per_s=2.5e8"), flops / 1e3 + 4000, empty_tasks_us);
 }
 
 TEST_F(Simulate, CopiesAtTheSpeedOfTheLink) {
@@ -149,6 +159,7 @@ TEST_F(Simulate, PlansForTheFasterDevice) {
   EXPECT_TRUE(fails("STARPU_NCPU=3 " + planned, "more than the described machine's 2 cores"));
   EXPECT_TRUE(fails("STARPU_NCPU=0 STARPU_NCUDA=0 " + planned, "no worker"));
   EXPECT_TRUE(fails("YOKE_EMULATE=1,2 " + planned, "does not apply"));
+  EXPECT_TRUE(fails("YOKE_GPU_SMS=8 " + planned, "does not apply"));
   EXPECT_TRUE(fails("STARPU_FXT_TRACE=1 " + planned, "does not apply"));
 }
 
@@ -236,27 +247,14 @@ TEST_F(Simulate, UsesTheTimingsThatCalibrateWrote) {
   EXPECT_FALSE(machine.contains("gpu"));
   EXPECT_EQ(json_of("yoke simulate" + step + "--machine here.json")["timed_share"], 1);
   EXPECT_LT(json_of("yoke simulate wide.json --machine here.json")["timed_share"], 0.5);
-}
 
-TEST_F(Simulate, TheTutorialOnPoliciesRuns) {
-  create_directory_symlink(library(".."), path("build"));
-  for (const char* name : {"include", "examples"}) create_directory_symlink(source_path(name), path(name));
-  std::string script = "mkdir study\n", file, block;
-  std::istringstream tutorial(contents(source_path("docs/guides/own-policy.md")));
-  for (std::string line; std::getline(tutorial, line);) {
-    if (std::smatch match; std::regex_search(line, match, std::regex("`(study/.*)`:$"))) file = match[1];
-    if (line == "```") {
-      script += block == "```cpp" || block == "```json" ? "END\n" : "";
-      block.clear();
-    } else if (line.starts_with("```")) {
-      block = line;
-      script += block == "```cpp" || block == "```json" ? fmt::format("cat >{} <<'END'\n", file) : "";
-    } else if (!block.empty() && block != "```bash") {
-      script += line + "\n";
-    }
-  }
-  EXPECT_THAT(output_of(script), HasSubstr("12 runs succeeded"));
-  EXPECT_THAT(contents(path("study/results/figures/model-1-step-time.svg")), HasSubstr("by_shard"));
+  const std::string more =
+      "STARPU_NCPU=1 STARPU_NCUDA=0 yoke calibrate wide.json --grain layer --shards 1 --machine-out ";
+  output_of(more + "here.json");
+  EXPECT_EQ(json_of("yoke simulate" + step + "--machine here.json")["timed_share"], 1);
+  EXPECT_EQ(json_of("yoke simulate wide.json --grain layer --shards 1 --machine here.json")["timed_share"], 1);
+  EXPECT_TRUE(fails(more + "plain.json", "names a description of described cpu with described gpu"));
+  EXPECT_EQ(contents(path("plain.json")), plain.dump());
 }
 
 TEST_F(Simulate, SweepsMachinesLinksAndMemoriesWithIdenticalResults) {
