@@ -152,6 +152,8 @@ def start_peers(names: Sequence[str], compiled: bool) -> dict[str, Peer]:
     compilers = {"TORCHINDUCTOR_COMPILE_THREADS": str(max(2, len(os.sched_getaffinity(0)) // len(names)))}
     children = {name: Child(partial(InPyTorch, name), compilers) for name in names}
     peers = {}
+    for child in children.values():
+        child.ready()
     for name, child in children.items():
         peers[name] = Peer(child, *child("peak_and_flops"))
         progress(f"{name} has run in eager PyTorch")
@@ -164,6 +166,11 @@ def start_peers(names: Sequence[str], compiled: bool) -> dict[str, Peer]:
 
 
 def on_gpu(names: Sequence[str], compiled: bool, chart_file: Path | None) -> None:
+    caches = tempfile.TemporaryDirectory()
+    # A first and a later run of each. They build their models now, and touch the GPU only in their turn.
+    yokes = {
+        name: [Child(partial(InYoke, name), {"YOKE_CACHE": f"{caches.name}/{name}"}) for _ in range(2)] for name in names
+    }
     peers = start_peers(list(dict.fromkeys(PEERS.get(name, name) for name in names)), compiled)
     ratios: dict[str, dict[str, float]] = {}
     notes: dict[str, str] = {}
@@ -171,17 +178,15 @@ def on_gpu(names: Sequence[str], compiled: bool, chart_file: Path | None) -> Non
     def rows() -> Iterator[list[str]]:
         for name in names:
             peer = peers[PEERS.get(name, name)]
-            with tempfile.TemporaryDirectory() as cache:
-                first, later = (Child(partial(InYoke, name), {"YOKE_CACHE": cache}) for _ in range(2))
-                later.ready()  # or building its model would slow the first one's start
-                cold, cold_peak = first("start_and_peak")
-                first("stop")
-                first.close()
-                warm, peak = later("start_and_peak")
-                peer.child("capture")  # only now, since all the graphs together would not fit
-                times = interleaved({"yoke": later.timer(), "peer": peer.child.timer()}, 0.25)
-                peer.child("release")
-                later.close()
+            first, later = (child.ready() for child in yokes[name])
+            cold, cold_peak = first("start_and_peak")
+            first("stop")
+            first.close()
+            warm, peak = later("start_and_peak")
+            peer.child("capture")  # only now, since all the graphs together would not fit
+            times = interleaved({"yoke": later.timer(), "peer": peer.child.timer()}, 0.25)
+            peer.child("release")
+            later.close()
             ratios[name] = {"gpu": times["peer"] / times["yoke"]}
             notes[name] = f"{peer.flops / times['yoke'] * 1e6 / PEAK_FLOPS:.0%} of peak"
             yield [

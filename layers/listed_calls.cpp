@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <utility>
 
 #include <fmt/core.h>
 
@@ -32,6 +33,22 @@ double number_of(const Json& json) {
   return json == "inf" ? INFINITY : json == "-inf" ? -INFINITY : json == "nan" ? NAN : json.get<double>();
 }
 
+/// The JSON library would convert any number, whatever it loses.
+template <class Integer>
+Integer integer_of(const Json& json) {
+  const bool fits = json.is_number_unsigned() ? std::in_range<Integer>(json.get<std::uint64_t>())
+                                              : json.is_number_integer() && std::in_range<Integer>(json.get<Index>());
+  if (!fits) throw InputError(fmt::format("{:.40} is not a whole number of {} bits", json.dump(), 8 * sizeof(Integer)));
+  return json.get<Integer>();
+}
+
+template <class Integer>
+std::vector<Integer> integers_of(const Json& json) {
+  std::vector<Integer> integers;
+  std::ranges::transform(json.get_ref<const Json::array_t&>(), std::back_inserter(integers), integer_of<Integer>);
+  return integers;
+}
+
 /// A call's arguments, counted from 1. Those left out at the end are null.
 struct Arguments {
   const Json& call;
@@ -59,9 +76,14 @@ struct Arguments {
     } else if constexpr (std::is_same_v<T, DType>) {
       return listed_dtype(json, graph().real());
     } else if constexpr (std::is_same_v<T, Shape>) {
-      return Shape(json.get<std::vector<Index>>());
+      return listed_shape(json);
+    } else if constexpr (std::is_same_v<T, int> || std::is_same_v<T, Index>) {
+      return integer_of<T>(json);
+    } else if constexpr (std::is_same_v<T, std::vector<int>> || std::is_same_v<T, std::vector<Index>>) {
+      return integers_of<typename T::value_type>(json);
     } else if constexpr (std::is_same_v<T, Size2>) {
-      return json.is_array() ? Size2(json.at(0), json.at(1)) : Size2(json.get<int>());
+      return json.is_array() ? Size2(integer_of<int>(json.at(0)), integer_of<int>(json.at(1)))
+                             : Size2(integer_of<int>(json));
     } else if constexpr (std::is_same_v<T, Upsampling>) {
       return json == "nearest" ? Upsampling::nearest : Upsampling::bilinear;
     } else if constexpr (std::is_same_v<T, ops::ConvOptions>) {
@@ -72,6 +94,7 @@ struct Arguments {
       return {at<int>(position), at<std::optional<Index>>(position + 1), at<Value>(position + 2),
               at<std::optional<double>>(position + 3).value_or(0)};
     } else {
+      static_assert(std::is_same_v<T, bool>);
       return json.get<T>();
     }
   }
@@ -211,6 +234,8 @@ Value apply_listed_call(const Json& call, Scope& scope, const FindValue& find) t
 } catch (const Json::exception& error) {
   throw InputError(fmt::format("the call {:.80} is malformed: {}", call.dump(), error.what()));
 }
+
+Shape listed_shape(const Json& extents) { return Shape(integers_of<Index>(extents)); }
 
 DType listed_dtype(const std::string& name, DType real) {
   for (int i = 0; i <= static_cast<int>(DType::boolean); ++i) {

@@ -17,5 +17,6 @@ Value apply_listed_call(const nlohmann::ordered_json& call, Scope& scope, const 
 
 /// The type that `to_string` spells so. Every floating-point type stands for `real`.
 DType listed_dtype(const std::string& name, DType real);
+Shape listed_shape(const nlohmann::ordered_json& extents);
 
 }  // namespace yoke::detail

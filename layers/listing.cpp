@@ -24,7 +24,7 @@ auto reading(const Action& action) {
 
 ModelParameter parameter_of(const Json& entry, DType real) {
   const std::string name = entry.at("name"), kind = entry.at("kind");
-  const Shape shape(entry.at("shape").get<std::vector<Index>>());
+  const Shape shape = listed_shape(entry.at("shape"));
   ModelParameter parameter{name, name.substr(0, name.rfind('.')), {shape, real, Batching::shared}};
   if (kind == "buffer") {
     parameter.is_trained = false;

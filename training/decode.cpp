@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "yoke/codelets/elementwise/copy.hpp"
+#include "yoke/codelets/support/vectorized.hpp"
 #include "yoke/data/streaming/image_files.hpp"
 #include "yoke/runtime/codelet.hpp"
 #include "yoke/runtime/support/stopwatch.hpp"
@@ -18,19 +19,23 @@ void zoom_image(const ImageMove& move, Index channels, const T* from, T* to) {
   using Sum = std::conditional_t<std::is_integral_v<T>, std::conditional_t<sizeof(T) == 1, int, Index>, double>;
   const int height = move.height, width = move.width;
   const int first = std::max(-move.right, 0), count = std::max(width - std::abs(move.right), 0);
-  std::vector<Span::Blend> columns(count);
-  for (int i = 0; i < count; ++i) columns[i] = move.columns.at(first + i + move.right, width);
-  if (move.mirrored) std::ranges::reverse(columns);
+  std::vector<int> nears(count), fars(count), shares(count);
+  for (int i = 0; i < count; ++i) {
+    const Span::Blend x = move.columns.at(first + (move.mirrored ? count - 1 - i : i) + move.right, width);
+    nears[i] = x.near, fars[i] = x.far, shares[i] = x.share;
+  }
   const int start = move.mirrored ? width - first - count : first;
 
-  std::vector<Sum> lines(Index{move.rows.count} * count);
+  std::vector<Sum> lines(Index{move.rows.count} * count), wide(width);
   std::fill_n(to, channels * height * width, T{0});
   for (Index channel = 0; channel < channels && count > 0; ++channel) {
     Sum* stretched = lines.data();
     for (Index row = move.rows.first; row < move.rows.first + move.rows.count; ++row) {
       const T* line = from + (channel * height + row) * width;
-      for (const auto& [near, far, share] : columns)
-        *stretched++ = Sum(line[near]) * (256 - share) + Sum(line[far]) * share;
+      std::copy_n(line, width, wide.data());  // a gather cannot load bytes
+#pragma omp simd
+      for (int i = 0; i < count; ++i) stretched[i] = wide[nears[i]] * (256 - shares[i]) + wide[fars[i]] * shares[i];
+      stretched += count;
     }
     for (int row = std::max(-move.down, 0); row < std::min(height, height - move.down); ++row) {
       const Span::Blend y = move.rows.at(row + move.down, height);
@@ -50,7 +55,7 @@ void zoom_image(const ImageMove& move, Index channels, const T* from, T* to) {
 template <class T>
 void move_image(const ImageMove& move, const Shape& shape, const T* from, T* to) {
   const Index height = shape[1], width = shape[2];
-  if (move.zooms()) return zoom_image(move, shape[0], from, to);
+  if (move.zooms()) return vectorized([=] { zoom_image(move, shape[0], from, to); });
   const Index first = std::max(-move.right, 0), last = width - std::max(move.right, 0);
   std::fill_n(to, shape.size(), T{0});
   for (Index row = 0; row < shape[0] * height && first < last; ++row, to += width) {

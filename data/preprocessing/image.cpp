@@ -106,8 +106,9 @@ void resample(const Array& picture, const Filter& down, const Filter& across, co
         To* const to = out + (channel * height + y) * width;
 #pragma omp simd
         for (Index x = 0; x < width; ++x) {
-          // NOLINTNEXTLINE(bugprone-incorrect-roundings): no value is negative, and lround does not vectorise
-          to[x] = static_cast<int>(std::clamp(value_at(x) * (white<To> / white<From>), 0.0F, white<To>) + 0.5F);
+          // NOLINTNEXTLINE(bugprone-incorrect-roundings): negative values are clipped, and lround does not vectorise
+          const int rounded = static_cast<int>(value_at(x) * (white<To> / white<From>)+0.5F);
+          to[x] = std::min(std::max(rounded, 0), int{std::numeric_limits<To>::max()});
         }
       };
       if (channels == 1 && green == 1) {  // BT.601

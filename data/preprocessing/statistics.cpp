@@ -26,6 +26,16 @@ std::vector<Statistics> statistics_of(const Dataset& data, Index features, Index
     least[f] = std::min(least[f], value);
     most[f] = std::max(most[f], value);
   };
+  const auto add_run = [&](Index f, const auto* values) {
+    double total = 0, square = 0, low = least[f], high = most[f];
+#pragma omp simd reduction(+ : total, square) reduction(min : low) reduction(max : high)
+    for (Index i = 0; i < run; ++i) {
+      const auto value = static_cast<double>(values[i]), difference = value - origin[f];
+      total += difference, square += difference * difference;
+      low = std::min(low, value), high = std::max(high, value);
+    }
+    sum[f] += total, squares[f] += square, least[f] = low, most[f] = high;
+  };
   Index count = 0;
   for_each_block(data, [&](const Dataset& block) {
     visit_dtype(block.features.dtype(), [&]<class T>(T) {
@@ -39,9 +49,7 @@ std::vector<Statistics> statistics_of(const Dataset& data, Index features, Index
             for (Index f = 0; f < features; ++f) add(f, static_cast<double>(at[f]));
             continue;
           }
-          for (Index f = 0; f < features; ++f) {
-            for (const T value : std::span(at + f * run, run)) add(f, static_cast<double>(value));
-          }
+          for (Index f = 0; f < features; ++f) add_run(f, at + f * run);
         }
         count += valid / features;
       }

@@ -40,10 +40,14 @@ class Mirror:
         for name, tensor in self.tensors.by_name.items():
             self._upload(name, tensor)
         for name, (rule, group) in self.trained.items():
-            updates, state = optimizers.read_state(self._optimizer, self.tensors.by_name[name], rule, group)
+            parameter = self.tensors.by_name[name]
+            updates, state = optimizers.read_state(self._optimizer, parameter, rule, group)
             self.training.set_updates(name, updates)
-            for key, tensor in state.items():
-                self._upload(f"{name}.{key}", tensor)
+            for key, value in state.items():
+                if isinstance(value, Tensor):
+                    self._upload(f"{name}.{key}", value)
+                elif value != 0 or f"{name}.{key}" in self._checksums:  # Yoke's own starts as zeros
+                    self._upload(f"{name}.{key}", torch.full(parameter.shape, value, dtype=self.real))
 
     def upload_edits(self) -> bool:
         """The same between steps. False if the program has changed a tensor that was stale."""

@@ -50,15 +50,14 @@ def options_of(group: dict[str, Any]) -> Group:
     )
 
 
-def read_state(optimizer: Optimizer, parameter: Tensor, rule: Rule, group: int) -> tuple[int, dict[str, Tensor]]:
-    """How often the parameter has been updated, and its state, which is that of a fresh start if it has none."""
+def read_state(
+    optimizer: Optimizer, parameter: Tensor, rule: Rule, group: int
+) -> tuple[int, dict[str, Tensor | float]]:
+    """How often the parameter has been updated, and its state. What it lacks is given as the value to start from."""
     state = optimizer.state.get(parameter, {})
     first = optimizer.param_groups[group].get("initial_accumulator_value", 0)
     updates = int(state.get("step", state.get("momentum_buffer") is not None))
-    return updates, {
-        key: torch.full(parameter.shape, first, dtype=torch.float64) if state.get(key) is None else state[key]
-        for key in STATE_NAMES[rule]
-    }
+    return updates, {key: first if state.get(key) is None else state[key] for key in STATE_NAMES[rule]}
 
 
 def state_to_write(optimizer: Optimizer, parameter: Tensor, rule: Rule, group: int, updates: int) -> dict[str, Tensor]:

@@ -27,13 +27,12 @@ constexpr DType rated_types[] = {DType::f64, DType::f32, DType::bf16};
 /// One object of the file, whose errors name a key by its whole path.
 class Section {
  public:
-  /// Any key will do if `keys` is empty.
   Section(const Json& object, std::string path, const std::vector<std::string>& keys)
       : object_(object), path_(std::move(path)) {
     if (!object.is_object())
       throw InputError(fmt::format("{} must be an object, in {{ }}", path_.empty() ? "it" : "'" + path_ + "'"));
     for (const auto& [key, value] : object.items()) {
-      if (!keys.empty() && !std::ranges::count(keys, key))
+      if (!std::ranges::count(keys, key))
         throw InputError(fmt::format("unknown key '{}'; {}", path_of(key), suggestion(key, keys)));
     }
   }
@@ -58,10 +57,11 @@ class Section {
 
   DescribedMachine::Timings timings(const std::string& key) const {
     if (!has(key)) return {};
-    const Section calls = section(key, {});
+    if (!at(key).is_array()) throw InputError(fmt::format("'{}' must be a list, in [ ]", path_of(key)));
     DescribedMachine::Timings times;
-    for (const auto& [call, value] : calls.object_.items()) {
-      const Section timing = calls.section(call, {"us", "bytes", "flops"});
+    for (const auto& [position, value] : at(key).items()) {
+      const Section timing(value, path_of(key) + "." + position, {"call", "us", "bytes", "flops"});
+      timing.at("call");
       DescribedMachine::Load load{.bytes = timing.number("bytes", 0, most_work)};
       if (timing.has("flops")) {
         const Section flops = timing.section("flops", {"f64", "f32", "bf16"});
@@ -71,7 +71,7 @@ class Section {
             load = {flops.number(name, 0, most_work), load.bytes, dtype};
         }
       }
-      times[call] = {timing.number("us", 0, longest_us), load};
+      times[timing.text("call", "")] = {timing.number("us", 0, longest_us), load};
     }
     return times;
   }
@@ -151,9 +151,9 @@ void follow_rates(const Processors& before, Processors& after) {
 /// No timing has more digits that mean anything.
 double rounded(double value) { return *parse_number<double>(fmt::format("{:.4g}", value)); }
 
-Json json_of(const DescribedMachine::Timing& timing) {
+Json json_of(const std::string& call, const DescribedMachine::Timing& timing) {
   const auto [flops, bytes, arithmetic] = timing.load;
-  Json json{{"us", rounded(timing.us)}, {"bytes", std::llround(bytes)}};
+  Json json{{"call", call}, {"us", rounded(timing.us)}, {"bytes", std::llround(bytes)}};
   if (flops > 0) json["flops"][std::string(to_string(arithmetic))] = std::llround(flops);
   return json;
 }
@@ -165,8 +165,8 @@ Json json_of(const Processors& processors) {
   json["task_us"] = rounded(processors.task_us);
   json["handle_us"] = rounded(processors.handle_us);
   json["call_us"] = rounded(processors.call_us);
-  for (const auto& [call, time] : processors.timings) json["timings"][call] = json_of(time);
-  for (const auto& [call, time] : processors.team_timings) json["team_timings"][call] = json_of(time);
+  for (const auto& [call, time] : processors.timings) json["timings"].push_back(json_of(call, time));
+  for (const auto& [call, time] : processors.team_timings) json["team_timings"].push_back(json_of(call, time));
   return json;
 }
 
@@ -174,14 +174,16 @@ Json json_of(const Link& link) {
   return {{"gb_per_s", rounded(link.gb_per_s)}, {"latency_us", rounded(link.latency_us)}};
 }
 
-/// With an object's members on a line each, down to `levels`.
+/// With the members of objects and lists on a line each, down to `levels`.
 std::string laid_out(const Json& json, int levels, const std::string& indent = "") {
   const auto dump = [](const Json& value) { return value.dump(-1, ' ', false, Json::error_handler_t::replace); };
-  if (!json.is_object() || levels == 0) return dump(json);
+  if (!json.is_structured() || levels == 0) return dump(json);
   std::vector<std::string> lines;
   for (const auto& [key, value] : json.items())
-    lines.push_back(fmt::format("{}  {}: {}", indent, dump(key), laid_out(value, levels - 1, indent + "  ")));
-  return fmt::format("{{\n{}\n{}}}", join(lines, ",\n"), indent);
+    lines.push_back(indent + "  " + (json.is_object() ? dump(key) + ": " : "") +
+                    laid_out(value, levels - 1, indent + "  "));
+  const std::string_view brackets = json.is_object() ? "{}" : "[]";
+  return fmt::format("{}\n{}\n{}{}", brackets[0], join(lines, ",\n"), indent, brackets[1]);
 }
 
 }  // namespace

@@ -62,7 +62,17 @@ double Calibration::cost(std::span<const Work> work, Grain grain, int kind) {
     const auto curve = known.find(one.operation);
     total += curve == known.end() ? estimate(one, kind) : curve->second.at(one.samples);
   }
-  return total;
+  return total * crowding_of(kind);
+}
+
+void Calibration::set_crowding(double factor) {
+  crowding_ = factor;
+  shard_costs_.clear();
+}
+
+double Calibration::crowding_of(int kind_index) const {
+  const WorkerKind& kind = workload_.engine().kinds()[kind_index];
+  return kind.device == Device::cpu && !kind.is_team && kind.workers.size() > 1 ? crowding_ : 1;
 }
 
 double Calibration::shard_cost(Index samples, int kind) {
@@ -70,7 +80,7 @@ double Calibration::shard_cost(Index samples, int kind) {
   const Curves& known = curves(Grain::step, kind);
   double total = known.empty() ? INFINITY : 0;
   for (const auto& [operation, curve] : known) total += curve.points.contains(0) ? 0 : curve.at(samples);
-  return shard_costs_[{samples, kind}] = total;
+  return shard_costs_[{samples, kind}] = total * crowding_of(kind);
 }
 
 const Calibration::Curves& Calibration::curves(Grain grain, int kind) {

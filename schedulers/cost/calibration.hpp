@@ -24,6 +24,8 @@ class Calibration {
   /// The forward and backward pass over one shard at step grain.
   double shard_cost(Index samples, int kind);
   const Overheads& overheads(int kind);
+  /// Probes run on one core of a quiet machine. From now on, cores that have equals take this many times as long.
+  void set_crowding(double factor);
   /// Gives the scheduler a prediction for each task that has not run yet, so that it need not try slow workers.
   void seed(const Program& program, const Cut& cut);
   /// The stored timings that it has used.
@@ -42,6 +44,7 @@ class Calibration {
   double probe(Grain grain, int kind, Index samples, Curves& curves);
   bool is_hopeless(const Call& call, int kind);
   double estimate(const Work& work, int kind);
+  double crowding_of(int kind) const;
   Estimate& stored(std::string_view what, std::uint64_t key, int kind);
 
   const Workload& workload_;
@@ -51,6 +54,7 @@ class Calibration {
   std::map<std::pair<Index, int>, double> shard_costs_;
   std::map<int, Overheads> overheads_;
   std::map<int, double> flop_times_;
+  double crowding_ = 1;
   std::set<Estimate*> used_;
 };
 

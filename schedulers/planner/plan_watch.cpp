@@ -1,7 +1,6 @@
 #include "yoke/schedulers/planner/plan_watch.hpp"
 
 #include <algorithm>
-#include <cmath>
 #include <utility>
 
 namespace yoke::detail {
@@ -13,7 +12,7 @@ constexpr Index cold_steps = 3;
 constexpr double window_us = 150'000;
 constexpr Index window_steps = 2;
 /// Another plan must promise to be this much faster.
-constexpr double margin = 1.15;
+constexpr double margin = 1.15, noise_margin = 1.05;
 /// A plan that was left stays so for this many of its windows, and twice as long after each further failure.
 constexpr double windows_remembered = 60;
 
@@ -62,8 +61,9 @@ bool PlanWatch::review() {
   current.seen_us = std::min(step_us, std::exchange(last_window_us_, step_us));
   current.seen_until = clock_ + windows_remembered * span * current.memory_factor;
   const auto best = std::ranges::min_element(options_, {}, [&](const Option& option) { return believed_us(option); });
-  // A figure that was seen needs no margin for hope, only one for noise.
-  if (current.seen_us <= (clock_ < best->seen_until ? std::sqrt(margin) : margin) * believed_us(*best)) return false;
+  // A figure that was seen, or that of one shard, which is what was probed, needs a margin only for noise.
+  const bool is_sure = clock_ < best->seen_until || best->plan.shards.size() == 1;
+  if (current.seen_us <= (is_sure ? noise_margin : margin) * believed_us(*best)) return false;
   current.memory_factor *= 2;
   current_ = best - options_.begin();
   return has_changed_ = true;

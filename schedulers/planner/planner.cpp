@@ -20,6 +20,7 @@ constexpr double mixing_margin = 1.04;
 constexpr double untried_margin = 1.2;
 /// In microseconds of planning.
 constexpr double worth_saving = 250'000;
+constexpr double trial_duration = 30'000, steps_in_trial = 4;
 
 bool mixes_kinds(const Plan& plan) {
   return std::ranges::any_of(plan.shards,
@@ -57,30 +58,19 @@ Planner::Planner(const Workload& workload, Index batch, const PlanSettings& sett
       sandbox_(workload.runtime),
       sandbox_timer_(workload.runtime, sandbox_),
       calibration_(workload, timer ? *timer : sandbox_timer_, largest_shard(forced_shards_, batch)),
-      identity_(identity_of(workload, batch, settings.updates)) {
+      identity_(identity_of(workload, batch, settings.updates)),
+      crowding_(workload.engine().history().at(hash_of(identity_, "crowding"), "crowding of the cores")) {
   const Grain expected = grain_of_policy(workload.engine());
   const Grain grain = settings.grain == Grain::automatic ? expected : settings.grain;
   const Engine::Awake awake(workload.engine());
   const Stopwatch watch;
   const double start = working_time();
 
-  std::vector<Split> splits;
-  if (!forced_shards_) {
-    splits = candidate_splits(workload, calibration_, batch);
-  } else if (*forced_shards_ == equal_shards(batch, std::ssize(*forced_shards_))) {
-    splits = {{*forced_shards_}};
-  } else {
-    splits = {{assign_by_speed(workload, calibration_, *forced_shards_)}};
-  }
   const bool is_pinned = place_ || expected != Grain::automatic;
-  if (is_pinned && !forced_shards_) splits.resize(1);  // pinned tasks leave nothing to balance
-  std::ranges::stable_sort(splits, {}, &Split::least_time);
-
-  if (grain != Grain::layer) add_candidates(Grain::step, splits);
-  if (grain == Grain::layer || (grain == Grain::automatic && layer_grain_could_win()))
-    add_candidates(Grain::layer, splits);
-
-  std::ranges::stable_sort(candidates_, {}, handicapped_time);
+  if (crowding_.known()) calibration_.set_crowding(crowding_.value());
+  std::vector<Split> splits = list_candidates(grain, is_pinned);
+  if (!forced_shards_ && !crowding_.known() && measure_crowding(trial_budget))
+    splits = list_candidates(grain, is_pinned);
 
   const std::string forced = forced_shards_ ? candidates_[0].shards_setting() : "";
   tried_ = &workload.engine().tunings().at(hash_of(identity_, grain, forced), "plans tried");
@@ -96,6 +86,27 @@ Planner::Planner(const Workload& workload, Index batch, const PlanSettings& sett
   if (watch.microseconds() < worth_saving) return;
   workload.engine().history().save();
   workload.engine().tunings().save();
+}
+
+std::vector<Split> Planner::list_candidates(Grain grain, bool is_pinned) {
+  std::vector<Split> splits;
+  if (!forced_shards_) {
+    splits = candidate_splits(workload_, calibration_, batch_);
+  } else if (*forced_shards_ == equal_shards(batch_, std::ssize(*forced_shards_))) {
+    splits = {{*forced_shards_}};
+  } else {
+    splits = {{assign_by_speed(workload_, calibration_, *forced_shards_)}};
+  }
+  if (is_pinned && !forced_shards_) splits.resize(1);  // pinned tasks leave nothing to balance
+  std::ranges::stable_sort(splits, {}, &Split::least_time);
+
+  candidates_.clear();
+  if (grain != Grain::layer) add_candidates(Grain::step, splits);
+  if (grain == Grain::layer || (grain == Grain::automatic && layer_grain_could_win()))
+    add_candidates(Grain::layer, splits);
+
+  std::ranges::stable_sort(candidates_, {}, handicapped_time);
+  return splits;
 }
 
 /// A measurement is compared only with other measurements: whatever made it slower than predicted would slow the
@@ -193,10 +204,27 @@ bool Planner::layer_grain_could_win() {
   return shards.size() == 1 && total * 1.1 < best_time();
 }
 
+/// A split between a GPU and many cores is balanced only if it allows for their slowing each other down, by as much as
+/// twice where they are hyperthreads. So the best one runs once, and its delay is put down to the cores. True if the
+/// costs have changed.
+bool Planner::measure_crowding(double budget) {
+  const Plan& best = candidates_[0];
+  const auto is_on_many_cores = [&](const Plan::Shard& shard) {
+    const auto workers = workload_.workers_named(shard.workers);
+    return workers.has_cores && workers.ids.size() > 1;
+  };
+  if (!mixes_kinds(best) || std::ranges::none_of(best.shards, is_on_many_cores)) return false;
+  const std::optional<double> time = trial_of(best, budget);
+  if (!time) return false;
+  const double delay = *time / best.expected_step_us;
+  crowding_.set(delay > mixing_margin ? delay : 1);
+  calibration_.set_crowding(crowding_.value());
+  return delay > mixing_margin;
+}
+
 /// Runs the candidates in the order of their predictions, while they could still win and the budget lasts. A model
 /// that is too large for the sandbox is left to the predictions.
 void Planner::run_trials(double budget) {
-  constexpr double trial_duration = 30'000, steps_in_trial = 4;
   if (candidates_.size() < 2) return;
   const double first = candidates_[0].expected_step_us, second = candidates_[1].expected_step_us;
   if (second > 2 * contention * first || steps_in_trial * (first + second) > budget) return;
@@ -210,15 +238,22 @@ void Planner::run_trials(double budget) {
   double best = INFINITY;
   for (const Plan& plan : order) {
     if (!(handicapped_time(plan) < contention * best)) break;
-    if (working_time() + steps_in_trial * plan.expected_step_us > end) break;
-    const Cut cut = workload_.cut(plan.grain, plan.shards);
-    if (cut.overflows() || !Sandbox::can_hold(cut.runs)) break;
-    Program program = sandbox_.compile(cut.runs, cut.in_team);
-    calibration_.seed(program, cut);
-    sandbox_.warm_up(program);
-    measurement_of(plan).set(sandbox_.time_steps(program, trial_duration));
-    best = std::min(best, measurement_of(plan).value());
+    const std::optional<double> time = trial_of(plan, end - working_time());
+    if (!time) break;
+    measurement_of(plan).set(*time);
+    best = std::min(best, *time);
   }
+}
+
+/// A step's time; none if the budget or the sandbox is too small.
+std::optional<double> Planner::trial_of(const Plan& plan, double budget) {
+  if (steps_in_trial * plan.expected_step_us > budget) return std::nullopt;
+  const Cut cut = workload_.cut(plan.grain, plan.shards);
+  if (cut.overflows() || !Sandbox::can_hold(cut.runs)) return std::nullopt;
+  Program program = sandbox_.compile(cut.runs, cut.in_team);
+  calibration_.seed(program, cut);
+  sandbox_.warm_up(program);
+  return sandbox_.time_steps(program, trial_duration);
 }
 
 Estimate& Planner::measurement_of(const Plan& plan) {
@@ -252,6 +287,7 @@ Program Planner::compile(Execution& execution, const Shards& shards, const Parti
 
 Planner::Record Planner::record() {
   Record record{&measurement_of(plan_), {calibration_.used().begin(), calibration_.used().end()}, tried_};
+  record.timings.push_back(&crowding_);
   for (const Plan& plan : candidates_) record.timings.push_back(&measurement_of(plan));
   return record;
 }

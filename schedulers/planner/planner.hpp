@@ -44,9 +44,13 @@ class Planner {
   Record record();
 
  private:
+  /// Returns the splits, of which only the promising ones become candidates.
+  std::vector<Split> list_candidates(Grain grain, bool is_pinned);
   void add_candidates(Grain grain, const std::vector<Split>& splits);
   bool layer_grain_could_win();
+  bool measure_crowding(double budget);
   void run_trials(double budget);
+  std::optional<double> trial_of(const Plan& plan, double budget);
   void rank_by_measurements();
   void prefer_one_shard();
   void list_alternatives(const std::vector<Split>& splits);
@@ -63,6 +67,7 @@ class Planner {
   SandboxTimer sandbox_timer_;
   Calibration calibration_;
   std::uint64_t identity_;  // of the workload, the workers and the scheduler
+  Estimate& crowding_;
   Tuning* tried_ = nullptr;
   std::vector<Plan> candidates_, alternatives_;
   Plan plan_;

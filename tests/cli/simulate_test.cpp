@@ -64,8 +64,8 @@ TEST_F(MachineFile, IsRefusedWithTheKeyThatIsWrong) {
   EXPECT_TRUE(refused(R"({"cpu": {"count": 1.5}})", "'cpu.count' must be a whole number"));
   EXPECT_TRUE(refused(R"({"cpu": {"name": 1}})", "'cpu.name' must be text"));
   EXPECT_TRUE(refused(R"({"cpu": {"gflops": {"f32": 0}}})", "'cpu.gflops.f32' must be a number"));
-  EXPECT_TRUE(refused(R"({"gpu": {"timings": {"a": {"us": "1", "bytes": 0}}}})", "'gpu.timings.a.us' must be a"));
-  EXPECT_TRUE(refused(R"({"gpu": {"timings": {"a": {"us": 1, "bytes": 0, "flops": {}}}}})", "must have one type"));
+  EXPECT_TRUE(refused(R"({"gpu": {"timings": [{"call": "a", "us": "1", "bytes": 0}]}})", "'gpu.timings.0.us' must be"));
+  EXPECT_TRUE(refused(R"({"gpu": {"timings": [{"call": "a", "bytes": 0, "flops": {}}]}})", "must have one type"));
   folder.write("plain.json", plain.dump());
   EXPECT_TRUE(fails(wide + "--set gpu.memory=1", "unknown key 'gpu.memory'"));
   EXPECT_TRUE(fails(wide + "--set cpu.count.x=1", "unknown key 'cpu.count.x'"));
@@ -119,7 +119,9 @@ TEST_F(Simulate, TakesTheTimeOfTheFlopsAndTheOverheads) {
 }
 
 TEST_F(Simulate, PrefersACallsTimingToItsRates) {
-  plain["cpu"]["timings"] = {{"relu_forward f32[16384] f32[16384]", {{"us", 500}, {"bytes", 131072}}}};
+  plain["cpu"]["timings"][0] = {{"call", "relu_forward f32[16384] f32[16384]"}, {"us", 500}, {"bytes", 131072}};
+  for (int unused = 1; unused < 1000; ++unused)
+    plain["cpu"]["timings"][unused] = {{"call", std::to_string(unused)}, {"us", 1}, {"bytes", 1}};
   folder.write("plain.json", plain.dump());
   const std::string one_core = wide + "--set gpu.count=0 --set cpu.count=1";
   EXPECT_NEAR(work_us(one_core), flops / 1e3 + 500, empty_tasks_us);
@@ -127,9 +129,9 @@ TEST_F(Simulate, PrefersACallsTimingToItsRates) {
 }
 
 TEST_F(Simulate, ScalesTheMostSimilarTimingToOtherShapesAndRates) {
-  plain["cpu"]["timings"] = {{"relu_forward f32[8192] f32[8192]", {{"us", 500}, {"bytes", 65536}}},
-                             {"relu_forward f32[64] f32[64]", {{"us", 400}, {"bytes", 512}}},
-                             {"relu_forward f64[16384] f64[16384]", {{"us", 9}, {"bytes", 262144}}}};
+  plain["cpu"]["timings"] = {{{"call", "relu_forward f32[8192] f32[8192]"}, {"us", 500}, {"bytes", 65536}},
+                             {{"call", "relu_forward f32[64] f32[64]"}, {"us", 400}, {"bytes", 512}},
+                             {{"call", "relu_forward f64[16384] f64[16384]"}, {"us", 9}, {"bytes", 262144}}};
   folder.write("plain.json", plain.dump());
   const std::string one_core = wide + "--set gpu.count=0 --set cpu.count=1 ";
   EXPECT_NEAR(work_us(one_core), flops / 1e3 + 1000, empty_tasks_us);

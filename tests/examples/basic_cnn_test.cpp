@@ -59,7 +59,8 @@ TEST(BasicCnn, RefusesBadFiles) {
   const TemporaryFolder folder;
   const auto [images, labels] = fashion_mnist();
   expect_refused(run_program({"basic_cnn", folder.path() / "absent", labels}), "absent");
-  expect_refused(run_program({"basic_cnn", folder.write("short.gz", contents(images).substr(0, 9'000'000)), labels}),
+  expect_refused(run_program({"basic_cnn",
+                              folder.write("short.gz", contents(images).substr(0, file_size(images) - 1000)), labels}),
                  "truncated");
   expect_refused(run_program({"basic_cnn", labels, images}), "swapped");
   expect_refused(run_program({"basic_cnn", images}), "usage");

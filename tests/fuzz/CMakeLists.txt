@@ -4,15 +4,15 @@ project(yoke_fuzz LANGUAGES CXX)
 set(root ${PROJECT_SOURCE_DIR}/../..)
 include(${root}/cmake/dependencies.cmake)
 
-file(GLOB_RECURSE parsers ${root}/data/*.cpp)
-foreach(name IN ITEMS runtime/array runtime/shape runtime/support/strict_json runtime/support/text layers/model_file
-                      training/checkpoint training/model_spec training/run_options training/safetensors
+file(GLOB_RECURSE parsers ${root}/data/*.cpp ${root}/graph/*.cpp ${root}/layers/*.cpp)
+foreach(name IN ITEMS runtime/array runtime/shape runtime/support/strict_json runtime/support/text 
+                      runtime/simulation/machine_file                      training/checkpoint training/model_spec training/run_options training/safetensors
                       experiments/sweep/sweep_file)
   list(APPEND parsers ${root}/${name}.cpp)
 endforeach()
 
 set(sanitizers -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all)
-add_executable(fuzz fuzz.cpp ${parsers})
+add_executable(fuzz fuzz.cpp json_mutator.cpp ${parsers})
 target_include_directories(fuzz PRIVATE ${root}/include ${root}/build/include)
 target_compile_features(fuzz PRIVATE cxx_std_20)
 target_compile_definitions(fuzz PRIVATE _GLIBCXX_ASSERTIONS)

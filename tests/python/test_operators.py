@@ -23,7 +23,7 @@ class Probe(nn.Module):
         layer, _, self.source = source.rpartition(" -> ")
         self.m = eval(layer) if layer else None
 
-    def forward(self, x, i):
+    def evaluate(self, x, i):
         *statements, expression = self.source.split("; ")
         names = {
             "torch": torch,
@@ -37,7 +37,10 @@ class Probe(nn.Module):
             "B": x.shape[0],
         }
         exec("\n".join(statements), names)
-        y = eval(expression, names)
+        return eval(expression, names)
+
+    def forward(self, x, i):
+        y = self.evaluate(x, i)
         return (y * (1 + torch.arange(y[0].numel() if y.dim() else 1).reshape(y.shape[1:]).sin()) + y * y / 8).mean()
 
 

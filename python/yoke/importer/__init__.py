@@ -5,6 +5,7 @@ those build on `primitives` and `value`, which follow the batch's axis and add c
 """
 
 import contextlib
+import gc
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -60,9 +61,15 @@ def _address(tensor: Tensor) -> tuple[Any, ...]:
 
 @contextlib.contextmanager
 def _plain_pytorch() -> Iterator[None]:
-    """Whatever blocks the caller is in."""
-    with torch.inference_mode(False), torch.autocast("cpu", enabled=False), torch.autocast("cuda", enabled=False):
-        yield
+    """Whatever blocks the caller is in, and without the garbage collector, which would take a tenth of the time."""
+    was_collecting = gc.isenabled()
+    gc.disable()
+    try:
+        with torch.inference_mode(False), torch.autocast("cpu", enabled=False), torch.autocast("cuda", enabled=False):
+            yield
+    finally:
+        if was_collecting:
+            gc.enable()
 
 
 class _Translation:

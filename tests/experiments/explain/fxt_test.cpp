@@ -8,6 +8,7 @@ namespace {
 
 TEST(Fxt, StarpusOwnReaderFindsTheTasksInItsTrace) {
 #ifdef STARPU_USE_FXT
+  if (!std::filesystem::exists(YOKE_FXT_TOOL)) GTEST_SKIP() << "StarPU's tools are on the machine that built this";
   const TemporaryFolder folder;
   const auto model = folder.write("m.json", R"({"input": [6], "layers": [{"type": "dense", "units": 3}]})");
   const Outcome outcome = run_program(

@@ -34,6 +34,20 @@ TEST_F(Calibrating, ExtrapolatesFromSmallProbesAndRemembersThem) {
   EXPECT_THAT(probes(), ElementsAre());
 }
 
+TEST_F(Calibrating, ChargesCrowdingOnlyToCoresThatHaveEquals) {
+  for (const auto& [cores, factor] : {std::pair("1", 1.0), std::pair("2", 1.5)}) {
+    costs.timed.clear();  // whose tensors would keep StarPU running
+    use({{"STARPU_NCPU", cores}, {"STARPU_NCUDA", "0"}});
+    costs.of_call = [](const Call& call, const WorkerKind&) { return 100.0 * static_cast<double>(samples_of(call)); };
+    const Workload workload = Chain().workload();
+    Calibration calibration(workload, costs, 4);
+    const double quiet = calibration.shard_cost(4, 0);
+    calibration.set_crowding(1.5);
+    EXPECT_GT(quiet, 0);
+    EXPECT_DOUBLE_EQ(calibration.shard_cost(4, 0), factor * quiet);
+  }
+}
+
 TEST_F(Calibrating, TimesEqualLayersOnceAndChargesForAll) {
   emulate("1", 100);
   EXPECT_NEAR(plan({.layers = 300}, 4).expected_step_us, 300 * 4 * 100, 11);

@@ -175,7 +175,9 @@ TEST_P(Overflow, SendsOnlyTheWorkingCopiesOfWeightsInBf16) {
   const StateDict expected = train(job, on_gpu(job, 2)).weights;
   limit(8);
   const Trained trained = train(job, on_gpu(job, 2, Devices::cuda));
-  EXPECT_TRUE(near(trained.weights, expected, 1e-6));
+  // With less workspace cuBLAS adds in another order, which can change the last of a gradient's eight bits.
+  const double last_bit_of_updates = static_cast<double>(job.steps) * job.options().lr / 256;
+  EXPECT_TRUE(near(trained.weights, expected, is_real() ? last_bit_of_updates : 1e-6));
   const Index layers_on_host = trained.tasks("offloaded update", gpu());
   EXPECT_GT(layers_on_host, 0);
   EXPECT_THAT(trained.tasks("working copy", core()), testing::AllOf(testing::Gt(0), testing::Le(layers_on_host)))
@@ -238,7 +240,7 @@ TEST_P(Overflow, LeavesALayerThatCannotFitToTheCores) {
   limit(6);
   EXPECT_TRUE(near(train(job, on_gpu(job)).weights, expected, 1e-10));
   if (!is_real()) return;
-  EXPECT_THAT([&] { train(job, {}, Devices::cuda); }, throws<Error>("out of memory", "0.", "MB"));
+  EXPECT_THAT([&] { train(job, {}, Devices::cuda); }, throws<Error>("out of memory", "task 0", "MB"));
 }
 
 TEST_P(Overflow, SaysWhatLivesWhereAndRefusesWhatTheHostCannotHold) {

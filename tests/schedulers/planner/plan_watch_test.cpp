@@ -55,6 +55,11 @@ TEST_F(Watched, FindsThePlanThatSuitsABusyMachineAndLosesLittleInLookingAgain) {
   EXPECT_GT(steps.at(1), 0.95 * 120e3 / 4.2);
 }
 
+TEST_F(Watched, LeavesAPlanThatIsALittleSlowerThanOneWorker) {
+  run(3, {{4, 4.3}, {2, 4.4}, {1, 4}});
+  EXPECT_EQ(cores, 1);
+}
+
 TEST_F(Watched, GoesBackOnceTheMachineIsQuiet) {
   run(2, {{4, 12}, {2, 10}, {1, 4}});
   ASSERT_EQ(cores, 1);
