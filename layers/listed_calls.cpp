@@ -139,7 +139,17 @@ Value listed_constant(const Arguments& a) {
   const auto shape = a.at<Shape>(1);
   if (shape.size() != std::ssize(numbers))
     throw InputError(fmt::format("shape {} does not hold {} numbers", to_string(shape), numbers.size()));
-  return constant(a.graph(), Array(shape, numbers).converted(a.at<DType>(2)));
+  const auto dtype = a.at<DType>(2);
+  visit_dtype(dtype, [&]<class T>(T) {
+    if constexpr (std::is_integral_v<T>) {
+      const double end = std::ldexp(1, std::numeric_limits<T>::digits);
+      for (const double number : numbers) {
+        if (number != std::floor(number) || number >= end || number < (std::is_signed_v<T> ? -end : 0))
+          throw InputError(fmt::format("{} is no value of {}", number, to_string(dtype)));
+      }
+    }
+  });
+  return constant(a.graph(), Array(shape, numbers).converted(dtype));
 }
 
 /// x, weight, bias, running mean, running variance, whether it uses the batch, momentum, eps. The channels are axis 1.

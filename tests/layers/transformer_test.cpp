@@ -120,6 +120,19 @@ TEST(ListedGraphs, NameWhatIsMalformed) {
   EXPECT_THAT(with(R"(["constant", [4], "f32", [1, 2]])"), throws("does not hold 2"));
   EXPECT_THAT(with(R"(["assign", "%%w", "%%w"])"), throws("w is no buffer"));
   EXPECT_THAT([] { parse_model(R"({"input": [3], "graph": 4})"); }, throws("'graph' is malformed"));
+  const auto calling = [](const std::string& call) {
+    const std::string pass =
+        R"({"layers": [{"name": "a", "type": "A", "calls": [)" + call + R"(]}], "outputs": ["%0"]})";
+    return [=] {
+      parse_model(R"({"input": [3], "graph": {"tensors": [], "training": )" + pass + R"(, "evaluation": )" + pass +
+                  "}}");
+    };
+  };
+  EXPECT_NO_THROW(calling(R"(["softmax", "%input0", 0])")());
+  EXPECT_THAT(calling(R"(["softmax", "%input0", 0.5])"), throws("0.5 is not a whole number"));
+  EXPECT_THAT(calling(R"(["softmax", "%input0", 4294967296])"), throws("4294967296 is not a whole number of 32 bits"));
+  EXPECT_THAT(calling(R"(["reshape", "%input0", [1e30]])"), throws("1e+30 is not a whole number"));
+  EXPECT_THAT(calling(R"(["constant", [1], "i32", [1e30]])"), throws("1e+30 is no value of i32"));
 }
 
 }  // namespace
