@@ -6,13 +6,12 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-import chart
 import jax_peer
 import torch
 import torch_peer
 from floor import floor
 from safetensors.torch import save_file
-from timing import CPU_ONLY, GPU_ONLY, HAS_GPU, SECONDS, Yoke, print_table, timings
+from timing import CPU_ONLY, GPU_ONLY, HAS_GPU, SECONDS, Yoke, draw_bars, print_table, timings
 from workloads import Workload
 
 CHECK_RATE = 1e-3  # as in step.cpp
@@ -58,14 +57,15 @@ def run(workloads: Sequence[Workload], only: str | None, compiled: bool, chart_f
     devices = [only] if only else ["gpu", "cpu"] if HAS_GPU else ["cpu"]
     if compiled and "gpu" in devices:
         torch_peer.compile_side_by_side(workloads)
-    ratios: dict[str, dict[str, float]] = {str(workload): {} for workload in workloads}
+    ratios: dict[str, dict[str, float]] = {device.upper(): {} for device in devices}
     wrong = []
 
     def rows() -> Iterator[list[str]]:
         for device in devices:
             for workload in workloads:
                 if bar := workload.gpu_bar if device == "gpu" else workload.cpu_bar:
-                    ratios[str(workload)][device], row = compare(workload, device, bar, compiled)
+                    ratio, row = compare(workload, device, bar, compiled)
+                    ratios[device.upper()][str(workload)] = round(ratio, 2)
                     wrong.extend([f"{workload} on the {device}"] if "WRONG" in row[-2] else [])
                     yield row
 
@@ -75,6 +75,8 @@ def run(workloads: Sequence[Workload], only: str | None, compiled: bool, chart_f
     caption = f"{hardware}, PyTorch {torch.__version__}: bench/run peers{' --compiled' if compiled else ''}"
     print(f"\n{caption}")
     if chart_file:
-        chart.draw(ratios, "Training speed against the fastest PyTorch or JAX mode", caption, chart_file)
+        draw_bars(
+            "Small networks against the fastest mode of PyTorch or JAX", "peer's time / Yoke's", ratios, chart_file
+        )
     if wrong:
         raise SystemExit(f"the loss differs from PyTorch's for {', '.join(wrong)}")

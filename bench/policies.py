@@ -8,6 +8,7 @@ import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
+from model_files import model_path
 from timing import (
     HAS_GPU,
     PROGRAMS,
@@ -17,7 +18,6 @@ from timing import (
     await_exits,
     fastest,
     interleaved,
-    model_path,
     print_table,
     short_timing,
 )

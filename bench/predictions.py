@@ -1,7 +1,6 @@
 """Whether simulated steps take as long as real ones."""
 
 import json
-import os
 import subprocess
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -81,15 +80,8 @@ UNTIMED = [
 
 def describe(machine: Path) -> None:
     for one in CALIBRATED:
-        command = [
-            PROGRAMS / "yoke",
-            "calibrate",
-            model_path(one.model),
-            *one.flags().split(),
-            "--machine-out",
-            machine,
-        ]
-        subprocess.run(command, stdout=None if os.environ.get("YOKE_BENCH_VERBOSE") else subprocess.DEVNULL, check=True)
+        command = [str(PROGRAMS / "yoke"), "calibrate", str(model_path(one.model)), *one.flags().split()]
+        subprocess.run([*command, "--machine-out", str(machine)], stdout=subprocess.DEVNULL, check=True)
         progress(f"{one.title()} is calibrated")
 
 

@@ -5,7 +5,8 @@ import json
 import os
 import subprocess
 
-from timing import CPU_ONLY, PROGRAMS, interleaved, model_path, print_table
+from model_files import model_path
+from timing import CPU_ONLY, PROGRAMS, interleaved, print_table
 
 MPIRUN = "mpirun --allow-run-as-root --bind-to core --mca btl self,tcp --mca btl_tcp_if_include lo -n"
 BATCH, STEPS = 256, 3

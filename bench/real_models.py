@@ -1,7 +1,7 @@
 """Public models in bf16 under AdamW: Yoke from Python beside compiled PyTorch, each in a process of its own."""
 
-import math
 import os
+import statistics
 import tempfile
 import threading
 import time
@@ -10,13 +10,12 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-import chart
 import torch
 import torch_peer
 import yoke
 from child import Child, progress
 from public_models import LARGE_MODELS, MODELS, Case
-from timing import CPU_ONLY, interleaved, print_table, timer_of
+from timing import CPU_ONLY, draw_bars, interleaved, print_table, timer_of
 from torch.utils.flop_counter import FlopCounterMode
 
 PEERS = {"gpt2": "plain_gpt2"}  # which is faster in PyTorch
@@ -169,11 +168,12 @@ def on_gpu(names: Sequence[str], compiled: bool, chart_file: Path | None) -> Non
     caches = tempfile.TemporaryDirectory()
     # A first and a later run of each. They build their models now, and touch the GPU only in their turn.
     yokes = {
-        name: [Child(partial(InYoke, name), {"YOKE_CACHE": f"{caches.name}/{name}"}) for _ in range(2)] for name in names
+        name: [Child(partial(InYoke, name), {"YOKE_CACHE": f"{caches.name}/{name}"}) for _ in range(2)]
+        for name in names
     }
     peers = start_peers(list(dict.fromkeys(PEERS.get(name, name) for name in names)), compiled)
-    ratios: dict[str, dict[str, float]] = {}
-    notes: dict[str, str] = {}
+    ratios: dict[str, float] = {}
+    bars: dict[str, float] = {}
 
     def rows() -> Iterator[list[str]]:
         for name in names:
@@ -187,21 +187,16 @@ def on_gpu(names: Sequence[str], compiled: bool, chart_file: Path | None) -> Non
             times = interleaved({"yoke": later.timer(), "peer": peer.child.timer()}, 0.25)
             peer.child("release")
             later.close()
-            ratios[name] = {"gpu": times["peer"] / times["yoke"]}
-            notes[name] = f"{peer.flops / times['yoke'] * 1e6 / PEAK_FLOPS:.0%} of peak"
+            ratios[name], share = times["peer"] / times["yoke"], peer.flops / times["yoke"] * 1e6 / PEAK_FLOPS
+            bars[f"{name}, at {share:.0%} of the GPU's peak"] = round(ratios[name], 2)
             yield [
-                *(
-                    f"`{name}`",
-                    f"{times['yoke'] / 1e3:.2f}",
-                    f"{times['peer'] / 1e3:.2f}",
-                    f"{ratios[name]['gpu']:.2f}",
-                ),
-                *(
-                    notes[name].split()[0],
-                    f"{cold:.1f} / {warm:.1f}",
-                    f"{cold_peak:,.0f} / {peak:,.0f}",
-                    f"{peer.peak:,.0f}",
-                ),
+                f"`{name}`",
+                *(f"{time / 1e3:.2f}" for time in times.values()),
+                f"{ratios[name]:.2f}",
+                f"{share:.0%}",
+                f"{cold:.1f} / {warm:.1f}",
+                f"{cold_peak:,.0f} / {peak:,.0f}",
+                f"{peer.peak:,.0f}",
             ]
 
     print_table(
@@ -217,17 +212,12 @@ def on_gpu(names: Sequence[str], compiled: bool, chart_file: Path | None) -> Non
         ],
         rows(),
     )
-    print(f"\nGeometric mean: {math.prod(row['gpu'] for row in ratios.values()) ** (1 / len(ratios)):.2f}")
+    print(f"\nGeometric mean: {statistics.geometric_mean(ratios.values()):.2f}")
     for peer in peers.values():
         peer.child.close()
     if chart_file:
-        caption = f"PyTorch {torch.__version__}, bf16: bench/run models{' --compiled' if compiled else ''}"
-        chart.draw(
-            {f"{name}, {notes[name]}": row for name, row in ratios.items()},
-            "Training speed against compiled PyTorch",
-            caption,
-            chart_file,
-        )
+        peer_name = "compiled PyTorch" if compiled else "PyTorch"
+        draw_bars(f"Public models in bf16 against {peer_name}", "PyTorch's time / Yoke's", {"": bars}, chart_file)
 
 
 def on_cores(names: Sequence[str]) -> None:

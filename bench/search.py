@@ -6,7 +6,8 @@ import statistics
 import subprocess
 from collections.abc import Mapping
 
-from timing import DEVICE_SETTINGS, HAS_GPU, PROGRAMS, model_path, print_table
+from model_files import model_path
+from timing import DEVICE_SETTINGS, HAS_GPU, PROGRAMS, print_table
 
 TRIALS = 64
 EPOCHS = 10 if HAS_GPU else 1

@@ -5,7 +5,8 @@ import os
 import subprocess
 from pathlib import Path
 
-from timing import PROGRAMS, ROOT, model_path, print_table
+from model_files import ROOT, model_path
+from timing import PROGRAMS, print_table
 
 POLICIES = ["dmda", "dmdas", "heteroprio", "heft", "lookahead"]
 MIXED = "--dtype bf16 --optimizer adamw"

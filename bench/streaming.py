@@ -8,7 +8,8 @@ from collections.abc import Mapping
 from pathlib import Path
 
 import photos
-from timing import CPU_ONLY, GPU_ONLY, HAS_GPU, PROGRAMS, Timer, interleaved, model_path, print_table
+from model_files import model_path
+from timing import CPU_ONLY, GPU_ONLY, HAS_GPU, PROGRAMS, Timer, interleaved, print_table
 
 IMAGES, BATCH = (20_000, 256) if HAS_GPU else (500, 16)
 SIDE = 64

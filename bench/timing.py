@@ -69,6 +69,11 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
         print("| " + " | ".join(row) + " |", flush=True)
 
 
+def draw_bars(title: str, axis: str, series: Mapping[str, Mapping[str, float]], file: Path) -> None:
+    chart = json.dumps({"title": title, "axis": axis, "series": series}).encode()
+    file.write_bytes(subprocess.run([PROGRAMS / "bench_chart"], input=chart, stdout=subprocess.PIPE, check=True).stdout)
+
+
 class Yoke:
     """A training in a process of its own, which uses no CPU between timings.
 

@@ -3,7 +3,7 @@
 import json
 from typing import Any, NamedTuple
 
-from timing import model_path
+from model_files import model_path
 
 
 class Workload(NamedTuple):

@@ -125,3 +125,11 @@ def test_the_page_can_be_followed(file, workspace):
         original, tuned = names["model"].state_dict(), yoke.load_weights("mine.safetensors")
         changed = {key for key, old in original.items() if old.is_floating_point() and not torch.equal(old, tuned[key])}
         assert changed == {"fc.weight", "fc.bias"}
+
+
+def test_the_references_fragments_run(workspace):
+    text = "".join(file.read_text() for file in sorted((ROOT / "docs/reference").glob("*.md")))
+    table = "a,b,c,d,label\n" + "".join(f"{row % 3},{row},1.5,{-row},{'xyz'[row % 3]}\n" for row in range(30))
+    for name in ("fruit.csv", "iris.csv"):
+        Path(name).write_text(table)
+    assert "accuracy 1.00" in run_program("reference", re.findall(r"(?s)```cpp\n(.*?)```", text))
