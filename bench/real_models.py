@@ -15,7 +15,8 @@ import torch_peer
 import yoke
 from child import Child, progress
 from public_models import LARGE_MODELS, MODELS, Case
-from timing import CPU_ONLY, draw_bars, interleaved, print_table, timer_of
+from timing import CPU_ONLY, draw_bars, interleaved, print_table
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
 PEERS = {"gpt2": "plain_gpt2"}  # which is faster in PyTorch
@@ -71,7 +72,15 @@ class InYoke:
         [self.trainer.step(self.case.x, self.case.labels) for _ in range(count)][-1].item()
 
     def time(self, seconds: float) -> float:
-        return timer_of(self.run)(seconds)
+        """From one step's end to a later one's. A batch is copied while the step before it runs, as in a training."""
+        deadline = time.perf_counter() + seconds
+        losses = [self.trainer.step(self.case.x, self.case.labels) for _ in range(2)]
+        losses[0].item()
+        start = time.perf_counter()
+        while time.perf_counter() < deadline:
+            losses.append(self.trainer.step(self.case.x, self.case.labels))
+        losses[-1].item()
+        return (time.perf_counter() - start) / (len(losses) - 1) * 1e6
 
     def stop(self) -> None:
         self.trainer.close()
@@ -109,7 +118,9 @@ class InPyTorch:
         self.step(self.case.model)
         libraries = free - torch.cuda.mem_get_info()[0] - torch.cuda.memory_reserved()
         peak = (torch.cuda.max_memory_allocated() + libraries) / 2**20
-        with FlopCounterMode(display=False) as counter, torch.backends.cudnn.flags(enabled=self.compiles()):
+        # The counter knows neither cuDNN's LSTM nor fused attention with fewer keys than queries.
+        plain_lstm, plain_attention = torch.backends.cudnn.flags(enabled=self.compiles()), sdpa_kernel(SDPBackend.MATH)
+        with FlopCounterMode(display=False) as counter, plain_lstm, plain_attention:
             self.step(self.case.model)
         self.optimizer.zero_grad()
         torch.cuda.empty_cache()

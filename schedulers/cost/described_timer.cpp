@@ -1,7 +1,9 @@
 #include "yoke/schedulers/cost/described_timer.hpp"
 
+#include <algorithm>
 #include <charconv>
 #include <cmath>
+#include <ranges>
 
 #include <fmt/core.h>
 
@@ -28,16 +30,17 @@ double distance(std::string_view first, std::string_view second) {
   return first.empty() && second.empty() ? sum : INFINITY;
 }
 
-/// Among the timings of the call's codelet with the same types and ranks; null if there is none.
-const DescribedMachine::Timing* most_similar(const DescribedMachine::Timings& timings, const Call& call) {
-  if (timings.empty()) return nullptr;
+/// The call's own timing, or else up to three of its codelet's with the same types and ranks, the most similar first.
+std::vector<DescribedMachine::Timing> most_similar(const DescribedMachine::Timings& timings, const Call& call) {
+  if (timings.empty()) return {};
   const std::string key = timing_key(call), codelet = fmt::format("{} ", call.bodies->name);
-  if (const auto same = timings.find(key); same != timings.end()) return &same->second;
-  const DescribedMachine::Timing* nearest = nullptr;
-  double least = INFINITY;
+  if (const auto same = timings.find(key); same != timings.end()) return {same->second};
+  std::multimap<double, DescribedMachine::Timing> by_distance;
   for (auto one = timings.lower_bound(codelet); one != timings.end() && one->first.starts_with(codelet); ++one) {
-    if (const double apart = distance(key, one->first); apart < least) least = apart, nearest = &one->second;
+    if (const double apart = distance(key, one->first); std::isfinite(apart)) by_distance.emplace(apart, one->second);
   }
+  std::vector<DescribedMachine::Timing> nearest;
+  std::ranges::copy(by_distance | std::views::values | std::views::take(3), std::back_inserter(nearest));
   return nearest;
 }
 
@@ -84,8 +87,15 @@ bool DescribedTimer::has_timing(const Call& call, const WorkerKind& kind) const 
 double DescribedTimer::time_of(const Call& call, const WorkerKind& kind) const {
   const DescribedMachine::Processors& processors = processors_of(kind);
   const double roofline = processors.roofline_us(load_of(call));
-  const DescribedMachine::Timing* similar = most_similar(timings_of(kind), call);
-  return similar ? processors.scaled_us(*similar, roofline) : processors.call_us + roofline / team_size(kind);
+  std::vector<double> estimates;
+  for (const auto& timing : most_similar(timings_of(kind), call))
+    estimates.push_back(processors.scaled_us(timing, roofline));
+  if (estimates.empty()) return processors.call_us + roofline / team_size(kind);
+  // A library may have only a very slow kernel for one shape, which says nothing of the others.
+  constexpr double outlier = 2;
+  const double nearest = estimates[0];
+  std::ranges::sort(estimates);
+  return estimates.size() == 3 && nearest > outlier * estimates[1] ? estimates[1] : nearest;
 }
 
 std::vector<double> DescribedTimer::time_calls(std::vector<Run> runs, const WorkerKind& kind) {

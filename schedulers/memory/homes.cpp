@@ -44,8 +44,10 @@ std::set<int> household_of(const StepCalls& step, int value) {
   return members;
 }
 
-void choose_residents(const StepCalls& step, std::size_t small, std::size_t budget, Homes& homes) {
-  for (const std::size_t largest : {small, SIZE_MAX}) {
+void choose_residents(const StepCalls& step, std::size_t small, std::size_t unwieldy, std::size_t budget,
+                      Homes& homes) {
+  using Sizes = std::pair<std::size_t, std::size_t>;
+  for (const auto& [least, most] : {Sizes(0, small), Sizes(unwieldy, SIZE_MAX), Sizes(0, SIZE_MAX)}) {
     for (int value = 0; value < std::ssize(step.values); ++value) {  // which are in the order of their first use
       if (!step.values[value].is_persistent || homes.is_resident[value]) continue;
       std::size_t bytes = 0;
@@ -59,7 +61,9 @@ void choose_residents(const StepCalls& step, std::size_t small, std::size_t budg
       }
       const bool is_used_there =
           std::ranges::any_of(step.values[value].users, [&](int call) { return homes.places[call] == 0; });
-      if (!is_used_there || !is_the_gpus_alone || bytes > largest || homes.resident_bytes + bytes > budget) continue;
+      if (!is_used_there || !is_the_gpus_alone || bytes < least || bytes > most ||
+          homes.resident_bytes + bytes > budget)
+        continue;
       for (const int member : members) homes.is_resident[member] = true;
       homes.resident_bytes += bytes;
     }
@@ -83,9 +87,9 @@ bool shrinks_host_values(const StepCalls& step, const Homes& homes, int position
 }  // namespace
 
 Homes choose_homes(const StepCalls& step, const Cut& cut, std::span<const FullGpu> gpus, bool has_cores,
-                   std::size_t budget) {
+                   std::size_t unwieldy, std::size_t budget) {
   Homes homes{first_places(step, cut, gpus, has_cores), std::vector<bool>(step.values.size())};
-  if (gpus.size() == 1) choose_residents(step, gpus[0].room / 1024, budget, homes);
+  if (gpus.size() == 1) choose_residents(step, gpus[0].room / 1024, unwieldy, budget, homes);
   for (int position = 0; position < std::ssize(step.calls); ++position) {
     const StepCalls::Entry& entry = step.calls[position];
     int& place = homes.places[position];

@@ -25,10 +25,10 @@ struct Homes {
   std::size_t resident_bytes = 0;
 };
 
-/// Keeps persistent values of at most `budget` bytes in the GPU: the smallest, and then those that a step needs first,
-/// since their gradients come last. Weights and their optimiser state have the same home. With several GPUs, all
-/// have theirs on the host.
+/// Keeps persistent values of at most `budget` bytes in the GPU: the smallest, those of `unwieldy` bytes or more, and
+/// then those that a step needs first, since their gradients come last. Weights and their optimiser state have the same
+/// home. With several GPUs, all have theirs on the host.
 Homes choose_homes(const StepCalls& step, const Cut& cut, std::span<const FullGpu> gpus, bool has_cores,
-                   std::size_t budget);
+                   std::size_t unwieldy, std::size_t budget);
 
 }  // namespace yoke::detail::memory

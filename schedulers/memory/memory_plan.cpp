@@ -1,6 +1,7 @@
 #include "yoke/schedulers/memory/memory_plan.hpp"
 
 #include <algorithm>
+#include <numeric>
 #include <set>
 #include <utility>
 
@@ -22,6 +23,17 @@ constexpr std::size_t resident_shares[] = {1, 4, 8, 12, 16, 20, 24, 28};
 constexpr double residency_bonus = 1.03;
 /// This part of a GPU is kept for what is on its way in or out.
 constexpr std::size_t in_flight_share = 10;
+
+/// The least state whose update takes a core half as long as the GPU's whole step, and so could never be hidden.
+std::size_t unwieldy_bytes(const Problem& problem) {
+  const double step_us = std::reduce(problem.gpu_us[0].begin(), problem.gpu_us[0].end());
+  std::size_t least = SIZE_MAX;
+  for (int call = 0; call < std::ssize(problem.step.calls); ++call) {
+    if (problem.step.calls[call].is_update() && problem.host_us[call] > step_us / 2)
+      least = std::min(least, problem.state_bytes(call));
+  }
+  return least;
+}
 
 /// The first layout that fits in `space`. Values need more than their sum, since they leave gaps.
 std::optional<GpuLayout> fit(const Problem& problem, const Homes& homes, int gpu, std::size_t space,
@@ -84,12 +96,13 @@ Plan::Memory summary_of(const Problem& problem, const Solution& solution, const 
 
 MemoryPlan::MemoryPlan(const Workload& workload, const Cut& cut, Calibration& calibration, Devices updates)
     : workload_(workload), problem_(workload, cut, calibration, updates) {
+  const std::size_t unwieldy = unwieldy_bytes(problem_);
   double least_us = INFINITY;
   std::optional<std::size_t> last_tried;
   for (const std::size_t share : resident_shares) {
     const bool is_first = !last_tried;
-    Homes homes =
-        choose_homes(problem_.step, cut, problem_.gpus, !problem_.cores.empty(), problem_.gpus[0].room / 32 * share);
+    Homes homes = choose_homes(problem_.step, cut, problem_.gpus, !problem_.cores.empty(), unwieldy,
+                               problem_.gpus[0].room / 32 * share);
     if (std::exchange(last_tried, homes.resident_bytes) == homes.resident_bytes) continue;
     std::optional<Solution> solution = solve(problem_, std::move(homes), is_first);
     if (!solution) break;

@@ -23,6 +23,7 @@ class PieceCutter {
         step_(problem.step),
         solution_(solution),
         engine_(engine),
+        visits_(predict(problem, solution).visits),
         cut_{.grain = problem.cut.grain,
              .summed_bytes = problem.cut.summed_bytes,
              .in_team = problem.cut.in_team,
@@ -190,8 +191,10 @@ class PieceCutter {
       if (!solution_.may_visit(problem_, gpu, call)) continue;
       draft.run.workers.push_back(problem_.gpus[gpu].worker);
       // dmda sees neither the way back nor the pieces that the update would hold up. Told of both, it gives the GPU
-      // only what the cores would not finish by the end of the backward pass.
-      draft.run.detour_us = std::max(draft.run.detour_us, problem_.to_host_us(gpu, bytes) + chains_[gpu].us_left);
+      // only what the cores would not finish by the end of the backward pass. It adds up the detours in its queue, so
+      // the updates that are expected to visit share the pieces' time.
+      const double held_up_us = chains_[gpu].us_left / std::max(visits_, 1.0);
+      draft.run.detour_us = std::max(draft.run.detour_us, problem_.to_host_us(gpu, bytes) + held_up_us);
     }
     return draft;
   }
@@ -243,6 +246,7 @@ class PieceCutter {
   const StepCalls& step_;
   const Solution& solution_;
   const std::shared_ptr<Engine>& engine_;
+  double visits_;
   std::vector<Chain> chains_;
   Open open_;
   std::set<const Storage*> travelling_temporaries_;

@@ -61,7 +61,7 @@ StepTime predict(const Problem& problem, const Solution& solution) {
   const auto cores = static_cast<double>(std::max<std::size_t>(problem.cores.size(), 1));
   StepTime time{};
   double finished = 0, late = 0;  // if the cores did every update, in the order in which they become ready
-  double bound_to_cores = 0;
+  double bound_to_cores = 0, updates = 0;
   int last_weights = -1;
   for (int call = 0; call < std::ssize(problem.step.calls); ++call) {
     if (solution.homes.places[call] != Homes::either) continue;
@@ -69,6 +69,7 @@ StepTime predict(const Problem& problem, const Solution& solution) {
     const bool is_new = std::exchange(last_weights, weights) != weights;
     const double own = problem.host_us[call] +
                        (is_new && solution.homes.places[reader] == Homes::staging ? problem.host_us[reader] : 0);
+    updates += is_new ? 1 : 0;
     time.updates_on_cores += own / cores;
     time.updates_on_gpu += problem.gpu_us[0][call] + (is_new ? problem.to_gpu_us(0, problem.state_bytes(call)) : 0);
     if (!solution.may_visit(problem, 0, call)) bound_to_cores += own / cores;
@@ -79,6 +80,7 @@ StepTime predict(const Problem& problem, const Solution& solution) {
   const double shared = late > 0 ? late * time.updates_on_gpu / (time.updates_on_gpu + time.updates_on_cores) : 0;
   const double least = late - (time.updates_on_cores - bound_to_cores);
   time.step = passes + (problem.updates_on_cores ? std::max(shared, least) : time.updates_on_gpu);
+  time.visits = shared > 0 ? updates * shared / time.updates_on_gpu : 0;
   return time;
 }
 

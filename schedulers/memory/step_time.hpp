@@ -11,6 +11,7 @@ inline constexpr double shortest_piece_us = 2000;
 struct StepTime {
   double step;
   double updates_on_cores, updates_on_gpu;  ///< if either did all the updates of the host's state
+  double visits;                            ///< the number of those updates that the GPU should take
 };
 
 /// Plays each GPU's calls beside its link, and then adds the time for which the next step waits for updates.

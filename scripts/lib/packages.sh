@@ -18,7 +18,8 @@ BROWSER_PACKAGES=(chromium fonts-dejavu-core) # large, and Ubuntu has Chromium o
 LINT_WHEELS=(mypy==1.13.0 ruff==0.8.4 numpy==2.1.3)
 PYTHON_PACKAGES=(python3-dev python3-venv)
 PYTORCH_VERSION=2.13
-PYTORCH_WHEELS=(jax nanobind==3.1.0 pillow pytest==8.4.2 safetensors scikit-learn timm==1.0.32 transformers==5.17.0)
+PYTORCH_WHEELS=(jax nanobind==3.1.0 pillow==12.3.0 pytest==8.4.2 safetensors scikit-learn timm==1.0.32
+  transformers==5.17.0)
 export BUILD_PACKAGES DEVELOPMENT_PACKAGES MPI_PACKAGES LINT_PACKAGES FUZZ_PACKAGES THREAD_PACKAGES BROWSER_PACKAGES
 export PYTHON_PACKAGES SIMGRID_PACKAGES
 

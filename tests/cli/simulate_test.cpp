@@ -137,6 +137,11 @@ TEST_F(Simulate, ScalesTheMostSimilarTimingToOtherShapesAndRates) {
   EXPECT_NEAR(work_us(one_core), flops / 1e3 + 1000, empty_tasks_us);
   EXPECT_EQ(json_of(one_core)["timed_share"], 0);
   EXPECT_NEAR(work_us(one_core + "--set cpu.memory_gb_per_s=2.5e8"), flops / 1e3 + 4000, empty_tasks_us);
+
+  plain["cpu"]["timings"][1]["us"] = 0.5;
+  plain["cpu"]["timings"][2] = {{"call", "relu_forward f32[1024] f32[1024]"}, {"us", 10}, {"bytes", 8192}};
+  folder.write("plain.json", plain.dump());
+  EXPECT_NEAR(work_us(one_core), flops / 1e3 + 160, empty_tasks_us) << "the nearest timing is now an outlier";
 }
 
 TEST_F(Simulate, CopiesAtTheSpeedOfTheLink) {
@@ -230,6 +235,16 @@ TEST_F(Simulate, PlansAndRunsAStepThatOverflowsTheGpuWithoutItsMemory) {
   EXPECT_LT(outcome.peak_kilobytes, 1 << 20) << "the weights alone take 1.4 GB";
   EXPECT_GT(json_of(line + "--set gpu.memory_gib=5 --set host_link.gb_per_s=5")["step_us"], tight["step_us"]);
   EXPECT_TRUE(fails(line + "--set gpu.memory_gib=5 --set cpu.memory_gib=2", "out of memory", 1));
+}
+
+TEST_F(Simulate, FewCoresShareTheUpdatesWithTheGpuAndBeatEitherSide) {
+  folder.write("gpt.json", gpt(36, 1280, 20));
+  const auto step_us = [&](const std::string& side) -> double {
+    return json_of("STARPU_NCPU=4 YOKE_UPDATES=" + side +
+                   " yoke simulate gpt.json --machine h100.json --batch 4 "
+                   "--shards 4@cuda --dtype bf16 --optimizer adamw --set gpu.memory_gib=10")["step_us"];
+  };
+  EXPECT_LT(step_us("auto"), std::min(step_us("cpu"), step_us("cuda")));
 }
 
 TEST_F(Simulate, FourGpusShareAGptAndSumItsGradientsMeanwhile) {

@@ -80,6 +80,20 @@ TEST_F(MemoryPlans, KeepTheFirstLayersAndUpdateTheOthersDuringTheBackwardPass) {
   EXPECT_TRUE(std::any_of(first_update, cut.runs.end(), goes_back_through_layer_10));
 }
 
+TEST_F(MemoryPlans, KeepALastLayerWhoseUpdateWouldHoldUpTheStep) {
+  use_gpu(32, 1000, quick);
+  costs.of_call = [](const Call& call, const WorkerKind& kind) {
+    if (kind.name == "cpu1") return 1000.0;
+    return call.phase == Phase::update ? static_cast<double>(call.operands[0].tensor.size()) / 10 : slow;
+  };
+  Architecture architecture{{256}, std::vector<Layer>(40, Dense{256})};
+  architecture.layers.emplace_back(Dense{3072});
+  const TrainingStep step{
+      Model(runtime(), architecture), synthetic_dataset({.samples = 8, .shape = {256}, .outputs = 3072}), {.batch = 8}};
+  EXPECT_THAT(offloaded_updates(tasks_of(step)),
+              testing::AllOf(testing::Contains("39.update"), testing::Not(testing::Contains("40.update"))));
+}
+
 TEST_F(MemoryPlans, WithClippingUpdateTheLayersInTheOrderThatTheNextStepNeedsThem) {
   use_gpu(16, 10, slow);
   const std::vector<std::string> updates = offloaded_updates(tasks_of(step_of(8, 512, 8, 1.0)));
