@@ -104,6 +104,9 @@ Sampling take_sampling(Flags& flags) {
     value = *number;
   };
   take("length", sampling.length, 1), take("temperature", sampling.temperature, 0), take("seed", sampling.seed, 0);
+  constexpr Index longest = 1'000'000;  // nothing is printed until all have been drawn
+  if (sampling.length > longest)
+    throw InputError(fmt::format("--length is at most {}, not {}", longest, sampling.length));
   return sampling;
 }
 

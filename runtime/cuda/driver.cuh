@@ -15,10 +15,10 @@ Function* driver_function(const char* name, unsigned version) {
   return reinterpret_cast<Function*>(function);
 }
 
-#define YOKE_DRIVER_SINCE(version, name) \
-  [] { \
+#define YOKE_DRIVER_SINCE(version, name)                                                           \
+  [] {                                                                                             \
     static auto* const function = yoke::detail::driver_function<decltype(::name)>(#name, version); \
-    return function; \
+    return function;                                                                               \
   }()
 #define YOKE_DRIVER(name) YOKE_DRIVER_SINCE(12'000, name)
 

@@ -52,6 +52,7 @@ TEST_F(Text, IsLearntAndGoneOnWith) {
   EXPECT_TRUE(fails("yoke predict m rows.npy short.txt", "pass them apart"));
   EXPECT_TRUE(fails("yoke predict m short.txt --out p.csv", "--out does not apply"));
   EXPECT_TRUE(fails("yoke predict m short.txt --length 0", "whole number from 1"));
+  EXPECT_TRUE(fails("yoke predict m short.txt --length 1000001", "at most 1000000"));
   folder.write("accent.txt", "\xc3\xa9");
   EXPECT_TRUE(fails("yoke predict m accent.txt", "the token 195"));
 }
