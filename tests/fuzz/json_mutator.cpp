@@ -1,6 +1,6 @@
 // Random bytes rarely leave JSON whole, so most changes to a JSON input replace, copy or remove one of its values.
 
-#include <cstring>
+#include <algorithm>
 #include <random>
 
 #include <nlohmann/json.hpp>
@@ -46,7 +46,7 @@ extern "C" std::size_t LLVMFuzzerCustomMutator(char* bytes, std::size_t size, st
   mutate(json, random);
   const std::string text = json.dump();
   if (text.size() > most) return LLVMFuzzerMutate(bytes, size, most);
-  std::memcpy(bytes, text.data(), text.size());
+  std::ranges::copy(text, bytes);
   return text.size();
 }
 // NOLINTEND(readability-identifier-naming)
