@@ -126,7 +126,7 @@ std::vector<Prompt> read_prompts(const InferenceJob& job, DataSource source, std
     Notes notes;
     const io::Samples samples = io::read_samples({source, io::Purpose::prediction, model}, notes);
     if (!io::is_token_list(samples)) continue;
-    prompts.push_back({samples.file.string(), samples.format == "text", io::last_tokens(samples, model, notes)});
+    prompts.push_back({samples.file.string(), samples.format == "text", io::last_tokens(samples, model)});
     tell(job, notes);
   }
   if (!prompts.empty() && prompts.size() < inputs.size())

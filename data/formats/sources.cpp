@@ -305,7 +305,7 @@ Samples read_samples(const Request& request, Notes& notes) {
     refuse(samples.name, "a model with several inputs takes an npz file that has an array for each");
   if (request.is_users_own) require_applicable(request, samples);
   if (predicts_tokens(request.model) && samples.features && !samples.labels && request.purpose != Purpose::prediction)
-    cut_corpus(request, samples, notes);
+    cut_corpus(request, samples);
   return samples;
 }
 

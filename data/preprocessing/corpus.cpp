@@ -35,12 +35,13 @@ void require_known(const Samples& samples, Index vocabulary) {
   });
 }
 
-/// A model with far more tokens than there are bytes was probably made for a tokenizer's.
-void warn_of_bytes(const Samples& samples, const ModelSpec& model, Notes& notes) {
+/// A model with far more tokens than there are bytes was made for a tokenizer's, and bytes would mean nothing to it.
+void refuse_bytes(const Samples& samples, const ModelSpec& model) {
   if (samples.format != "text" || model.tokens <= 512) return;
-  notes.warnings.push_back(
-      fmt::format("{}: is read as bytes, though the model has {} tokens; if it has a tokenizer, save its tokens as npy",
-                  samples.name, model.tokens));
+  refuse(samples.name,
+         fmt::format("text is read as 256 kinds of byte, but the model has {} tokens; save its tokenizer's "
+                     "output as npy, or give a new model's embedding 256 tokens",
+                     model.tokens));
 }
 
 }  // namespace
@@ -53,7 +54,7 @@ bool predicts_tokens(const ModelSpec& model) {
 
 bool is_token_list(const Samples& samples) { return samples.features.shape().rank() == 1; }
 
-void cut_corpus(const Request& request, Samples& samples, Notes& notes) {
+void cut_corpus(const Request& request, Samples& samples) {
   const ModelSpec& model = request.model;
   const Index steps = model.input[0];
   if (!is_token_list(samples) && (samples.features.shape().sample() != Shape{steps + 1} || samples.lengths)) {
@@ -66,7 +67,7 @@ void cut_corpus(const Request& request, Samples& samples, Notes& notes) {
   }
   if (request.source.stream == Streaming::no) samples.tokens = std::make_shared<TokenRows>(rows_of(samples).all());
   require_known(samples, model.tokens);
-  warn_of_bytes(samples, model, notes);
+  refuse_bytes(samples, model);
   samples.tokens = std::make_shared<TokenRows>(rows_of(samples).as_corpus(steps, model.tokens));
   samples.features = Array(samples.features.dtype(), {0, steps});
 }
@@ -80,9 +81,9 @@ Samples hold_out_end(Samples& corpus, double fraction) {
   return held;
 }
 
-std::vector<std::int32_t> last_tokens(const Samples& list, const ModelSpec& model, Notes& notes) {
+std::vector<std::int32_t> last_tokens(const Samples& list, const ModelSpec& model) {
   require_known(list, model.tokens);
-  warn_of_bytes(list, model, notes);
+  refuse_bytes(list, model);
   const Index count = std::min(list.size(), model.input[0]);
   const Array last = rows_of(list).slice(list.size() - count, count).all().converted(DType::i32);
   return {last.as<std::int32_t>().begin(), last.as<std::int32_t>().end()};

@@ -13,12 +13,12 @@ bool is_token_list(const Samples& samples);
 
 /// Makes samples without labels a corpus, if they are a list of tokens or rows of one more than the model's steps.
 /// Refuses a token that the model does not know.
-void cut_corpus(const Request& request, Samples& samples, Notes& notes);
+void cut_corpus(const Request& request, Samples& samples);
 
 /// Takes `fraction` of a corpus from its end. Stretches from within would be flattered by their trained neighbours.
 Samples hold_out_end(Samples& corpus, double fraction);
 
 /// The end of a list of tokens, as much as the model takes at once.
-std::vector<std::int32_t> last_tokens(const Samples& list, const ModelSpec& model, Notes& notes);
+std::vector<std::int32_t> last_tokens(const Samples& list, const ModelSpec& model);
 
 }  // namespace yoke::detail::io

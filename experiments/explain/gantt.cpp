@@ -113,7 +113,8 @@ std::string gantt_svg(const Timeline& timeline, std::string_view title) {
   const double scale = (width - left - right) / span, bottom = top + row_height * rows.size();
 
   Svg svg;
-  svg.text(8, 16, fmt::format("{}{}", title, timeline.emulated ? " (emulated)" : ""), {.size = 14, .bold = true});
+  svg.text(8, 16, Svg::shortened(fmt::format("{}{}", title, timeline.emulated ? " (emulated)" : ""), width - 16, 15),
+           {.size = 14, .bold = true});
   double x = left;
   for (std::size_t activity = 0; activity < legend.size(); ++activity) {
     svg.rectangle(x, 36, 12, 12, series_colour(activity));
@@ -134,10 +135,12 @@ std::string gantt_svg(const Timeline& timeline, std::string_view title) {
   for (const Row& row : rows) {
     svg.text(left - 8, y, Svg::shortened(row.name, left - 10), {.anchor = Svg::Anchor::end});
     for (const Bar& bar : row.bars) {
-      // A sliver stays visible, and neighbours of one colour stay apart.
-      const double length = std::max((bar.end - bar.start) * scale - 0.5, 0.6);
+      // Neighbours of one colour stay apart. A sliver is widened to stay visible, and paled so as not to look busier.
+      const double exact = (bar.end - bar.start) * scale, length = std::max(exact - 0.5, 0.6);
+      const std::string alpha =
+          exact < length ? fmt::format("{:02x}", std::lround(255 * std::max(exact / length, 0.2))) : "";
       x = left + (bar.start - first) * scale;
-      svg.rectangle(x, y - bar_height / 2, length, bar_height, series_colour(bar.activity),
+      svg.rectangle(x, y - bar_height / 2, length, bar_height, std::string(series_colour(bar.activity)) + alpha,
                     fmt::format("{}: {:.1f} µs", bar.name, bar.end - bar.start));
       if (bar.shard >= 0) svg.rectangle(x, y + bar_height / 2 + 1, length, 3, series_colour(bar.shard));
       if (Svg::text_width(bar.name, 10) > length) continue;

@@ -85,7 +85,7 @@ std::string axis_label(const Axis& axis) { return axis.label + (axis.logarithmic
 
 std::string tooltip(const Series& series, std::string_view place, const Measure& point) {
   return fmt::format(
-      "{}{}{}: {}{}", series.name, series.name.empty() ? "" : ", ", place, format_number(point.value),
+      "{}{}{}: {}{}", series.name, series.name.empty() || place.empty() ? "" : ", ", place, format_number(point.value),
       point.low < point.high ? fmt::format(" ({} to {})", format_number(point.low), format_number(point.high)) : "");
 }
 

@@ -35,7 +35,9 @@ struct Grid {
       most = std::fmax(most, point.value);
       for (const RunRow& run : results.successes(i)) emulated = emulated || was_emulated(run);
     }
-    title = model + (results.sweep.is_simulated ? " (simulated)" : emulated ? " (emulated devices)" : "");
+    title = std::filesystem::path(model).filename().string() + (results.sweep.is_simulated ? " (simulated)"
+                                                                : emulated                 ? " (emulated devices)"
+                                                                                           : "");
   }
 
   static std::string label(const std::string& key, const std::string& value) {

@@ -146,9 +146,12 @@ class Report {
     TraceSummary& summary = traces_[traced.configuration];
     try {
       const auto [timeline, placement] = read_last_steps(traced.trace);
+      Configuration configuration = sweep_.configurations[traced.configuration];
+      configuration.model = fs::path(configuration.model).filename();
+      const std::string title = sweep_.describe(configuration) + (sweep_.is_simulated ? " (simulated)" : "");
       summary = {lower_bound(timeline), check_predictions(timeline),
                  fmt::format("figures/configuration-{}-gantt.svg", traced.configuration + 1),
-                 gantt_svg(timeline, sweep_.is_simulated ? "A few steps (simulated)" : "A few steps")};
+                 gantt_svg(timeline, title)};
       io::write_file(folder_ / summary.gantt_file, {summary.gantt});
       gantt_bytes_ += summary.gantt.size();
       if (gantt_bytes_ > most_gantt_bytes) summary.gantt = std::string();

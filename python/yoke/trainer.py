@@ -7,7 +7,7 @@ import weakref
 from collections import Counter
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, SupportsFloat
 
 import numpy as np
 import torch
@@ -27,7 +27,7 @@ _NUMBERS = itertools.count()
 
 
 class Loss:
-    """The loss of a step that may still be running. `float()` and `item()` wait for it."""
+    """The loss of a step that may still be running. `float()`, `item()` and arithmetic wait for it, and give floats."""
 
     def __init__(self, score: _core.Score) -> None:
         self._score = score
@@ -36,6 +36,20 @@ class Loss:
         return self._score.loss()
 
     __float__ = item
+
+    def detach(self) -> "Loss":
+        return self
+
+    def __add__(self, other: SupportsFloat) -> float:
+        return self.item() + float(other)
+
+    def __mul__(self, other: SupportsFloat) -> float:
+        return self.item() * float(other)
+
+    def __truediv__(self, other: SupportsFloat) -> float:
+        return self.item() / float(other)
+
+    __radd__, __rmul__ = __add__, __mul__
 
     def __format__(self, specification: str) -> str:
         return format(self.item(), specification)

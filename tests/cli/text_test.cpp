@@ -53,6 +53,11 @@ TEST_F(Text, IsLearntAndGoneOnWith) {
   EXPECT_TRUE(fails("yoke predict m short.txt --out p.csv", "--out does not apply"));
   EXPECT_TRUE(fails("yoke predict m short.txt --length 0", "whole number from 1"));
   EXPECT_TRUE(fails("yoke predict m short.txt --length 1000001", "at most 1000000"));
+  folder.write("words.json", R"({"input": [8], "layers": [{"type": "embedding", "tokens": 600, "features": 4},
+                                                          {"type": "dense", "units": 600}]})");
+  EXPECT_TRUE(fails("yoke train words.json --data text.txt", "the model has 600 tokens"));
+  output_of("yoke train words.json --data synthetic:4 --epochs 1 --out words");
+  EXPECT_TRUE(fails("yoke predict words short.txt", "the model has 600 tokens"));
   folder.write("accent.txt", "\xc3\xa9");
   EXPECT_TRUE(fails("yoke predict m accent.txt", "the token 195"));
 }

@@ -167,6 +167,14 @@ def test_takes_nested_shared_and_plain_arguments():
     torch.testing.assert_close(model.state_dict(), twin.state_dict())
 
 
+def test_a_running_loss_adds_up_as_with_tensors():
+    model, x = nn.Linear(3, 1), torch.randn(4, 3)
+    with yoke.Trainer(model, torch.optim.SGD(model.parameters()), loss=F.mse_loss) as trainer:
+        first, second = (trainer.step(x, x[:, :1]) for _ in range(2))
+        assert sum([first, second.detach()]) == first + second == first.item() + second.item()
+        assert 4 * first == first * 4 == first / 0.25 == 4 * first.item()
+
+
 def test_trains_a_parameter_that_only_the_loss_knows():
     def run(in_yoke):
         torch.manual_seed(0)
