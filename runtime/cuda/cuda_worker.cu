@@ -149,14 +149,12 @@ class CudaRunner final : public RunnerFor<CudaContext> {
     }
   }
 
-  /// Fuses nothing, so that each call has a time. An untimed pass goes first and lets the host get ahead, or the times
-  /// would include the GPU's waits for the next launch.
+  /// Fuses nothing, so that each call has a time.
   void launch_timed(const Job& job) {
     std::vector<Event> events(job.task.run.calls.size() + 1);
     for (Event& event : events) check(cudaEventCreate(event.out()), "cudaEventCreate");
     auto next = events.begin();
     const auto mark = [&] { check(cudaEventRecord(*next++, stream_), "cudaEventRecord"); };
-    launch(job);
     mark();
     for_each_call(job, [&](const Call& call, void* const* memory) {
       call.bodies->cuda(*this, call, memory);
