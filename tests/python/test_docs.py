@@ -40,7 +40,7 @@ pytestmark = pytest.mark.skipif(not (BUILD / "include").exists(), reason="the pa
 
 
 def shell(script):
-    done = subprocess.run(["bash", "-e", "-c", script], capture_output=True, text=True, check=False)
+    done = subprocess.run(["bash", "-eo", "pipefail", "-c", script], capture_output=True, text=True, check=False)
     assert done.returncode == 0, f"{script}\n{done.stderr}"
     return done.stdout
 
@@ -122,6 +122,7 @@ def test_the_page_can_be_followed(file, workspace):
     if file.stem == "own-policy":
         assert "by_shard" in Path("study/results/figures/model-1-step-time.svg").read_text()
     if file.stem == "tutorial":
+        assert output.count("new/0.png\tlime\t") == 2  # from the small network, and from ResNet
         original, tuned = names["model"].state_dict(), yoke.load_weights("mine.safetensors")
         changed = {key for key, old in original.items() if old.is_floating_point() and not torch.equal(old, tuned[key])}
         assert changed == {"fc.weight", "fc.bias"}

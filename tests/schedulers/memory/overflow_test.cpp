@@ -80,15 +80,6 @@ Trained train(const Job& job, const PlanOptions& plan = {}, Devices devices = De
 
 StateDict unlimited_weights(const Job& job) { return train(job, {Grain::step, "1"}, Devices::cpu).weights; }
 
-double distance(const StateDict& first, const StateDict& second) {
-  double squares = 0;
-  for (const auto& [name, array] : first) {
-    const Values one = values_of(array), other = values_of(second.at(name));
-    for (std::size_t i = 0; i < one.size(); ++i) squares += (one[i] - other[i]) * (one[i] - other[i]);
-  }
-  return std::sqrt(squares);
-}
-
 /// Runs on an emulated GPU, and on a real one.
 class Overflow : public testing::TestWithParam<bool> {
  protected:
@@ -182,16 +173,9 @@ TEST_P(Overflow, SendsOnlyTheWorkingCopiesOfWeightsInBf16) {
   job.architecture.layers.insert(job.architecture.layers.end(), {Flatten{}, Dense{4}});
   limit(1000);
   const StateDict expected = train(job, on_gpu(job, 2)).weights;
-  Job in_f32 = job;
-  in_f32.precision = Precision::f32;
-  const StateDict exact = train(in_f32, on_gpu(job, 2)).weights;
   limit(8);
   const Trained trained = train(job, on_gpu(job, 2, Devices::cuda));
-  // A real GPU's two plans use different kernels, and bf16 amplifies a difference in the last bit of an f32.
-  if (!is_real()) {
-    EXPECT_TRUE(near(trained.weights, expected, 1e-6));
-  }
-  EXPECT_LE(distance(trained.weights, expected), distance(expected, exact)) << "the limit changes more than bf16 does";
+  EXPECT_TRUE(near(trained.weights, expected, 1e-6));
   const Index layers_on_host = trained.tasks("offloaded update", gpu());
   EXPECT_GT(layers_on_host, 0);
   EXPECT_THAT(trained.tasks("working copy", core()), testing::AllOf(testing::Gt(0), testing::Le(layers_on_host)))
