@@ -174,18 +174,6 @@ Json json_of(const Link& link) {
   return {{"gb_per_s", rounded(link.gb_per_s)}, {"latency_us", rounded(link.latency_us)}};
 }
 
-/// With the members of objects and lists on a line each, down to `levels`.
-std::string laid_out(const Json& json, int levels, const std::string& indent = "") {
-  const auto dump = [](const Json& value) { return value.dump(-1, ' ', false, Json::error_handler_t::replace); };
-  if (!json.is_structured() || levels == 0) return dump(json);
-  std::vector<std::string> lines;
-  for (const auto& [key, value] : json.items())
-    lines.push_back(indent + "  " + (json.is_object() ? dump(key) + ": " : "") +
-                    laid_out(value, levels - 1, indent + "  "));
-  const std::string_view brackets = json.is_object() ? "{}" : "[]";
-  return fmt::format("{}\n{}\n{}{}", brackets[0], join(lines, ",\n"), indent, brackets[1]);
-}
-
 }  // namespace
 
 double Processors::roofline_us(const Load& load) const {
@@ -223,7 +211,7 @@ std::string to_json(const DescribedMachine& machine) {
   Json json{{"note", machine.note}, {"cpu", json_of(machine.cpu)}};
   if (machine.gpu.count > 0) json["gpu"] = json_of(machine.gpu), json["host_link"] = json_of(machine.host_link);
   if (machine.peer_link) json["peer_link"] = json_of(*machine.peer_link);
-  return laid_out(json, 3) + "\n";
+  return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
 }
 
 }  // namespace yoke::detail

@@ -5,9 +5,9 @@ set(root ${PROJECT_SOURCE_DIR}/../..)
 include(${root}/cmake/dependencies.cmake)
 
 file(GLOB_RECURSE parsers ${root}/data/*.cpp ${root}/graph/*.cpp ${root}/layers/*.cpp)
-foreach(name IN ITEMS runtime/array runtime/shape runtime/support/strict_json runtime/support/text 
-                      runtime/simulation/machine_file                      training/checkpoint training/model_spec training/run_options training/safetensors
-                      experiments/sweep/sweep_file)
+foreach(name IN ITEMS runtime/array runtime/shape runtime/support/strict_json runtime/support/text
+                      runtime/simulation/machine_file training/checkpoint training/model_spec training/run_options
+                      training/safetensors experiments/sweep/sweep_file)
   list(APPEND parsers ${root}/${name}.cpp)
 endforeach()
 
