@@ -9,18 +9,16 @@ TEST_F(LargeModel, IsSavedResumedAndUsedWithoutASecondCopy) {
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
   GTEST_SKIP() << "a sanitizer holds on to freed memory";
 #endif
-  constexpr double weight_kilobytes = 6000.0 * 6000 * sizeof(float) / 1024;
+  constexpr double weight_megabytes = 6000.0 * 6000 * sizeof(float) / 1e6;
   folder.write("large.json", R"({"input": [4], "layers": [
       {"type": "dense", "units": 6000}, {"type": "dense", "units": 6000}, {"type": "dense", "units": 3}]})");
   const auto peak_of = [&](const std::string& command) {
-    const Outcome outcome = run("STARPU_NCUDA=0 STARPU_NCPU=1 exec yoke " + command);
-    EXPECT_EQ(outcome.status, 0) << outcome.err;
-    return outcome.peak_kilobytes;
+    return peak_megabytes("STARPU_NCUDA=0 STARPU_NCPU=1 yoke " + command);
   };
   const std::string options = " --data fruit.csv --batch 1000 --shards 1 --grain step ";
-  const long idle = peak_of("train model.json" + options + "--epochs 1 --out small");
+  const double idle = peak_of("train model.json" + options + "--epochs 1 --out small");
   const auto copies_of_weights = [&](const std::string& command) {
-    return (peak_of(command) - idle) / weight_kilobytes;
+    return (peak_of(command) - idle) / weight_megabytes;
   };
 
   // Adam keeps two moments beside each weight and its gradient.

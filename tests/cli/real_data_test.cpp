@@ -35,14 +35,6 @@ class RealData : public Workspace {
   Json last_epoch(const std::string& flags) const {
     return json_of("yoke train --lr 0.03 --batch 16 --shards 1 " + flags)["epochs"].back();
   }
-
-  /// The peak of a line's memory, in megabytes.
-  double peak_of(const std::string& line) const {
-    return std::stod(output_of("STARPU_NCUDA=0 STARPU_NCPU=1 " + line + R"( >/dev/null & pid=$!; peak=0
-        while now=$(awk '/VmHWM/ { print $2 }' /proc/$pid/status 2>/dev/null) && [[ $now ]]; do peak=$now; sleep 0.01; done
-        wait $pid; echo $peak)")) /
-           1000;
-  }
 };
 
 TEST_F(RealData, SecondsWithinAMinuteAreLearnt) {
@@ -151,7 +143,8 @@ TEST_F(RealData, MemoryFollowsTheJob) {
 #if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
   GTEST_SKIP() << "a sanitizer holds on to freed memory";
 #endif
-  const double idle = peak_of("yoke train model.json --data fruit.csv --epochs 200");
+  const auto peak_of = [&](const std::string& line) { return peak_megabytes("STARPU_NCUDA=0 STARPU_NCPU=1 " + line); };
+  const double idle = peak_of("yoke train model.json --data fruit.csv --epochs 1");
   // As one-hot features, these would take 320 MB.
   table("kinds.csv", "kind,x,label", 20'000, [](int n) { return fmt::format("k{},{}.5,{}", n % 2000, n, n % 2); });
   EXPECT_LT(peak_of("yoke train open.json --data kinds.csv --epochs 1 --batch 128 --validation 0.1") - idle, 100);

@@ -63,15 +63,11 @@ TEST_F(SearchCommand, EndsOnASignal) {
 
 TEST_F(SearchCommand, ALargeGridNeedsNoMoreMemory) {
   folder.write("wide.json", R"({"input": [500], "layers": [{"type": "dense", "units": 500}]})");
-  const auto peak_with = [&](const std::string& trials) {
-    const Outcome outcome =
-        run("STARPU_NCPU=2 STARPU_NCUDA=0 exec yoke search wide.json --data synthetic:8 --epochs 1 "
-            "--grid seed=$(seq -s, " +
-            trials + ")");
-    EXPECT_EQ(outcome.status, 0) << outcome.err;
-    return outcome.peak_kilobytes;
+  const auto peak_with = [&](const std::string& seeds) {
+    return peak_megabytes(
+        "STARPU_NCPU=2 STARPU_NCUDA=0 yoke search wide.json --data synthetic:8 --epochs 1 --grid seed=" + seeds);
   };
-  EXPECT_LT(peak_with("160"), peak_with("16") + 50'000);  // each trial holds 3 MB
+  EXPECT_LT(peak_with("$(seq -s, 160)"), peak_with("$(seq -s, 16)") + 50);  // each trial holds 3 MB
 }
 
 }  // namespace

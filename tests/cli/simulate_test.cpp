@@ -232,7 +232,7 @@ TEST_F(Simulate, PlansAndRunsAStepThatOverflowsTheGpuWithoutItsMemory) {
   EXPECT_EQ(json_of("YOKE_TRACE=shifts-the-heap.json " + line + "--set gpu.memory_gib=5"), tight);
   EXPECT_GT(tight["bytes_moved"], 1e8);
   EXPECT_GT(tight["step_us"], roomy["step_us"]);
-  EXPECT_LT(outcome.peak_kilobytes, 1 << 20) << "the weights alone take 1.4 GB";
+  EXPECT_LT(peak_megabytes(line + "--set gpu.memory_gib=5"), 700) << "the weights alone take 1.4 GB";
   EXPECT_GT(json_of(line + "--set gpu.memory_gib=5 --set host_link.gb_per_s=5")["step_us"], tight["step_us"]);
   EXPECT_TRUE(fails(line + "--set gpu.memory_gib=5 --set cpu.memory_gib=2", "out of memory", 1));
 }

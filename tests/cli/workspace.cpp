@@ -27,6 +27,15 @@ testing::AssertionResult Workspace::fails(const std::string& line, const std::st
   return testing::AssertionFailure() << line << " ended with " << outcome.status << ": " << outcome.err;
 }
 
+double Workspace::peak_megabytes(const std::string& line) const {
+  const Outcome outcome =
+      run("export LD_PRELOAD=$1/../lib/libpeak_memory.so ASAN_OPTIONS=$ASAN_OPTIONS:verify_asan_link_order=0\n"
+          "exec env " +
+          line + " >/dev/null");
+  if (outcome.status != 0) throw std::runtime_error(line + " failed: " + outcome.err);
+  return std::stod(outcome.err.substr(outcome.err.rfind('\n'))) / 1e6;
+}
+
 void Workspace::write_images(const std::string& subfolder, int channel, int count) const {
   for (int n = 0; n < count; ++n) {
     const Shape shape{20 + n, 24, 3};

@@ -22,6 +22,8 @@ class Workspace : public testing::Test {
   Json json_of(const std::string& line) const { return Json::parse(output_of(line + " --json")); }
   /// Whether a line ends with `status` and says `cause` on stderr.
   testing::AssertionResult fails(const std::string& line, const std::string& cause, int status = 2) const;
+  /// The most memory that one command holds, apart from its libraries' code.
+  double peak_megabytes(const std::string& line) const;
 
   std::filesystem::path path(const std::string& name) const { return folder.path() / name; }
   /// Writes `count` noisy PNG files of one colour channel, called 0.png, 1.png and so on.

@@ -6,7 +6,6 @@
 
 #include <fcntl.h>
 #include <spawn.h>
-#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -56,14 +55,12 @@ void Process::signal(int number) const {
 Outcome Process::wait() {
   const auto deadline = std::chrono::steady_clock::now() + std::chrono::minutes(5);
   int status = 0;
-  rusage usage{};
-  while (wait4(id_, &status, WNOHANG, &usage) == 0) {
+  while (waitpid(id_, &status, WNOHANG) == 0) {
     if (std::chrono::steady_clock::now() > deadline) throw std::runtime_error("the program hangs");
     std::this_thread::sleep_for(std::chrono::milliseconds(5));
   }
   id_ = 0;
-  return {WIFEXITED(status) ? WEXITSTATUS(status) : -WTERMSIG(status), out(), contents(folder_.path() / "err"),
-          usage.ru_maxrss};
+  return {WIFEXITED(status) ? WEXITSTATUS(status) : -WTERMSIG(status), out(), contents(folder_.path() / "err")};
 }
 
 }  // namespace yoke::test

@@ -13,7 +13,6 @@ namespace yoke::test {
 struct Outcome {
   int status;  ///< the exit status, or minus the signal that ended it
   std::string out, err;
-  long peak_kilobytes;
 };
 
 /// A running program. A name without a slash is looked for beside the test program, and then on the PATH.
