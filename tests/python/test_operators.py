@@ -61,8 +61,8 @@ def check(source):
 @pytest.mark.parametrize("source", sources("followed"))
 def test_matches_in_shards(source, monkeypatch):
     monkeypatch.setenv("YOKE_SHARDS", "2")
-    if source.startswith("nn.LSTM") and torch.__version__ < "2.13":
-        pytest.skip("this PyTorch exports an LSTM's last state with a wrong shape")
+    if source.startswith("nn.LSTM") and "(h, _)" not in source and torch.__version__ < "2.13":
+        pytest.skip("this PyTorch unrolls an LSTM into a last state of the wrong shape")
     assert check(source) == [2, 1]
 
 

@@ -16,10 +16,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.export import Dim, ExportedProgram
+from torch.fx._lazy_graph_module import _use_lazy_graph_module
 from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 from torch.overrides import TorchFunctionMode
 
 from yoke.errors import UnsupportedError
+from yoke.importer.recurrences import restore_recurrences, stand_in_for
 
 
 class _Wrapper(nn.Module):
@@ -59,7 +61,7 @@ class _Spy(TorchFunctionMode):
         compares_draw = function in (Tensor.lt, Tensor.__lt__) and args[0] is self._last_draw and args[0].dim() == 0
         if compares_draw and isinstance(args[1], int | float) and args[1] <= 0:
             return False
-        result = function(*args, **(kwargs or {}))
+        result = stand_in_for(function, args)(*args, **(kwargs or {}))
         if function is torch.rand:
             self._last_draw = result
         return result
@@ -108,9 +110,9 @@ def export(
     try:
         with (
             warnings.catch_warnings(),
-            mock.patch.object(
-                torch.fx.config, "do_not_emit_stack_traces", True, create=True
-            ),  # which take a tenth of the time
+            # Nothing reads the nodes' stack traces or the graph's Python source, and each takes a tenth of the time.
+            mock.patch.object(torch.fx.config, "do_not_emit_stack_traces", True, create=True),
+            _use_lazy_graph_module(True),
             contextlib.redirect_stderr(printed),  # where a failed export prints its whole graph
             _noting_own_backward_passes(obstacles.append),
         ):
@@ -122,6 +124,7 @@ def export(
             f"the module's control flow depends on data at {_where(traceback.extract_tb(error.__traceback__))}; "
             "Yoke plans a step before it sees any, so compute both sides and choose with torch.where"
         ) from None
+    restore_recurrences(program.graph_module)
     sys.stderr.write(printed.getvalue())
     if _pythons_random_state() != state:
         obstacles.append("random numbers from Python or NumPy, which would be the same at every step; use torch.rand")

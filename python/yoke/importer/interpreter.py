@@ -204,7 +204,7 @@ class Interpreter:
             if len(own.shape) != content.rank or any(
                 isinstance(n, int) and n != m for n, m in zip(own.shape, content.shape, strict=True)
             ):
-                raise Unsupported("whose result this version of torch.export gives a wrong shape")
+                raise Unsupported("whose result this version of PyTorch gives a wrong shape")
             content = cast(content, Kind.of(own.dtype))
             return content if self._has_gradients or content.kind != Kind.f32 else p.detach(content)
 
