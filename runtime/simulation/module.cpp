@@ -18,6 +18,7 @@
 #include "yoke/runtime/starpu/confined_tasks.hpp"
 #include "yoke/runtime/starpu/handle_moves.hpp"
 #include "yoke/runtime/starpu/idle_workers.hpp"
+#include "yoke/runtime/starpu/overlapping_dmda.hpp"
 #include "yoke/runtime/starpu/reservation.hpp"
 #include "yoke/runtime/starpu/storage.hpp"
 #include "yoke/runtime/support/text.hpp"
@@ -97,8 +98,10 @@ class Player {
     };
     starpu_conf conf;
     starpu_conf_init(&conf);
-    conf.sched_policy = engine_.scheduler() ? &hooks : nullptr;
-    conf.sched_policy_name = engine_.scheduler() ? nullptr : engine_.settings().scheduler.c_str();
+    const std::string& policy = engine_.settings().scheduler;
+    conf.sched_policy = engine_.scheduler() ? &hooks : policy == "dmda" ? overlapping_dmda() : nullptr;
+    ScopedVariables variables;
+    variables.set("STARPU_SCHED", conf.sched_policy ? "" : policy);  // it wins over starpu_conf
     conf.precedence_over_environment_variables = 1;
     conf.catch_signals = conf.calibrate = conf.nopencl = conf.nhip = conf.reserve_ncpus = 0;
     conf.ncuda = static_cast<int>(std::ranges::count(engine_.workers(), Device::cuda, &Worker::device));
@@ -113,6 +116,7 @@ class Player {
       throw Error(fmt::format("StarPU can simulate only {} of the workers", starpu_worker_get_count()));
     outcome_.steps.resize(run_.steps);
     outcome_.bytes_moved.resize(run_.steps);
+    set_overflowing(!program.reservations.empty());
     if (program.reservations.empty()) prefetch();
     for (int step = 0; step < run_.steps && !failure; ++step) {
       if (step >= steps_in_flight) starpu_tag_wait(step - steps_in_flight);
@@ -345,7 +349,6 @@ void yoke_run_virtually(const VirtualRun& run, const std::string& folder, Virtua
     throw InputError("STARPU_FXT_TRACE does not apply to a simulation; YOKE_TRACE does");
   ScopedVariables variables;
   set_up_platform(run.engine, folder, variables);
-  if (run.engine.scheduler()) variables.set("STARPU_SCHED", "");  // or StarPU warns that it has no such policy
   variables.set_default("STARPU_SILENT", "1");
   variables.set_default("STARPU_MINIMUM_CLEAN_BUFFERS", "0");
 

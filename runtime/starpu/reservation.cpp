@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "yoke/runtime/starpu/engine.hpp"
+#include "yoke/runtime/starpu/overlapping_dmda.hpp"
 #include "yoke/runtime/starpu/storage.hpp"
 #include "yoke/runtime/starpu/transit_pool.hpp"
 
@@ -25,11 +26,15 @@ std::shared_ptr<Storage> Reservation::scratch(std::size_t bytes) {
   return scratch_;
 }
 
-void Reservation::occupy() { engine_->transit_pool(room_.node).open(this, room_.transit_bytes); }
+void Reservation::occupy() {
+  engine_->transit_pool(room_.node).open(this, room_.transit_bytes);
+  set_overflowing(true);
+}
 
 void Reservation::vacate() {
   const Engine::Awake awake(*engine_);
   engine_->transit_pool(room_.node).close_for(this);
+  set_overflowing(false);
   if (submitted_ > 0) room_.arena->discard();
 }
 

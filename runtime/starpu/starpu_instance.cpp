@@ -18,6 +18,7 @@
 #include "yoke/runtime/mpi/ranks.hpp"
 #include "yoke/runtime/starpu/bus_files.hpp"
 #include "yoke/runtime/starpu/gpu_choice.hpp"
+#include "yoke/runtime/starpu/overlapping_dmda.hpp"
 #include "yoke/runtime/starpu/scheduler.hpp"
 #include "yoke/runtime/support/hash.hpp"
 #include "yoke/runtime/support/printable.hpp"
@@ -137,8 +138,7 @@ StarpuInstance::StarpuInstance(const Settings& settings) : is_under_heteroprio_(
   starpu_conf conf;
   starpu_conf_init(&conf);
   const auto added = find_scheduler(settings.scheduler);
-  conf.sched_policy = added ? added->hooks : nullptr;
-  conf.sched_policy_name = added ? nullptr : settings.scheduler.c_str();
+  conf.sched_policy = added ? added->hooks : settings.scheduler == "dmda" ? overlapping_dmda() : nullptr;
   conf.precedence_over_environment_variables = 1;  // starpu_conf_init has read them
   conf.catch_signals = 0;
   conf.calibrate = 0;
@@ -160,7 +160,7 @@ StarpuInstance::StarpuInstance(const Settings& settings) : is_under_heteroprio_(
 
   const BusFiles bus_files(Cache(settings.cache), hash_of(cpu_model(), gpus.fingerprint(), settings.slowdowns.size()));
   conditions.set("STARPU_PERF_MODEL_DIR", bus_files.folder());
-  if (added) conditions.set("STARPU_SCHED", "");  // or StarPU warns that it has no such policy
+  conditions.set("STARPU_SCHED", conf.sched_policy ? "" : settings.scheduler);  // it wins over starpu_conf
   conditions.set("STARPU_HOSTNAME", BusFiles::host_name);
   conditions.unset("STARPU_MPI_HOSTNAMES");      // which would win over that name
   conditions.set_default("STARPU_SILENT", "1");  // it announces routine work, such as timing the bus, as warnings

@@ -21,6 +21,8 @@ namespace {
 constexpr std::size_t resident_shares[] = {1, 4, 8, 12, 16, 20, 24, 28};
 /// A larger share wins unless it is slower by this factor, since traffic that is hidden in theory still costs a little.
 constexpr double residency_bonus = 1.03;
+/// A share that is slower by this factor leaves the activations too little, and so would any larger one.
+constexpr double starved = 1.2;
 /// This part of a GPU is kept for what is on its way in or out.
 constexpr std::size_t in_flight_share = 10;
 
@@ -106,12 +108,14 @@ MemoryPlan::MemoryPlan(const Workload& workload, const Cut& cut, Calibration& ca
     if (std::exchange(last_tried, homes.resident_bytes) == homes.resident_bytes) continue;
     std::optional<Solution> solution = solve(problem_, std::move(homes), is_first);
     if (!solution) break;
-    const StepTime time = predict(problem_, *solution);
+    StepTime time = predict(problem_, *solution);
     const Plan::Memory summary = summary_of(problem_, *solution, time);
     const double step_us = summary.host_bytes() > workload.engine().host_memory() ? INFINITY : time.step;
+    if (time.step > starved * least_us) break;
     if (!is_first && (std::isinf(step_us) || step_us > residency_bonus * least_us)) continue;
     least_us = std::min(least_us, step_us);
     solution_ = std::move(*solution);
+    time_ = std::move(time);
     summary_ = summary;
     step_us_ = step_us;
   }
@@ -119,7 +123,8 @@ MemoryPlan::MemoryPlan(const Workload& workload, const Cut& cut, Calibration& ca
 
 Cut MemoryPlan::cut() const {
   const std::size_t available = workload_.engine().host_memory();
-  if (summary_.host_bytes() <= available) return cut_into_pieces(problem_, solution_, workload_.runtime.engine());
+  if (summary_.host_bytes() <= available)
+    return cut_into_pieces(problem_, solution_, time_, workload_.runtime.engine());
   throw Error(fmt::format(
       "out of memory: beside a GPU of {}, the host must hold {} of weights, state and data and {} in transit, and it "
       "has {}; use a smaller batch or model",

@@ -23,6 +23,7 @@ class MemoryPlan {
   const Workload& workload_;
   memory::Problem problem_;
   memory::Solution solution_;
+  memory::StepTime time_{};
   double step_us_ = INFINITY;
   Plan::Memory summary_{};
 };

@@ -7,7 +7,6 @@
 #include <unordered_map>
 
 #include "yoke/runtime/starpu/storage.hpp"
-#include "yoke/schedulers/memory/step_time.hpp"
 #include "yoke/schedulers/task_names.hpp"
 
 namespace yoke::detail::memory {
@@ -18,21 +17,20 @@ constexpr std::size_t pieces_in_pool = 4;
 
 class PieceCutter {
  public:
-  PieceCutter(const Problem& problem, const Solution& solution, const std::shared_ptr<Engine>& engine)
+  PieceCutter(const Problem& problem, const Solution& solution, const StepTime& time,
+              const std::shared_ptr<Engine>& engine)
       : problem_(problem),
         step_(problem.step),
         solution_(solution),
+        time_(time),
         engine_(engine),
-        visits_(predict(problem, solution).visits),
         cut_{.grain = problem.cut.grain,
              .summed_bytes = problem.cut.summed_bytes,
              .in_team = problem.cut.in_team,
              .full_gpus = problem.cut.full_gpus} {
     for (int gpu = 0; gpu < std::ssize(problem.gpus); ++gpu) {
-      Chain& chain = chains_.emplace_back(std::make_shared<GpuRoom>(
+      chains_.emplace_back(std::make_shared<GpuRoom>(
           problem.gpus[gpu].node, temporary(solution.layouts[gpu].arena_bytes), solution.pool_bytes(problem, gpu)));
-      for (const Residency::Event& event : solution.layouts[gpu].residency.events)
-        chain.us_left += problem.gpu_us[gpu][event.call];
     }
   }
 
@@ -58,7 +56,6 @@ class PieceCutter {
   struct Chain {
     std::shared_ptr<const GpuRoom> room;
     int next_event = 0;
-    double us_left = 0;
     std::unordered_map<int, std::shared_ptr<Storage>> handles;  ///< of the travelling versions that are not shared
   };
   struct Draft {
@@ -129,7 +126,6 @@ class PieceCutter {
     open_.piece->work.push_back(step_.calls[position].work);
     open_.moved_bytes += moved_bytes;
     open_.us += problem_.gpu_us[gpu][position];
-    chains_[gpu].us_left -= problem_.gpu_us[gpu][position];
   }
 
   /// Points a call's operands at the memory that holds a stay, and moves the value if the stay starts or ends here.
@@ -186,15 +182,8 @@ class PieceCutter {
 
   Draft draft_of_update(int call) const {
     Draft draft = draft_for(call, problem_.updates_on_cores ? problem_.cores : std::vector<int>(), offloaded_update);
-    const std::size_t bytes = problem_.state_bytes(call);
     for (int gpu = 0; gpu < std::ssize(problem_.gpus); ++gpu) {
-      if (!solution_.may_visit(problem_, gpu, call)) continue;
-      draft.run.workers.push_back(problem_.gpus[gpu].worker);
-      // dmda sees neither the way back nor the pieces that the update would hold up. Told of both, it gives the GPU
-      // only what the cores would not finish by the end of the backward pass. It adds up the detours in its queue, so
-      // the updates that are expected to visit share the pieces' time.
-      const double held_up_us = chains_[gpu].us_left / std::max(visits_, 1.0);
-      draft.run.detour_us = std::max(draft.run.detour_us, problem_.to_host_us(gpu, bytes) + held_up_us);
+      if (solution_.may_visit(problem_, gpu, call)) draft.run.workers.push_back(problem_.gpus[gpu].worker);
     }
     return draft;
   }
@@ -204,6 +193,7 @@ class PieceCutter {
     const StepCalls::Entry& entry = step_.calls[call];
     auto& [run, work, first_call] = open_.beside.back();
     run.calls.push_back(entry.call);
+    run.detour_us += time_.detours[call];
     work.push_back(entry.work);
     for (const StepCalls::Use& use : entry.uses) {
       open_.written_beside[use.value] |= use.writes;
@@ -245,8 +235,8 @@ class PieceCutter {
   const Problem& problem_;
   const StepCalls& step_;
   const Solution& solution_;
+  const StepTime& time_;
   const std::shared_ptr<Engine>& engine_;
-  double visits_;
   std::vector<Chain> chains_;
   Open open_;
   std::set<const Storage*> travelling_temporaries_;
@@ -255,8 +245,9 @@ class PieceCutter {
 
 }  // namespace
 
-Cut cut_into_pieces(const Problem& problem, const Solution& solution, const std::shared_ptr<Engine>& engine) {
-  return PieceCutter(problem, solution, engine).cut();
+Cut cut_into_pieces(const Problem& problem, const Solution& solution, const StepTime& time,
+                    const std::shared_ptr<Engine>& engine) {
+  return PieceCutter(problem, solution, time, engine).cut();
 }
 
 }  // namespace yoke::detail::memory

@@ -11,10 +11,11 @@ inline constexpr double shortest_piece_us = 2000;
 struct StepTime {
   double step;
   double updates_on_cores, updates_on_gpu;  ///< if either did all the updates of the host's state
-  double visits;                            ///< the number of those updates that the GPU should take
+  std::vector<double> detours;              ///< by call: what dmda must add to an update's time on a GPU
 };
 
-/// Plays each GPU's calls beside its link, and then adds the time for which the next step waits for updates.
+/// Plays each GPU's calls beside its link, shares the updates of the host's state between the cores and the GPU, and
+/// adds the time for which the next step waits for them.
 StepTime predict(const Problem& problem, const Solution& solution);
 
 }  // namespace yoke::detail::memory

@@ -207,17 +207,24 @@ int Lookahead::choose(const ReadyTask& task) {
 
 std::vector<int> Lookahead::plan(const Step& step) {
   priorities_.clear();
-  // The memory plan has looked ahead already, and knows of evictions, which the simulator does not.
-  if (step.overflows) return {};
-  bool has_choice = false;
+  const auto has_choice = [&](const Step::Task& task) {
+    return std::ranges::any_of(task.candidates, [&](const Candidate& candidate) {
+      return workers_[candidate.worker].memory_node != workers_[task.candidates[0].worker].memory_node;
+    });
+  };
+  // The memory plan has looked ahead already, and knows of evictions, which the simulator does not. Its updates, which
+  // may run anywhere, have the most time.
+  if (step.overflows) {
+    for (const Step::Task& task : step.tasks) priorities_.push_back(has_choice(task) ? 0 : 1);
+    return {};
+  }
   for (const Step::Task& task : step.tasks) {
     for (const Candidate& candidate : task.candidates) {
       if (!std::isfinite(candidate.run_us)) return {};  // dmda's rule has the task timed
-      has_choice |= workers_[candidate.worker].memory_node != workers_[task.candidates[0].worker].memory_node;
     }
   }
   std::vector<int> workers;
-  if (has_choice) std::tie(workers, priorities_) = Search(step, workers_).run();
+  if (std::ranges::any_of(step.tasks, has_choice)) std::tie(workers, priorities_) = Search(step, workers_).run();
   return workers;
 }
 

@@ -237,14 +237,20 @@ TEST_F(Simulate, PlansAndRunsAStepThatOverflowsTheGpuWithoutItsMemory) {
   EXPECT_TRUE(fails(line + "--set gpu.memory_gib=5 --set cpu.memory_gib=2", "out of memory", 1));
 }
 
-TEST_F(Simulate, FewCoresShareTheUpdatesWithTheGpuAndBeatEitherSide) {
+TEST_F(Simulate, CoresShareTheUpdatesWithTheGpuAndBeatEitherSide) {
   folder.write("gpt.json", gpt(36, 1280, 20));
-  const auto step_us = [&](const std::string& side) -> double {
-    return json_of("STARPU_NCPU=4 YOKE_UPDATES=" + side +
+  const auto step_us = [&](const std::string& variables) -> double {
+    return json_of(variables +
                    " yoke simulate gpt.json --machine h100.json --batch 4 "
                    "--shards 4@cuda --dtype bf16 --optimizer adamw --set gpu.memory_gib=10")["step_us"];
   };
-  EXPECT_LT(step_us("auto"), std::min(step_us("cpu"), step_us("cuda")));
+  for (const std::string cores : {"STARPU_NCPU=4", "STARPU_NCPU=15"}) {
+    const double better_side = std::min(step_us(cores + " YOKE_UPDATES=cpu"), step_us(cores + " YOKE_UPDATES=cuda"));
+    EXPECT_LT(1.05 * step_us(cores), better_side) << cores;
+  }
+  const double dmda = step_us("STARPU_SCHED=dmda");
+  EXPECT_EQ(dmda, step_us("STARPU_SCHED=dmdar")) << "no worker should wait for data while it has other work";
+  EXPECT_LT(step_us("STARPU_SCHED=lookahead"), 1.03 * dmda);
 }
 
 TEST_F(Simulate, FourGpusShareAGptAndSumItsGradientsMeanwhile) {

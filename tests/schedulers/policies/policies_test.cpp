@@ -127,6 +127,15 @@ TEST(Policies, TheCommonOnesAreUsable) {
                                      "dmdasd", "heteroprio", "modular-heft", "modular-dmda"}));
 }
 
+TEST(Policies, StarpuRunsTheOneThatTheOptionsNameWhateverTheEnvironmentSays) {
+  const Environment environment(Variables{{"STARPU_SCHED", "eager"}});
+  for (const char* name : {"lws", "dmda"}) {
+    stop_starpu();
+    const Runtime on({.scheduler = name});
+    EXPECT_STREQ(starpu_sched_get_sched_policy_in_ctx(0)->policy_name, name);
+  }
+}
+
 TEST(Policies, OneThatCannotWorkIsRefusedWithTheReason) {
   const Environment environment(Variables{{"STARPU_SCHED", "graph_test"}});
   EXPECT_THAT([] { Runtime(); }, throws("STARPU_SCHED=graph_test cannot be used: "));

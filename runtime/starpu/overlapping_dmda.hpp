@@ -1,0 +1,15 @@
+#pragma once
+
+struct starpu_sched_policy;  // NOLINT(readability-identifier-naming): StarPU's
+
+// dmda's workers take their tasks in order. A GPU that a step overflows would then stand still whenever an update's
+// state is on its way from the host. So during such steps, each worker takes first the task that lacks the least
+// data, as under dmdar.
+namespace yoke::detail {
+
+/// StarPU's dmda, but for that order.
+starpu_sched_policy* overlapping_dmda();
+
+void set_overflowing(bool is_overflowing);
+
+}  // namespace yoke::detail
