@@ -51,7 +51,8 @@ struct Job {
 
   /// The last batch is short.
   Dataset data() const {
-    return synthetic_dataset({.samples = steps * batch - 1, .shape = architecture.input, .outputs = 4});
+    return synthetic_dataset(
+        {.samples = steps * batch - 1, .shape = architecture.input, .outputs = architecture.output()[0]});
   }
   TrainOptions options(const PlanOptions& plan = {}) const {
     return {.epochs = 1, .batch = batch, .eps = 1e-4, .clip_norm = clip_norm, .plan = plan};
@@ -170,7 +171,9 @@ TEST_P(Overflow, ShardsTakeTurnsAndPlansMayUseTheCoresToo) {
 TEST_P(Overflow, SendsOnlyTheWorkingCopiesOfWeightsInBf16) {
   Job job{{{16, 256}}, 8, 3, {}, Precision::bf16};
   for (int i = 0; i < 12; ++i) job.architecture.layers.insert(job.architecture.layers.end(), {Dense{256}, Tanh{}});
-  job.architecture.layers.insert(job.architecture.layers.end(), {Flatten{}, Dense{4}});
+  // Rounding to bf16 magnifies a sum's last bit, so both runs must add in the same order. With up to 32 classes, only
+  // the unlimited run would fuse the last layer with the loss.
+  job.architecture.layers.insert(job.architecture.layers.end(), {Flatten{}, Dense{40}});
   limit(1000);
   const StateDict expected = train(job, on_gpu(job, 2)).weights;
   limit(8);
