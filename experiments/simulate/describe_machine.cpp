@@ -47,6 +47,7 @@ class Recorder final : public Timer {
   }
   Overheads time_overheads(const WorkerKind& kind) override { return timer_.time_overheads(kind); }
   double time_flop(const WorkerKind& kind) override { return timer_.time_flop(kind); }
+  double time_streamed_byte(const WorkerKind& cores) override { return timer_.time_streamed_byte(cores); }
 
   /// The rates are those that the timed calls reached together, or else those of a probe.
   void describe(const WorkerKind& kind, DescribedMachine::Processors& processors) {
@@ -63,6 +64,8 @@ class Recorder final : public Timer {
     processors.handle_us = overheads.handle;
     processors.call_us = overheads.call;
     processors.memory_gb_per_s = std::max(bytes.billions_per_second(), 1e-3 / overheads.byte);
+    if (kind.device == Device::cpu)
+      processors.shared_gb_per_s = 1e-3 * static_cast<double>(kind.workers.size()) / time_streamed_byte(kind);
     for (const auto& [dtype, total] : flops) processors.gflops[dtype] = total.billions_per_second();
     if (!flops.contains(DType::f32)) processors.gflops[DType::f32] = 1e-3 / time_flop(kind);
   }

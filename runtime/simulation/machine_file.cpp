@@ -98,7 +98,7 @@ Processors read_processors(const Section& root, const std::string& key) {
   const bool is_cpu = key == "cpu";
   std::vector<std::string> keys{"name",    "count",     "memory_gib", "gflops", "memory_gb_per_s",
                                 "task_us", "handle_us", "call_us",    "timings"};
-  if (is_cpu) keys.emplace_back("team_timings");
+  if (is_cpu) keys.insert(keys.end(), {"shared_gb_per_s", "team_timings"});
   const Section section = root.section(key, keys), rates = section.section("gflops", {"f64", "f32", "bf16"});
   Processors processors{.name = section.text("name", "described " + key),
                         .count = is_cpu ? section.count("count", 1, most_cores) : section.count("count", 0, most_gpus),
@@ -109,6 +109,8 @@ Processors read_processors(const Section& root, const std::string& key) {
                         .call_us = section.number("call_us", 0, longest_us),
                         .timings = section.timings("timings"),
                         .team_timings = section.timings("team_timings")};
+  if (section.has("shared_gb_per_s"))
+    processors.shared_gb_per_s = section.number("shared_gb_per_s", least_rate, most_rate);
   for (const DType dtype : rated_types) {
     if (const std::string name(to_string(dtype)); dtype == DType::f32 || rates.has(name))
       processors.gflops[dtype] = rates.number(name, least_rate, most_rate);
@@ -162,6 +164,7 @@ Json json_of(const Processors& processors) {
   Json json{{"name", processors.name}, {"count", processors.count}, {"memory_gib", rounded(processors.memory_gib)}};
   for (const auto& [dtype, rate] : processors.gflops) json["gflops"][std::string(to_string(dtype))] = rounded(rate);
   json["memory_gb_per_s"] = rounded(processors.memory_gb_per_s);
+  if (processors.shared_gb_per_s) json["shared_gb_per_s"] = rounded(*processors.shared_gb_per_s);
   json["task_us"] = rounded(processors.task_us);
   json["handle_us"] = rounded(processors.handle_us);
   json["call_us"] = rounded(processors.call_us);

@@ -27,9 +27,10 @@ struct DescribedMachine {
   struct Processors {
     std::string name;
     int count = 0;
-    double memory_gib = 0;           ///< the host's, or what StarPU may use of each GPU's
-    std::map<DType, double> gflops;  ///< of one; a type that is missing has the rate of f32
-    double memory_gb_per_s = 0;      ///< of one
+    double memory_gib = 0;                  ///< the host's, or what StarPU may use of each GPU's
+    std::map<DType, double> gflops;         ///< of one; a type that is missing has the rate of f32
+    double memory_gb_per_s = 0;             ///< of one
+    std::optional<double> shared_gb_per_s;  ///< of all the cores together, beyond their caches
     double task_us = 0, handle_us = 0, call_us = 0;
     Timings timings, team_timings;
 

@@ -60,9 +60,19 @@ double Calibration::cost(std::span<const Work> work, Grain grain, int kind) {
   for (const Work& one : work) {
     if (is_gpu && !one.has_cuda_body) return INFINITY;
     const auto curve = known.find(one.operation);
-    total += curve == known.end() ? estimate(one, kind) : curve->second.at(one.samples);
+    const double alone = curve == known.end() ? estimate(one, kind) : curve->second.at(one.samples);
+    total += std::max(alone * crowding_of(kind), one.is_streamed ? streaming_time(one.bytes, kind) : 0);
   }
-  return total * crowding_of(kind);
+  return total;
+}
+
+/// A probe runs on one core and finds its operands in the cache, which can make it several times too quick.
+double Calibration::streaming_time(std::size_t bytes, int kind_index) {
+  const WorkerKind& kind = workload_.engine().kinds()[kind_index];
+  if (kind.is_team || workload_.engine().is_gpu(kind.workers[0])) return 0;
+  Estimate& time = stored("streamed byte", kind.workers.size(), kind_index);
+  if (!time.known()) time.set(timer_.time_streamed_byte(kind));
+  return static_cast<double>(bytes) * time.value();
 }
 
 void Calibration::set_crowding(double factor) {

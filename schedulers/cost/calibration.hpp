@@ -44,6 +44,7 @@ class Calibration {
   double probe(Grain grain, int kind, Index samples, Curves& curves);
   bool is_hopeless(const Call& call, int kind);
   double estimate(const Work& work, int kind);
+  double streaming_time(std::size_t bytes, int kind);
   double crowding_of(int kind) const;
   Estimate& stored(std::string_view what, std::uint64_t key, int kind);
 

@@ -80,6 +80,11 @@ double DescribedTimer::time_flop(const WorkerKind& kind) {
   return processors_of(kind).roofline_us({.flops = 1}) / team_size(kind);
 }
 
+double DescribedTimer::time_streamed_byte(const WorkerKind& cores) {
+  const double share = machine_.cpu.shared_gb_per_s.value_or(INFINITY) / static_cast<double>(cores.workers.size());
+  return 1e-3 / std::min(share, machine_.cpu.memory_gb_per_s);
+}
+
 bool DescribedTimer::has_timing(const Call& call, const WorkerKind& kind) const {
   return !timings_of(kind).empty() && timings_of(kind).contains(timing_key(call));
 }

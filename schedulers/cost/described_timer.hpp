@@ -23,6 +23,7 @@ class DescribedTimer final : public Timer {
   std::vector<double> time_calls(std::vector<Run> runs, const WorkerKind& kind) override;
   Overheads time_overheads(const WorkerKind& kind) override { return overheads_of(kind); }
   double time_flop(const WorkerKind& kind) override;
+  double time_streamed_byte(const WorkerKind& cores) override;
 
  private:
   const DescribedMachine::Processors& processors_of(const WorkerKind& kind) const;

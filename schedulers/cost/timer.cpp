@@ -5,7 +5,9 @@
 
 #include "yoke/codelets/elementwise/sum.hpp"
 #include "yoke/codelets/matmul/dense.hpp"
+#include "yoke/codelets/update/update.hpp"
 #include "yoke/runtime/starpu/storage.hpp"
+#include "yoke/schedulers/planner/cut.hpp"
 
 namespace yoke::detail {
 namespace {
@@ -88,6 +90,24 @@ double SandboxTimer::time_flop(const WorkerKind& kind) {
   const Call product = make_call<DenseForward<float>>(factor, factor, Tensor(), temporary({side, side}),
                                                       FusedActivation::none, Precision::f32);
   return time_calls({{.calls = {product}}}, kind)[0] / (2 * side * side * side);
+}
+
+double SandboxTimer::time_streamed_byte(const WorkerKind& cores) {
+  constexpr std::size_t beyond_any_cache = 250'000'000;  // a power of two would crowd a few of its sets
+  const std::size_t each = std::min(beyond_any_cache, runtime_.engine()->host_memory() / 8) / cores.workers.size();
+  const auto count = static_cast<Index>(each / 4 / sizeof(float));
+  const Tensor rates(runtime_, DType::f64, {rate_count});
+  std::vector<Run> runs;
+  for (const int core : cores.workers) {
+    const Call update =
+        make_call<Update<float, AdamRule>>(temporary({count}), temporary({count}), temporary({2, count}), rates,
+                                           Tensor(), Untimed<UpdateSettings>{{.eps = 1}});
+    runs.push_back({.calls = {update}, .workers = {core}});
+  }
+  const auto bytes = static_cast<double>(bytes_touched(runs[0].calls[0]));
+  Program program = sandbox_.compile(std::move(runs), false);
+  sandbox_.warm_up(program);
+  return sandbox_.time_steps(program, 30'000) / bytes;
 }
 
 }  // namespace yoke::detail

@@ -24,6 +24,8 @@ class Timer {
   virtual Overheads time_overheads(const WorkerKind& kind) = 0;
   /// One floating-point operation of a matrix product in f32.
   virtual double time_flop(const WorkerKind& kind) = 0;
+  /// One byte of a tensor that is in no cache, while all the cores of this kind read and write such tensors.
+  virtual double time_streamed_byte(const WorkerKind& cores) = 0;
 };
 
 /// Runs the work, and reads the clock.
@@ -34,6 +36,7 @@ class SandboxTimer final : public Timer {
   std::vector<double> time_calls(std::vector<Run> runs, const WorkerKind& kind) override;
   Overheads time_overheads(const WorkerKind& kind) override;
   double time_flop(const WorkerKind& kind) override;
+  double time_streamed_byte(const WorkerKind& cores) override;
 
  private:
   Tensor temporary(const Shape& shape) const;

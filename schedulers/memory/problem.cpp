@@ -31,16 +31,17 @@ Problem::Problem(const Workload& workload, const Cut& overflowing, Calibration& 
   updates_on_cores = !cores.empty() && updates != Devices::cuda;
   updates_on_gpus = updates != Devices::cpu;
 
-  for (const StepCalls::Entry& entry : step.calls) {
+  for (StepCalls::Entry& entry : step.calls) {
+    const bool reads_only_weights = std::ranges::all_of(
+        entry.uses, [&](const StepCalls::Use& use) { return use.writes || step.values[use.value].is_persistent; });
+    entry.work.is_streamed = entry.is_update() || reads_only_weights;
     const auto time_on = [&](int worker, const Work& work) {
       return calibration.cost({&work, 1}, cut.grain, engine.kind_of(worker, cut.in_team));
     };
     for (std::size_t gpu = 0; gpu < gpus.size(); ++gpu) gpu_us[gpu].push_back(time_on(gpus[gpu].worker, entry.work));
     // A core is probed on few samples, and converting weights takes no longer for many.
     Work work = entry.work;
-    if (std::ranges::all_of(
-            entry.uses, [&](const StepCalls::Use& use) { return use.writes || step.values[use.value].is_persistent; }))
-      work.samples = std::min<Index>(work.samples, 1);
+    if (reads_only_weights) work.samples = std::min<Index>(work.samples, 1);
     const std::vector<int>& workers = cut.runs[entry.run].workers;
     const bool is_elsewhere = std::ranges::find_first_of(workers, cut.full_gpus) == workers.end();
     host_us.push_back(is_elsewhere ? time_on(workers[0], work) : cores.empty() ? 0 : time_on(cores[0], work));

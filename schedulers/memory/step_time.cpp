@@ -59,20 +59,26 @@ double time_elsewhere(const Problem& problem, const Homes& homes) {
   return longest;
 }
 
-/// An update of the host's state. Its times are those of one core, and of the GPU with its link.
+/// An update of the host's state.
 struct Update {
-  int call;
-  double on_core, converting, on_gpu;  ///< a core converts the new weights wherever they were updated
-  double ready, needed;                ///< from the start of the step
-};
+  enum class Side { cores, gpu, either };
 
-std::vector<Update> updates_of(const Problem& problem, const Homes& homes, std::span<const Moment> moments,
+  int call;
+  Side side;
+  double on_core, on_gpu;  ///< on one core; on the GPU, with the way there
+  double converting;       ///< a core converts the new weights wherever they were updated
+  double ready, needed;    ///< from the start of the step
+};
+using enum Update::Side;
+
+std::vector<Update> updates_of(const Problem& problem, const Solution& solution, std::span<const Moment> moments,
                                double passes) {
   const StepCalls& step = problem.step;
+  const std::vector<int>& places = solution.homes.places;
   std::vector<Update> updates;
   int last_weights = -1;
   for (int call = 0; call < std::ssize(step.calls); ++call) {
-    if (homes.places[call] != Homes::either) continue;
+    if (places[call] != Homes::either) continue;
     const int weights = step.calls[call].uses[0].value, reader = step.values[weights].users[0];
     const bool is_new = std::exchange(last_weights, weights) != weights;
     std::size_t bytes = is_new ? problem.state_bytes(call) : 0;
@@ -82,55 +88,67 @@ std::vector<Update> updates_of(const Problem& problem, const Homes& homes, std::
       if (!value.is_persistent && moments[value.writers.back()].time + shortest_piece_us < moments[call].time)
         bytes += value.bytes;
     }
+    const bool suits_a_core = problem.updates_on_cores && problem.host_us[call] < passes;
     updates.push_back({.call = call,
+                       .side = !solution.may_visit(problem, 0, call) ? cores
+                               : suits_a_core                        ? either
+                                                                     : gpu,
                        .on_core = problem.host_us[call],
-                       .converting = is_new && homes.places[reader] == Homes::staging ? problem.host_us[reader] : 0,
                        .on_gpu = problem.gpu_us[0][call] + problem.to_gpu_us(0, bytes),
+                       .converting = is_new && places[reader] == Homes::staging ? problem.host_us[reader] : 0,
                        .ready = moments[call].time,
                        .needed = passes + moments[reader].time});
   }
   return updates;
 }
 
+struct Split {
+  double gpus_share;  ///< of the updates that suit either side
+  double delay;       ///< of the next step
+};
+
+/// The split at which both sides delay the next step equally.
+Split balance(std::span<const Update> updates, double core_count, double free_link) {
+  double finished = 0, late = 0;  // if the cores took all that they can, in the order in which it becomes ready
+  double on_cores = 0, on_gpu = 0, bound_to_gpu = 0;
+  for (const Update& update : updates) {
+    const double own = update.converting + (update.side == gpu ? 0 : update.on_core);
+    finished = std::max(finished, update.ready) + own / core_count;
+    late = std::max(late, std::max(finished, update.ready + own) - update.needed);
+    if (update.side == gpu) bound_to_gpu += update.on_gpu;
+    if (update.side == either) on_cores += update.on_core / core_count, on_gpu += update.on_gpu;
+  }
+  const double with_free_link = (late - (1 - overlap) * bound_to_gpu) / (on_cores + (1 - overlap) * on_gpu),
+               with_full_link = (late - bound_to_gpu + overlap * free_link) / (on_cores + on_gpu);
+  const double share = on_cores > 0 ? std::clamp(std::min(with_free_link, with_full_link), 0.0, 1.0) : 0;
+  const double visits = bound_to_gpu + share * on_gpu;
+  return {share, std::max(late - share * on_cores, visits - overlap * std::min(visits, free_link))};
+}
+
 }  // namespace
 
 StepTime predict(const Problem& problem, const Solution& solution) {
   std::vector<Moment> moments(1);
-  for (int gpu = 0; gpu < std::ssize(problem.gpus); ++gpu) {
-    if (auto own = play(problem, solution, gpu); own.back().time >= moments.back().time) moments = std::move(own);
+  for (int index = 0; index < std::ssize(problem.gpus); ++index) {
+    if (auto own = play(problem, solution, index); own.back().time >= moments.back().time) moments = std::move(own);
   }
   const double passes = std::max(moments.back().time, time_elsewhere(problem, solution.homes));
-  const std::vector<Update> updates = updates_of(problem, solution.homes, moments, passes);
+  const std::vector<Update> updates = updates_of(problem, solution, moments, passes);
   StepTime time{.step = passes, .detours = std::vector<double>(problem.step.calls.size())};
   if (updates.empty()) return time;
 
-  const auto cores = static_cast<double>(std::max<std::size_t>(problem.cores.size(), 1));
-  double finished = 0, late = 0;  // if the cores did every update, in the order in which they become ready
-  double movable_on_cores = 0, movable_on_gpu = 0;
-  for (const auto& [call, on_core, converting, on_gpu, ready, needed] : updates) {
-    time.updates_on_cores += (on_core + converting) / cores;
-    time.updates_on_gpu += on_gpu;
-    finished = std::max(finished, ready) + (on_core + converting) / cores;
-    late = std::max(late, std::max(finished, ready + on_core + converting) - needed);
-    if (!solution.may_visit(problem, 0, call)) continue;
-    movable_on_cores += on_core / cores;
-    movable_on_gpu += on_gpu;
-  }
-
-  // The GPU's share is the one at which both sides delay the step equally.
+  const auto core_count = static_cast<double>(std::max<std::size_t>(problem.cores.size(), 1));
   const double other_traffic = moments.back().fetching - moments[updates[0].call].fetching;
-  const double free_link = std::max(updates.back().needed - updates[0].ready - other_traffic, 0.0);
-  const double balanced = std::min({late / (movable_on_cores + (1 - overlap) * movable_on_gpu),
-                                    (late + overlap * free_link) / (movable_on_cores + movable_on_gpu), 1.0});
-  const double gpus_share = !problem.updates_on_cores ? 1 : movable_on_cores > 0 ? balanced : 0;
-  const double visits = gpus_share * movable_on_gpu;
-  time.step += std::max(late - gpus_share * movable_on_cores, visits - overlap * std::min(visits, free_link));
-
-  // dmda evens out the queues of the cores and the GPU, so these times lead it to that share. Where the cores are
-  // slower than predicted, it still gives the GPU what they would not finish before it is needed.
+  const auto [share, delay] =
+      balance(updates, core_count, std::max(updates.back().needed - updates[0].ready - other_traffic, 0.0));
+  time.step += delay;
   for (const Update& update : updates) {
-    const double even = gpus_share > 0 ? update.on_core / cores * (1 - gpus_share) / gpus_share : INFINITY;
-    time.detours[update.call] = std::min(even, update.needed - update.ready);
+    time.updates_on_cores += (update.on_core + update.converting) / core_count;
+    time.updates_on_gpu += update.on_gpu;
+    // dmda evens out the queues of the cores and the GPU, so this leads it to that share. If the cores are slower than
+    // predicted, it still gives the GPU what they would not finish before it is needed.
+    const double even = share > 0 ? update.on_core / core_count * (1 - share) / share : INFINITY;
+    if (update.side == either) time.detours[update.call] = std::min(even, update.needed - update.ready);
   }
   return time;
 }

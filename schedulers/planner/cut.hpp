@@ -14,6 +14,7 @@ struct Work {
   std::size_t bytes;        ///< read and written
   double flops;
   bool has_cuda_body = true;
+  bool is_streamed = false;  ///< its operands are in no cache, and the other cores do the like meanwhile
 };
 
 /// A graph, cut into tasks in the order of submission.

@@ -234,6 +234,7 @@ TEST_F(Simulate, PlansAndRunsAStepThatOverflowsTheGpuWithoutItsMemory) {
   EXPECT_GT(tight["step_us"], roomy["step_us"]);
   EXPECT_LT(peak_megabytes(line + "--set gpu.memory_gib=5"), 700) << "the weights alone take 1.4 GB";
   EXPECT_GT(json_of(line + "--set gpu.memory_gib=5 --set host_link.gb_per_s=5")["step_us"], tight["step_us"]);
+  EXPECT_GT(json_of(line + "--set gpu.memory_gib=5 --set cpu.shared_gb_per_s=5")["step_us"], tight["step_us"]);
   EXPECT_TRUE(fails(line + "--set gpu.memory_gib=5 --set cpu.memory_gib=2", "out of memory", 1));
 }
 
@@ -267,6 +268,7 @@ TEST_F(Simulate, UsesTheTimingsThatCalibrateWrote) {
   output_of("STARPU_NCPU=1 STARPU_NCUDA=0 yoke calibrate" + step + "--machine-out here.json");
   const Json machine = Json::parse(contents(path("here.json")));
   EXPECT_EQ(machine["cpu"]["count"], 1);
+  EXPECT_GT(machine["cpu"]["shared_gb_per_s"], 0);
   EXPECT_FALSE(machine.contains("gpu"));
   EXPECT_EQ(json_of("yoke simulate" + step + "--machine here.json")["timed_share"], 1);
   EXPECT_LT(json_of("yoke simulate wide.json --machine here.json")["timed_share"], 0.5);

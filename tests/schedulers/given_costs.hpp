@@ -13,12 +13,13 @@ class GivenCosts final : public detail::Timer {
  public:
   std::function<double(const detail::Call&, const detail::WorkerKind&)> of_call;
   detail::Overheads overheads{.task = 10};
-  double of_flop = 1e-5;
+  double of_flop = 1e-5, of_streamed_byte = 0;
   std::vector<detail::Call> timed;  ///< every call that it was asked about
 
   std::vector<double> time_calls(std::vector<detail::Run> runs, const detail::WorkerKind& kind) override;
   detail::Overheads time_overheads(const detail::WorkerKind&) override { return overheads; }
   double time_flop(const detail::WorkerKind&) override { return of_flop; }
+  double time_streamed_byte(const detail::WorkerKind&) override { return of_streamed_byte; }
 };
 
 /// A step in the form of a training: a chain of layers that each add their weights to their input, a gradient for each

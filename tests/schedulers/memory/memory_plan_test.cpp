@@ -102,6 +102,16 @@ TEST_F(MemoryPlans, WithClippingUpdateTheLayersInTheOrderThatTheNextStepNeedsThe
   EXPECT_EQ(updates[updates.size() - 2], "12.update");
 }
 
+TEST_F(MemoryPlans, ExpectTheCoresToUpdateNoFasterThanTheHostsMemoryAllows) {
+  use_gpu(24, 10, quick);
+  costs.of_streamed_byte = 1;
+  const TrainingStep step = step_of(12, 384, 8);
+  const Plan::Memory memory = planner(step.workload(), 8, {.shards = "8@cpu1"}).plan().memory.value();
+  // Adam reads and writes a weight and its two moments, and reads the gradient.
+  const double state = 12 * 385 * 384 * 3 * sizeof(float) - static_cast<double>(memory.gpu_state);
+  EXPECT_NEAR(memory.updates_on_cores_us, state * 7 / 3, 0.01 * state * 7 / 3);
+}
+
 TEST_F(MemoryPlans, LeaveItToDmdaToMoveUpdatesFromSlowCoresToTheGpu) {
   const auto updates_on = [&](double update_on_core) {
     forget_timings();
