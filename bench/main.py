@@ -107,7 +107,7 @@ def main() -> None:
     if "offload" in suites:
         import offload
 
-        offload.run(options.comparisons)
+        offload.run(options.comparisons, options.chart)
     if "curves" in suites:
         import curves
 

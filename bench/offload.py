@@ -6,12 +6,13 @@ import tempfile
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from pathlib import Path
 
 import torch
 from child import Child, progress
 from public_models import Block
 from real_models import RATE, InYoke, case_of
-from timing import interleaved, print_table, timer_of
+from timing import draw_chart, interleaved, print_table, timer_of
 from torch.distributed import fsdp
 
 LIMIT_MIB = 10_153  # what DeepSpeed takes for gpt2_large at a batch of 4
@@ -133,17 +134,17 @@ COMPARISONS: dict[str, dict[str, Contender]] = {
         "Yoke": in_yoke("gpt2_large 4", LIMIT_MIB),
         "DeepSpeed": (partial(InDeepSpeed, "gpt2_large 4"), {}),
         "FSDP2": (partial(InFsdp, "gpt2_large 4"), {}),
+        **{f"Yoke, {limit} GiB": in_yoke("gpt2_large 4", limit * 1024) for limit in (5, 14)},
     },
     "sides": forced_sides(),
     "four_cores": forced_sides(STARPU_NCPU="4"),
     "large_batch": against_no_limit("gpt2_large 32", LIMIT_MIB),
     "clipping": against_no_limit("gpt2_large 32", LIMIT_MIB, 1.0),
     "2.7b": against_no_limit("gpt_2.7b 32", 12 * 1024),
-    "limits": {f"Yoke, {limit} GiB": in_yoke("gpt2_large 4", limit * 1024) for limit in (4, 8, 12, 16)},
 }
 
 
-def compare(title: str, contenders: Mapping[str, Contender]) -> None:
+def compare(title: str, contenders: Mapping[str, Contender], chart_file: Path | None) -> None:
     children = {name: Child(*contender) for name, contender in contenders.items()}
     for child in children.values():
         child.ready()
@@ -163,8 +164,15 @@ def compare(title: str, contenders: Mapping[str, Contender]) -> None:
     )
     for child in children.values():
         child.close()
+    if chart_file:
+        speeds: dict[str, dict[float, float]] = {}
+        for name, time in times.items():
+            speeds.setdefault(name.split(",")[0], {})[round(peaks[name][0] / 1024, 1)] = 1e6 / time
+        draw_chart(
+            "GPT-2 large, at 4 × 1,024 tokens a step", "steps per second", speeds, chart_file, "peak GPU memory, GiB"
+        )
 
 
-def run(names: Sequence[str]) -> None:
+def run(names: Sequence[str], chart_file: Path | None) -> None:
     for name in names or COMPARISONS:
-        compare(name, COMPARISONS[name])
+        compare(name, COMPARISONS[name], chart_file if name == "peers" else None)

@@ -11,7 +11,7 @@ import torch
 import torch_peer
 from floor import floor
 from safetensors.torch import save_file
-from timing import CPU_ONLY, GPU_ONLY, HAS_GPU, SECONDS, Yoke, draw_bars, print_table, timings
+from timing import CPU_ONLY, GPU_ONLY, HAS_GPU, SECONDS, Yoke, draw_chart, print_table, timings
 from workloads import Workload
 
 CHECK_RATE = 1e-3  # as in step.cpp
@@ -75,7 +75,7 @@ def run(workloads: Sequence[Workload], only: str | None, compiled: bool, chart_f
     caption = f"{hardware}, PyTorch {torch.__version__}: bench/run peers{' --compiled' if compiled else ''}"
     print(f"\n{caption}")
     if chart_file:
-        draw_bars(
+        draw_chart(
             "Small networks against the fastest mode of PyTorch or JAX", "peer's time / Yoke's", ratios, chart_file
         )
     if wrong:

@@ -15,7 +15,7 @@ import torch_peer
 import yoke
 from child import Child, progress
 from public_models import LARGE_MODELS, MODELS, Case
-from timing import CPU_ONLY, draw_bars, interleaved, print_table
+from timing import CPU_ONLY, draw_chart, interleaved, print_table
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
@@ -228,7 +228,7 @@ def on_gpu(names: Sequence[str], compiled: bool, chart_file: Path | None) -> Non
         peer.child.close()
     if chart_file:
         peer_name = "compiled PyTorch" if compiled else "PyTorch"
-        draw_bars(f"Public models in bf16 against {peer_name}", "PyTorch's time / Yoke's", {"": bars}, chart_file)
+        draw_chart(f"Public models in bf16 against {peer_name}", "PyTorch's time / Yoke's", {"": bars}, chart_file)
 
 
 def on_cores(names: Sequence[str]) -> None:

@@ -69,8 +69,11 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
         print("| " + " | ".join(row) + " |", flush=True)
 
 
-def draw_bars(title: str, axis: str, series: Mapping[str, Mapping[str, float]], file: Path) -> None:
-    chart = json.dumps({"title": title, "axis": axis, "series": series}).encode()
+def draw_chart(title: str, axis: str, series: Mapping[str, Mapping[Any, float]], file: Path, x_axis: str = "") -> None:
+    """Bars, or with an `x_axis` lines along it."""
+    chart = json.dumps(
+        {"title": title, "axis": axis, "series": series} | ({"x_axis": x_axis} if x_axis else {})
+    ).encode()
     file.write_bytes(subprocess.run([PROGRAMS / "bench_chart"], input=chart, stdout=subprocess.PIPE, check=True).stdout)
 
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <optional>
 
 #include <fmt/core.h>
 
@@ -193,12 +194,14 @@ std::string to_svg(const LineChart& chart) {
   for (std::size_t i = 0; i < chart.series.size(); ++i) {
     const std::vector<Measure>& points = chart.series[i].points;
     const auto is_shown = [&](std::size_t at) { return x.shows(chart.x[at]) && y.shows(points.at(at).value); };
+    std::optional<std::size_t> last;
     for (std::size_t at = 0; at < chart.x.size(); ++at) {
       if (!is_shown(at)) continue;
       const auto [value, low, high] = points[at];
       const double here = x(chart.x[at]);
-      if (at > 0 && is_shown(at - 1))
-        svg.line(x(chart.x[at - 1]), y(points[at - 1].value), here, y(value), series_colour(i), 2);
+      if (last && (*last + 1 == at || chart.bridges_gaps))
+        svg.line(x(chart.x[*last]), y(points[*last].value), here, y(value), series_colour(i), 2);
+      last = at;
       if (y.shows(low) && y.shows(high) && low < high) {
         svg.line(here, y(low), here, y(high), series_colour(i));
         for (const double cap : {low, high}) svg.line(here - 5, y(cap), here + 5, y(cap), series_colour(i));

@@ -35,8 +35,9 @@ struct LineChart {
   Axis x_axis, y_axis;
   std::vector<double> x;  ///< ascending
   std::vector<Series> series;
-  double marked_x = NAN;  ///< where to draw a vertical line
-  std::string mark;       ///< its label
+  double marked_x = NAN;      ///< where to draw a vertical line
+  std::string mark;           ///< its label
+  bool bridges_gaps = false;  ///< for series that were measured at different x
 };
 
 std::string to_svg(const BarChart& chart);
