@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import json
+import warnings
 import weakref
 from collections import Counter
 from collections.abc import Callable, Hashable, Mapping
@@ -19,10 +20,12 @@ from yoke import _core, optimizers
 from yoke.errors import Error, InputError
 from yoke.importer import Imported, batch_of, import_step
 from yoke.mirror import Mirror, Trained
+from yoke.surroundings import Surroundings
 from yoke.tensors import ModuleTensors, on_host
 from yoke.watching import Snapshot, Tripwire, interrupts_deferred, settings_of
 
 _MOST_PLANS = 64
+_MOST_CHANGES_IN_A_ROW = 3  # without a warning
 _NUMBERS = itertools.count()
 
 
@@ -87,6 +90,8 @@ class Trainer:
         self._mirror: Mirror | None = None
         self._tripwire = Tripwire(self.sync)  # set while the module is stale
         self._snapshot: Snapshot | None = None
+        self._surroundings = Surroundings([], None)
+        self._changes_in_a_row = 0
         self._settings = 0  # which of those below the modules have
         self._known_settings: dict[Hashable, int] = {}
         self._plans: dict[Hashable, _Plan] = {}  # the most recently used last
@@ -161,10 +166,23 @@ class Trainer:
             trained |= {tensors.names.get(id(p), ""): how for p in group["params"] if p.requires_grad and p.numel() > 0}
         return None if "" in trained else trained
 
+    def _have_surroundings_changed(self) -> bool:
+        changed = self._surroundings.changed()
+        self._changes_in_a_row = self._changes_in_a_row + 1 if changed else 0
+        if self._changes_in_a_row == _MOST_CHANGES_IN_A_ROW + 1:
+            warnings.warn(
+                f"every step is planned anew, which is slow, because it reads {', '.join(changed)}, which keeps "
+                "changing; pass that to step() as a tensor",
+                stacklevel=4,
+            )
+        return bool(changed)
+
     def _catch_up(self) -> Mirror:
         """Follows what the program has changed since the last step."""
         mirror, is_stale = self._mirror, self._tripwire.is_set
-        is_as_before = is_stale and self._snapshot is not None and self._snapshot.is_current()
+        is_as_before = (
+            not self._have_surroundings_changed() and is_stale and self._snapshot and self._snapshot.is_current()
+        )
         if mirror and is_as_before and self._trained(mirror.tensors) == mirror.trained and mirror.upload_edits():
             return mirror
 
@@ -184,7 +202,9 @@ class Trainer:
         self._mirror.upload()
         if len(self._known_settings) > _MOST_PLANS:
             self._known_settings.clear()
-        self._settings = self._known_settings.setdefault(settings_of(self._modules()), next(_NUMBERS))
+        self._surroundings = Surroundings(self._modules(), self._loss)
+        settings = settings_of(self._modules()), self._surroundings.settings()
+        self._settings = self._known_settings.setdefault(settings, next(_NUMBERS))
         return self._mirror
 
     def _plan_for(self, mirror: Mirror, leaves: list[Any], structure: pytree.TreeSpec) -> _Plan:
@@ -212,6 +232,7 @@ class Trainer:
         try:
             self._tripwire.clear()  # tracing calls the module, but reads no weight
             imported = import_step(compute_loss, self._model, self._loss, mirror.tensors, examples, mirror.real)
+            self._surroundings.accept_first_values()
         finally:
             if was_stale:
                 self._set_tripwire()

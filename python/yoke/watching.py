@@ -54,9 +54,9 @@ class Tripwire:
         return trip
 
 
-def _is_plain(value: object) -> bool:
+def is_plain(value: object) -> bool:
     if isinstance(value, tuple | list):
-        return all(map(_is_plain, value))
+        return all(map(is_plain, value))
     return isinstance(value, bool | int | float | str)
 
 
@@ -79,7 +79,7 @@ def settings_of(modules: list[nn.Module]) -> Hashable:
     """What a forward pass may depend on apart from tensors' values, such as the modes and the rates of dropout."""
 
     def of(module: nn.Module) -> Hashable:
-        plain = tuple((name, repr(value)) for name, value in vars(module).items() if _is_plain(value))
+        plain = tuple((name, repr(value)) for name, value in vars(module).items() if is_plain(value))
         tensors = tuple(id(value) for value in vars(module).values() if isinstance(value, Tensor))
         return (
             plain,

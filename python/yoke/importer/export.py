@@ -8,6 +8,7 @@ import sys
 import traceback
 import warnings
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -21,7 +22,18 @@ from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 from torch.overrides import TorchFunctionMode
 
 from yoke.errors import UnsupportedError
+from yoke.importer import attributes
 from yoke.importer.recurrences import restore_recurrences, stand_in_for
+
+
+@dataclass
+class _Findings:
+    """What one run of the forward pass does besides its graph."""
+
+    obstacles: list[str] = field(default_factory=list)
+    assigned: attributes.Values = field(default_factory=dict)
+    read: set[attributes.Attribute] = field(default_factory=set)  # whose tensors it uses, as it finds them
+    from_batch: set[attributes.Attribute] = field(default_factory=set)  # whose new tensors depend on the inputs
 
 
 class _Wrapper(nn.Module):
@@ -30,11 +42,16 @@ class _Wrapper(nn.Module):
     def __init__(self, compute: Callable[[list[Tensor]], Tensor], model: nn.Module, loss: object) -> None:
         super().__init__()
         self.model, self.loss = model, loss if isinstance(loss, nn.Module) else None
-        self._compute, self.obstacles = compute, list[str]()
+        self._compute, self.findings = compute, _Findings()
 
     def forward(self, inputs: list[Tensor]) -> Tensor:
-        with _Spy(self.obstacles.append):
-            return self._compute(inputs)
+        found, before = self.findings, attributes.attributes_of(self)
+        with _Spy(found.obstacles.append, inputs) as spy:
+            result = self._compute(inputs)
+        found.assigned = attributes.take_back_assignments(self, before)
+        found.read = attributes.holding(before, spy.operands)
+        found.from_batch = attributes.holding(found.assigned, spy.from_batch)
+        return result
 
 
 def _where(frames: Sequence[traceback.FrameSummary]) -> str:
@@ -48,14 +65,24 @@ def _where(frames: Sequence[traceback.FrameSummary]) -> str:
 
 
 class _Spy(TorchFunctionMode):
-    """Notes the gradients that the module would change, and settles the draws of LayerDrop when that is off."""
+    """Sees the module's calls first, to note or replace those that the export would lose or be slow at."""
 
-    def __init__(self, note: Callable[[str], None]) -> None:
+    def __init__(self, note: Callable[[str], None], inputs: list[Tensor]) -> None:
         super().__init__()
         self._note = note
-        self._last_draw: Any = None
+        self._last_draw: Any = None  # for LayerDrop, whose outcome is known if it is off
+        self.operands: set[int] = set()  # their ids
+        self.from_batch = {id(x): x for x in inputs}  # kept, so that no other tensor gets their ids
 
     def __torch_function__(self, function: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None) -> Any:
+        operands = attributes.tensors_in((args, kwargs))
+        self.operands.update(map(id, operands))
+        if function == Tensor.data.__set__:
+            if attributes.can_overwrite(*args):
+                args[0].detach().copy_(args[1].detach())
+            else:
+                self._note(f"new data of another shape or type for a tensor, at {_where(traceback.extract_stack())}")
+            return None
         if function is Tensor.register_hook:
             self._note(f"a gradient hook, at {_where(traceback.extract_stack())}")
         compares_draw = function in (Tensor.lt, Tensor.__lt__) and args[0] is self._last_draw and args[0].dim() == 0
@@ -64,7 +91,16 @@ class _Spy(TorchFunctionMode):
         result = stand_in_for(function, args)(*args, **(kwargs or {}))
         if function is torch.rand:
             self._last_draw = result
+        if any(id(x) in self.from_batch for x in _sources(getattr(function, "__name__", ""), operands)):
+            self.from_batch |= {id(y): y for y in attributes.tensors_in(operands[0] if result is None else result)}
         return result
+
+
+def _sources(function: str, operands: list[Tensor]) -> list[Tensor]:
+    """Those whose values count, and not only their shapes, types or devices."""
+    if function.startswith("new_") or function.endswith("_like"):
+        return []
+    return operands[:1] if function == "to" or function.endswith("_as") else operands
 
 
 @contextlib.contextmanager
@@ -95,18 +131,9 @@ def _pythons_random_state() -> bytes:
     return pickle.dumps((random.getstate(), np.random.get_state()))
 
 
-def export(
-    compute: Callable[[list[Tensor]], Tensor],
-    model: nn.Module,
-    loss: object,
-    inputs: list[Tensor],
-    has_batch: list[bool],
-) -> tuple[ExportedProgram, list[str]]:
-    """The graph, whose shapes hold a symbol for the batch, and what it does not show of the module."""
-    wrapper, printed = _Wrapper(compute, model, loss), io.StringIO()
-    obstacles = wrapper.obstacles
-    obstacles += _hooks_on_gradients(wrapper)
-    state = _pythons_random_state()
+def _trace(wrapper: _Wrapper, inputs: list[Tensor], has_batch: list[bool]) -> tuple[ExportedProgram, _Findings]:
+    found = wrapper.findings = _Findings()
+    printed = io.StringIO()
     try:
         with (
             warnings.catch_warnings(),
@@ -114,7 +141,7 @@ def export(
             mock.patch.object(torch.fx.config, "do_not_emit_stack_traces", True, create=True),
             _use_lazy_graph_module(True),
             contextlib.redirect_stderr(printed),  # where a failed export prints its whole graph
-            _noting_own_backward_passes(obstacles.append),
+            _noting_own_backward_passes(found.obstacles.append),
         ):
             warnings.filterwarnings("ignore", module=r"torch\.(export|_export|utils\._pytree|fx)|copyreg|contextlib")
             shapes = [{0: Dim.AUTO} if marked else None for marked in has_batch]
@@ -126,6 +153,35 @@ def export(
         ) from None
     restore_recurrences(program.graph_module)
     sys.stderr.write(printed.getvalue())
+    return program, found
+
+
+def _state_among(first: _Findings, second: _Findings, graphs_differ: bool) -> list[attributes.Attribute]:
+    """Of the attributes that two steps assign. The others are caches of constants, or notes that no step reads."""
+    if graphs_differ and not attributes.tensors_in(first.assigned):
+        return list(first.assigned)
+    counters = {attribute for attribute, value in second.assigned.items() if not attributes.tensors_in(value)}
+    return sorted(counters | (second.read & {*second.assigned, *first.from_batch}))
+
+
+def export(
+    compute: Callable[[list[Tensor]], Tensor],
+    model: nn.Module,
+    loss: object,
+    inputs: list[Tensor],
+    has_batch: list[bool],
+) -> tuple[ExportedProgram, list[str]]:
+    """The graph, whose shapes hold a symbol for the batch, and what it does not show of the module."""
+    wrapper, state = _Wrapper(compute, model, loss), _pythons_random_state()
+    program, first = _trace(wrapper, inputs, has_batch)
+    obstacles = [*_hooks_on_gradients(wrapper), *first.obstacles]
     if _pythons_random_state() != state:
         obstacles.append("random numbers from Python or NumPy, which would be the same at every step; use torch.rand")
+    if first.assigned:
+        with attributes.as_after_a_step(wrapper, first.assigned):
+            later, second = _trace(wrapper, inputs, has_batch)
+        obstacles += [
+            f"{attribute}, which one step leaves for the next; make it a buffer of the state dict, with a fixed shape"
+            for attribute in _state_among(first, second, str(later.graph) != str(program.graph))
+        ]
     return program, obstacles

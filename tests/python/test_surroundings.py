@@ -1,0 +1,127 @@
+"""A change to what a step's code reads takes effect at the next step, wherever the program keeps it."""
+
+import contextlib
+import copy
+import functools
+import types
+
+import pytest
+import torch
+import yoke
+from matching import flat, step_in_pytorch
+from torch import nn
+
+SCALE = 1.0
+OPTIONS = types.SimpleNamespace(scale=1.0, unread=0, nested={"scale": 1.0})
+
+
+def scaled(y):
+    return y * SCALE
+
+
+class Model(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.linear, self.scales, self.config = nn.Linear(4, 4), [1.0], types.SimpleNamespace(scale=1.0)
+
+    def finish(self, y):
+        return scaled(y) * self.config.scale
+
+    def forward(self, x):
+        return self.finish(self.linear(x)) * self.scales[0]
+
+
+class Weighted:
+    def __init__(self):
+        self.weight = 1.0
+
+    def __call__(self, y, target):
+        return self.weight * (y - target).square().mean()
+
+
+def plain_loss(y, target, options=None):
+    return (y - target).square().mean() * OPTIONS.scale * OPTIONS.nested["scale"]
+
+
+def with_closure(make):
+    weight = None
+
+    def change(_, value):
+        nonlocal weight
+        weight = make(value)
+
+    change(None, 1.0)
+    return lambda y, target: (weight * (y - target).square()).mean(), change
+
+
+def with_object(wrap):
+    loss = Weighted()
+    return wrap(loss), lambda _, value: setattr(loss, "weight", value)
+
+
+def with_counter():
+    steps = 0
+
+    def loss(y, target):
+        nonlocal steps
+        steps += 1
+        return steps * plain_loss(y, target)
+
+    return loss, lambda *_: None
+
+
+CASES = {
+    "global": lambda: (plain_loss, lambda _, value: globals().update(SCALE=value)),
+    "member of a global": lambda: (plain_loss, lambda _, value: setattr(OPTIONS, "scale", value)),
+    "key": lambda: (functools.partial(plain_loss, options=1), lambda _, value: OPTIONS.nested.update(scale=value)),
+    "config": lambda: (plain_loss, lambda model, value: setattr(model.config, "scale", value)),
+    "list": lambda: (plain_loss, lambda model, value: model.scales.__setitem__(0, value)),
+    "closure": lambda: with_closure(float),
+    "tensor in a closure": lambda: with_closure(lambda value: torch.full((4,), value)),
+    "object": lambda: with_object(lambda loss: loss),
+    "method": lambda: with_object(lambda loss: loss.__call__),
+    "counter": with_counter,
+}
+
+
+def train(model, case, values, in_yoke):
+    loss, change = case()
+    model, x = copy.deepcopy(model), torch.linspace(-1, 1, 12).reshape(3, 4)
+    optimizer = torch.optim.SGD(model.parameters(), 0.1)
+    with yoke.Trainer(model, optimizer, loss=loss) if in_yoke else contextlib.nullcontext() as trainer:
+        for value in values:
+            change(model, value)
+            trainer.step(x, -x) if in_yoke else step_in_pytorch(model, optimizer, loss, x, -x)
+    change(model, 1.0)
+    return flat(model.parameters())
+
+
+@pytest.mark.filterwarnings("ignore:every step is planned anew")
+@pytest.mark.parametrize("name", CASES)
+def test_a_change_takes_effect(name):
+    model = Model()
+    ours, theirs = (train(model, CASES[name], [1.0, 2.0, 2.0, 0.5], in_yoke) for in_yoke in (True, False))
+    torch.testing.assert_close(ours, theirs, rtol=1e-5, atol=1e-5)
+
+
+def test_warns_if_every_step_is_planned_anew():
+    with pytest.warns(UserWarning, match="reads SCALE, which keeps changing") as seen:
+        train(Model(), CASES["global"], [1 / n for n in range(1, 7)], True)
+    assert seen[0].filename == __file__
+
+
+def test_what_no_step_reads_or_a_step_only_fills_in_costs_no_plan(monkeypatch):
+    exports = []
+    export = torch.export.export
+    monkeypatch.setattr(torch.export, "export", lambda *args, **kwargs: exports.append(1) or export(*args, **kwargs))
+    options = types.SimpleNamespace(kind=None)
+
+    def loss(y, target):
+        options.kind = options.kind or "regression"
+        return plain_loss(y, target)
+
+    model = Model()
+    model.linear = nn.GRU(4, 4)  # which lists its weights anew when it is exported
+    model.linear.register_forward_hook(lambda _, x, y: y[0])
+    train(model, lambda: (loss, lambda _, value: setattr(OPTIONS, "unread", value)), [1, 2, 3], True)
+    assert len(exports) == 1
