@@ -19,6 +19,9 @@ constexpr double width = 900, left = 110, right = 24, top = 62, row_height = 28,
 enum Activity { forward, backward, update, other, transfer, data_wait };
 constexpr std::array legend{"forward", "backward", "update", "fused or other", "transfer", "wait for data"};
 
+/// None is in the legend, so that no stripe is taken for an activity.
+constexpr std::array shard_colours{"#000000", "#9e9e9e", "#6a1b9a", "#8c510a", "#b2182b", "#0d2c6b", "#9ccc3c"};
+
 struct Bar {
   std::string name;
   Activity activity;
@@ -142,7 +145,8 @@ std::string gantt_svg(const Timeline& timeline, std::string_view title) {
       x = left + (bar.start - first) * scale;
       svg.rectangle(x, y - bar_height / 2, length, bar_height, std::string(series_colour(bar.activity)) + alpha,
                     fmt::format("{}: {:.1f} µs", bar.name, bar.end - bar.start));
-      if (bar.shard >= 0) svg.rectangle(x, y + bar_height / 2 + 1, length, 3, series_colour(bar.shard));
+      if (bar.shard >= 0)
+        svg.rectangle(x, y + bar_height / 2 + 1, length, 3, shard_colours.at(bar.shard % shard_colours.size()));
       if (Svg::text_width(bar.name, 10) > length) continue;
       svg.text(x + length / 2, y, bar.name,
                {.anchor = Svg::Anchor::middle, .size = 10, .colour = bar.activity == forward ? "#fff" : "#000"});

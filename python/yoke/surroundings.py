@@ -92,7 +92,7 @@ class Surroundings:
             self._follow_function(value, None)
         elif self._is_new(value, members) and not str(getattr(value, "__file__", "")).startswith(_LIBRARIES):
             self._follow_method(value, "__call__")
-            entries = value if isinstance(value, dict) else getattr(value, "__dict__", {})
+            entries: Any = value if isinstance(value, dict) else getattr(value, "__dict__", {})
             for name in sorted(filter(entries.__contains__, members)):
                 self._watch(value, name, functools.partial(entries.get, name), members)
 
@@ -113,7 +113,7 @@ class Surroundings:
                 self._watch(function.__globals__, name, functools.partial(function.__globals__.get, name), members)
             for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
                 self._watch(cell, name, functools.partial(_content_of, cell), members)
-        own = getattr(owner, "__dict__", {})
+        own: Any = getattr(owner, "__dict__", {})
         is_module = isinstance(owner, nn.Module)
         for name in sorted(members - _PYTORCHS_OWN if is_module else members):
             self._follow_method(owner, name)

@@ -85,8 +85,6 @@ def prepare(page, names):
         yoke.save(timm.create_model("resnet18"), (torch.zeros(1, 3, 32, 32),), "resnet18.safetensors")
         yoke.save(names["model"], (names["images"],), "yoke.safetensors", preprocess={"scale": "pixels"})
         shutil.copy("yoke.safetensors", "model.safetensors")
-    if page == "tutorial":
-        fetched(timm.create_model, "resnet18.a1_in1k", pretrained=True)
     if page in ("simulation", "own-policy") and not (BUILD / "lib/libyoke_simulator.so").exists():
         pytest.skip("there is no simulator; run scripts/setup --simulator")
 
@@ -112,6 +110,8 @@ def test_the_page_can_be_followed(file, workspace):
         elif language == "sh":
             output += shell(block)
         elif language == "python":
+            if "pretrained=True" in block:  # without the hub, the page is followed only this far
+                fetched(timm.create_model, "resnet18.a1_in1k", pretrained=True)
             exec(block, names)
         elif language == "cpp":
             fragments.append(block)

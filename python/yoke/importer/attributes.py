@@ -19,7 +19,8 @@ class Attribute(NamedTuple):
 
     def holder(self, root: nn.Module) -> dict[str, Any]:
         module = root.get_submodule(self.module)
-        return module._buffers if self.is_buffer else vars(module)
+        entries: dict[str, Any] = module._buffers if self.is_buffer else vars(module)
+        return entries
 
     def __str__(self) -> str:
         return f"{self.module}.{self.name}".removeprefix("model.")
