@@ -24,6 +24,11 @@ class Assigning(nn.Module):
         return names["y"].square().mean()
 
 
+class Twice(nn.ModuleDict):
+    def forward(self, x):
+        return self.first(x) + self.second(-x)
+
+
 def check(statements):
     assert_matches_in_f64(Case(Assigning(statements), [(torch.randn(3, 4),) for _ in range(3)]), 1e-7)
 
@@ -80,3 +85,13 @@ def test_the_module_keeps_no_traced_value():
     with yoke.Trainer(model, torch.optim.SGD(model.parameters())) as trainer:
         trainer.step(torch.randn(3, 4))
     assert (hasattr(model, "last"), model.notes, model.count) == (False, [], 0)
+
+
+@pytest.mark.filterwarnings("ignore:.*weight_norm")
+def test_a_module_that_is_used_twice_or_computes_its_weight_in_a_hook():
+    inner = Assigning("self.now = self.now + 1; y = y * self.now")
+    nn.utils.weight_norm(inner.linear)
+    with torch.no_grad():
+        inner.linear(torch.zeros(4))  # or it could not be copied
+    model = Twice({"first": inner, "second": inner})
+    assert_matches_in_f64(Case(model, [(torch.randn(3, 4),) for _ in range(3)]), 1e-7)

@@ -12,7 +12,13 @@ from matching import flat, step_in_pytorch
 from torch import nn
 
 SCALE = 1.0
-OPTIONS = types.SimpleNamespace(scale=1.0, unread=0, nested={"scale": 1.0})
+
+
+class Dotted(dict):
+    __getattr__ = dict.__getitem__
+
+
+OPTIONS = types.SimpleNamespace(scale=1.0, unread=0, nested=Dotted(scale=1.0))
 
 
 def scaled(y):
@@ -20,12 +26,14 @@ def scaled(y):
 
 
 class Model(nn.Module):
+    shared = 1.0
+
     def __init__(self):
         super().__init__()
         self.linear, self.scales, self.config = nn.Linear(4, 4), [1.0], types.SimpleNamespace(scale=1.0)
 
     def finish(self, y):
-        return scaled(y) * self.config.scale
+        return scaled(y) * self.config.scale * self.shared
 
     def forward(self, x):
         return self.finish(self.linear(x)) * self.scales[0]
@@ -40,7 +48,7 @@ class Weighted:
 
 
 def plain_loss(y, target, options=None):
-    return (y - target).square().mean() * OPTIONS.scale * OPTIONS.nested["scale"]
+    return (y - target).square().mean() * OPTIONS.scale * OPTIONS.nested.scale
 
 
 def with_closure(make):
@@ -57,6 +65,11 @@ def with_closure(make):
 def with_object(wrap):
     loss = Weighted()
     return wrap(loss), lambda _, value: setattr(loss, "weight", value)
+
+
+def with_other_module():
+    criterion = nn.SmoothL1Loss()
+    return lambda y, target: criterion(y, target), lambda _, value: setattr(criterion, "beta", value)
 
 
 def with_counter():
@@ -76,6 +89,8 @@ CASES = {
     "key": lambda: (functools.partial(plain_loss, options=1), lambda _, value: OPTIONS.nested.update(scale=value)),
     "config": lambda: (plain_loss, lambda model, value: setattr(model.config, "scale", value)),
     "list": lambda: (plain_loss, lambda model, value: model.scales.__setitem__(0, value)),
+    "class": lambda: (plain_loss, lambda _, value: setattr(Model, "shared", value)),
+    "other module": with_other_module,
     "closure": lambda: with_closure(float),
     "tensor in a closure": lambda: with_closure(lambda value: torch.full((4,), value)),
     "object": lambda: with_object(lambda loss: loss),
