@@ -9,6 +9,8 @@ import torch
 from torch import Tensor, nn
 from torch.utils import _pytree as pytree
 
+from yoke.watching import is_plain
+
 _PYTORCHS_OWN = set(vars(nn.Module()))
 
 
@@ -54,8 +56,7 @@ def _example(leaf: Any) -> Any:
 
 def _is_data(leaf: Any) -> bool:
     """A parameter is not, since nn.LSTM and its like merely list theirs anew."""
-    is_plain = leaf is None or isinstance(_example(leaf), bool | int | float | str)
-    return is_plain or (isinstance(leaf, Tensor) and not isinstance(leaf, nn.Parameter))
+    return leaf is None or is_plain(_example(leaf)) or (isinstance(leaf, Tensor) and not isinstance(leaf, nn.Parameter))
 
 
 def _is_same(old: Any, new: Any) -> bool:
