@@ -155,6 +155,7 @@ class CudaRunner final : public RunnerFor<CudaContext> {
     for (Event& event : events) check(cudaEventCreate(event.out()), "cudaEventCreate");
     auto next = events.begin();
     const auto mark = [&] { check(cudaEventRecord(*next++, stream_), "cudaEventRecord"); };
+    launch(job);  // keeps the GPU busy, so that the timed calls are queued ahead and do not wait for the host
     mark();
     for_each_call(job, [&](const Call& call, void* const* memory) {
       call.bodies->cuda(*this, call, memory);
