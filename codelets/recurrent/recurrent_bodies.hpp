@@ -1,6 +1,6 @@
 #pragma once
 
-#include "yoke/codelets/matmul/matrix.hpp"
+#include "yoke/codelets/matmul/narrow_dense.hpp"
 #include "yoke/codelets/recurrent/recurrent.hpp"
 #include "yoke/codelets/recurrent/recurrent_resident.hpp"
 #include "yoke/codelets/recurrent/sequences.hpp"
@@ -85,10 +85,6 @@ template <class T, class Cell, class WorkerContext>
 void sweep_backward(WorkerContext& context, const BackwardSweep<T>& p, Precision precision) {
   const Index rows = p.h.extent(0), steps = p.lengths.steps, samples = rows / steps;
   const Index units = p.h.extent(1), width = Cell::gates * units;
-  if constexpr (std::is_same_v<WorkerContext, CudaContext> && std::is_same_v<T, float>) {
-    if (TensorCoreSweep<Cell>::suits(context, samples, units, precision))
-      return TensorCoreSweep<Cell>::backward(context, p);
-  }
   const Matrix<T> dh = scratch_matrix<T>(context, rows, units), d_states = scratch_matrix<T>(context, samples, units);
   fill_rows(context, d_states, NoRow<T>{});
   fill_rows(context, p.previous,
@@ -116,8 +112,8 @@ void sweep_backward(WorkerContext& context, const BackwardSweep<T>& p, Precision
   }
 }
 
-template <class T, class Cell, class WorkerContext>
-void sum_bias_gradients(WorkerContext& context, const BackwardSweep<T>& p) {
+template <class Cell, class T, class Factor, class WorkerContext>
+void sum_bias_gradients(WorkerContext& context, const BackwardSweep<T, Factor>& p) {
   const Index rows = p.d_inputs.rows, width = p.d_inputs.columns;
   sum_columns(context, p.d_inputs.data, rows, width, p.db_ih.data);
   if (Cell::shares_have_one_gradient) {
@@ -125,6 +121,16 @@ void sum_bias_gradients(WorkerContext& context, const BackwardSweep<T>& p) {
               [=] YOKE_HOST_DEVICE(Index) -> const T* { return p.db_ih.data; });
   } else {
     sum_columns(context, p.d_shares.data, rows, width, p.db_hh.data);
+  }
+}
+
+template <class Factor, class T, class WorkerContext>
+void multiply_factors(WorkerContext& context, Matrix<const Factor> a, Matrix<const Factor> b, Out<T, 2> c,
+                      Precision precision) {
+  if constexpr (is_narrow<Factor>) {
+    multiply(context, NarrowProduct<T>{a, b, c.data});
+  } else {
+    multiply<T>(context, {a, b, matrix(c), precision});
   }
 }
 
@@ -136,23 +142,40 @@ void RecurrentBackward<T, Cell>::body(WorkerContext& context, In<T, 3> x, In<std
                                       bool every_step, Precision precision) {
   const Index samples = x.extent(0), steps = x.extent(1), features = x.extent(2), rows = samples * steps;
   const Index units = h.extent(1), width = Cell::gates * units;
-  const Lengths length{lengths.data, steps};
-  const Matrix<T> previous = scratch_matrix<T>(context, rows, units),
-                  d_inputs = scratch_matrix<T>(context, rows, width);
-  const Matrix<T> d_shares = Cell::shares_have_one_gradient ? d_inputs : scratch_matrix<T>(context, rows, width);
-  const BackwardSweep<T> sweep{length,     w_hh,     gates,    kept,     h,     dy,
-                               every_step, previous, d_inputs, d_shares, db_ih, db_hh};
-  bool is_swept = false;
+  const auto sweep_in = [&]<class Factor>(Factor) -> BackwardSweep<T, Factor> {
+    const Matrix<Factor> previous = scratch_matrix<Factor>(context, rows, units),
+                         d_inputs = scratch_matrix<Factor>(context, rows, width),
+                         d_shares =
+                             Cell::shares_have_one_gradient ? d_inputs : scratch_matrix<Factor>(context, rows, width);
+    return {{lengths.data, steps}, w_hh, gates, kept, h, dy, every_step, previous, d_inputs, d_shares, db_ih, db_hh};
+  };
+  const auto multiply_out = [&]<class Factor>(const BackwardSweep<T, Factor>& p) {
+    const auto by_features = [&](const T* data, Index count) -> Matrix<const Factor> {
+      return {read_as<Factor>(context, data, count * features), count, features, features};
+    };
+    if (dx) multiply_factors<Factor>(context, p.d_inputs, by_features(w_ih.data, width), dx, precision);
+    multiply_factors<Factor>(context, p.d_inputs.transposed(), by_features(x.data, rows), dw_ih, precision);
+    multiply_factors<Factor>(context, p.d_shares.transposed(), p.previous, dw_hh, precision);
+  };
   if constexpr (std::is_same_v<WorkerContext, CudaContext>) {
-    is_swept = ResidentSweep<T, Cell>::suits(context, samples, units);
-    if (is_swept) ResidentSweep<T, Cell>::backward(context, sweep);
+    if (ResidentSweep<T, Cell>::suits(context, samples, units)) {
+      const auto sweep = sweep_in(T{});
+      ResidentSweep<T, Cell>::backward(context, sweep);
+      return multiply_out(sweep);
+    }
+    if constexpr (std::is_same_v<T, float>) {
+      if (TensorCoreSweep<Cell>::suits(context, samples, units, precision)) {
+        const auto sweep = sweep_in(BFloat16{});
+        TensorCoreSweep<Cell>::backward(context, sweep);
+        sum_bias_gradients<Cell>(context, sweep);
+        return multiply_out(sweep);
+      }
+    }
   }
-  if (!is_swept) sweep_backward<T, Cell>(context, sweep, precision), sum_bias_gradients<T, Cell>(context, sweep);
-
-  const Matrix<const T> inputs{x.data, rows, features, features};
-  if (dx) multiply<T>(context, {d_inputs, matrix(w_ih), matrix(dx), precision});
-  multiply<T>(context, {d_inputs.transposed(), inputs, matrix(dw_ih), precision});
-  multiply<T>(context, {d_shares.transposed(), previous, matrix(dw_hh), precision});
+  const auto sweep = sweep_in(T{});
+  sweep_backward<T, Cell>(context, sweep, precision);
+  sum_bias_gradients<Cell>(context, sweep);
+  multiply_out(sweep);
 }
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are keywords and types

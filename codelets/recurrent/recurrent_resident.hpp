@@ -16,12 +16,12 @@ struct ForwardSweep {
   Out<T, 2> kept, h, last;
 };
 
-template <class T>
+template <class T, class Factor = T>
 struct BackwardSweep {
   Lengths lengths;
   In<T, 2> w_hh, gates, kept, h, dy;
   bool every_step;
-  Matrix<T> previous, d_inputs, d_shares;  ///< get the factors of the weights' gradients
+  Matrix<Factor> previous, d_inputs, d_shares;  ///< get the factors of the weights' gradients
   Out<T> db_ih, db_hh;
 };
 
@@ -35,14 +35,14 @@ struct ResidentSweep {
   static void backward(CudaContext&, const BackwardSweep<T>&);
 };
 
-/// For weights that are too large for that, in bf16: a kernel for each step, which multiplies on the tensor cores and
-/// applies the cell.
+/// For weights that are too large for that, in bf16: the whole GPU shares them out, and multiplies on the tensor
+/// cores.
 template <class Cell>
 struct TensorCoreSweep {
   static bool suits(CudaContext&, Index samples, Index units, Precision);
   static void forward(CudaContext&, const ForwardSweep<float>&);
   /// Leaves the biases' gradients to the caller.
-  static void backward(CudaContext&, const BackwardSweep<float>&);
+  static void backward(CudaContext&, const BackwardSweep<float, BFloat16>&);
 };
 
 }  // namespace yoke::detail

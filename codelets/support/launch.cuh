@@ -65,6 +65,15 @@ void launch(CudaContext& context, void (*kernel)(Parameters...), const LaunchSha
   check(cudaLaunchKernelEx(&config, kernel, arguments...), "launching a kernel");
 }
 
+/// Queues a kernel whose blocks all run at once, and so may wait for each other. It starts after those before it end.
+template <class... Parameters, class... Arguments>
+void launch_together(CudaContext& context, void (*kernel)(Parameters...), dim3 blocks, const Arguments&... arguments) {
+  cudaLaunchAttribute cooperative{cudaLaunchAttributeCooperative};
+  cooperative.val.cooperative = 1;
+  const cudaLaunchConfig_t config{blocks, block_threads, 0, context.stream(), &cooperative, 1};
+  check(cudaLaunchKernelEx(&config, kernel, arguments...), "launching a kernel");
+}
+
 __device__ inline void let_next_kernel_start() {
 #if __CUDA_ARCH__ >= 900
   cudaTriggerProgrammaticLaunchCompletion();

@@ -20,15 +20,16 @@ double relative_error(const Array& actual, const Array& expected) {
   return std::sqrt(error / size);
 }
 
-Array random_array(const Shape& sample, std::uint64_t seed) {
-  return {sample.batched(samples), random_values(samples * sample.size(), seed)};
+Array random_array(const Shape& sample, std::uint64_t seed, Index count = samples) {
+  return {sample.batched(count), random_values(count * sample.size(), seed)};
 }
 
 /// Without targets it differentiates a random sum of the outputs.
 void expect_only_rounding(const Runtime& runtime, const Architecture& architecture, const Array& targets = {},
                           const Array& lengths = {}) {
-  const Batch batch{{random_array(architecture.input, 1)}, targets, lengths};
-  const auto dy = targets ? std::vector<Array>() : std::vector{random_array(architecture.output(), 2)};
+  const Index count = lengths ? lengths.size() : samples;
+  const Batch batch{{random_array(architecture.input, 1, count)}, targets, lengths};
+  const auto dy = targets ? std::vector<Array>() : std::vector{random_array(architecture.output(), 2, count)};
   const auto gradients = [&](Precision precision, Grain grain) {
     return detail::Backpropagation(Model(runtime, architecture, {precision}), batch, dy, grain).gradients(batch);
   };
@@ -93,6 +94,14 @@ TEST_P(MixedPrecision, KeepsTheGradientsOfAnInvertedResidual) {
 
 TEST_P(MixedPrecision, KeepsTheGradientsOfWideRecurrencesOnRaggedSequences) {
   expect_only_rounding(runtime(), {{5, 9}, {Lstm{352, true}, Gru{352}}}, {}, Array({samples}, std::vector{2, 5, 1}));
+}
+
+/// An H100 takes 96 of these samples at a time.
+TEST_P(MixedPrecision, KeepsTheGradientsOfRecurrencesWhoseWeightsAndSamplesComeInParts) {
+  std::vector<int> lengths(101, 3);
+  lengths[7] = lengths[99] = 2;
+  for (const Layer& layer : {Layer(Lstm{640}), Layer(Gru{640, true})})
+    expect_only_rounding(runtime(), {{3, 8}, {layer}}, {}, Array({101}, lengths));
 }
 
 }  // namespace
