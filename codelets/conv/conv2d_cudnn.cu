@@ -41,7 +41,10 @@ CudnnGraph graph_of(const Problem& problem) {
 
 std::optional<CudnnGraph> fastest_graph(CudaContext& context, const Problem& problem,
                                         const ConvolutionTensors& tensors) {
-  constexpr Index largest_workspace = 128 << 20;
+  // The only quick engines without tensor cores work on channels-first copies of the tensors.
+  const Convolution& conv = problem.conv;
+  const Index copied = conv.precision == Precision::f32 ? conv.x_size() + conv.w_size() + conv.y_size() : 0;
+  const Index largest_workspace = (128 << 20) + copied * Index{sizeof(float)};
   constexpr int trials = 12;
   for (const fe::HeurMode_t heuristic : {fe::HeurMode_t::A, fe::HeurMode_t::FALLBACK}) {
     CudnnGraph graph = graph_of(problem);
@@ -50,10 +53,10 @@ std::optional<CudnnGraph> fastest_graph(CudaContext& context, const Problem& pro
     using enum fe::NumericalNote_t;
     graph->deselect_numeric_notes({DOWN_CONVERT_INPUTS, REDUCED_PRECISION_REDUCTION, FFT, WINOGRAD, WINOGRAD_TILE_4x4,
                                    WINOGRAD_TILE_6x6, WINOGRAD_TILE_13x13});
-    if (problem.conv.precision == Precision::f32) graph->deselect_numeric_notes({TENSOR_CORE});
+    if (conv.precision == Precision::f32) graph->deselect_numeric_notes({TENSOR_CORE});
     graph->deselect_behavior_notes({fe::BehaviorNote_t::RUNTIME_COMPILATION});  // which adds seconds to every start
     graph->deselect_workspace_greater_than(largest_workspace);
-    const std::uint64_t key = hash_of(problem, heuristic, CUDNN_FRONTEND_VERSION);
+    const std::uint64_t key = hash_of(problem, heuristic, largest_workspace, CUDNN_FRONTEND_VERSION);
     if (graph.choose_plan(context, key, trials, {tensors.x, tensors.w, tensors.y})) return graph;
   }
   return std::nullopt;
