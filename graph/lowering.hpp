@@ -88,9 +88,9 @@ class Emitter {
     calls().call<K, Extra...>(real(), arguments...);
   }
   /// Records `K` for the type that its first argument is stored in, which may be bf16.
-  template <template <class> class K, class... Arguments>
+  template <template <class...> class K, class... Extra, class... Arguments>
   void call_on(const Tensor& first, const Arguments&... rest) const {
-    first.dtype() == DType::bf16 ? call<K<BFloat16>>(first, rest...) : call<K>(first, rest...);
+    first.dtype() == DType::bf16 ? call<K<BFloat16, Extra...>>(first, rest...) : call<K, Extra...>(first, rest...);
   }
   template <Codelet K, class... Arguments>
   void call(const Arguments&... arguments) const {

@@ -9,9 +9,9 @@ namespace {
 constexpr int rows_per_block = 16;
 
 /// A warp per row. Each block writes the sum of its rows' scores.
-template <class T, class F>
+template <class S, class F>
 __global__ void __launch_bounds__(rows_per_block* Warp::count)
-    loss_kernel(const LossRows<T, F> rows, double* block_scores) {
+    loss_kernel(const LossRows<S, F> rows, double* block_scores) {
   __shared__ Score scores[rows_per_block];
   const int warp = threadIdx.x / Warp::count;
   const Index n = Index{blockIdx.x} * rows_per_block + warp;
@@ -29,18 +29,18 @@ __global__ void __launch_bounds__(rows_per_block* Warp::count)
 
 }  // namespace
 
-template <class T, class F>
-void LossPass<T, F>::cuda(CudaContext& context, In<T, 2> y, In<std::int32_t> labels, In<T, 2> targets,
-                          In<std::int32_t> lengths, Out<double> score, Out<T, 2> dy, Index positions, double batch) {
+template <class S, class F>
+void LossPass<S, F>::cuda(CudaContext& context, In<S, 2> y, In<std::int32_t> labels, In<T, 2> targets,
+                          In<std::int32_t> lengths, Out<double> score, Out<S, 2> dy, Index positions, double batch) {
   const Index blocks = divide_up(y.extent(0), rows_per_block);
   double* block_scores = score && blocks > 1 ? context.workspace<double>(2 * blocks) : score.data;
-  launch(context, loss_kernel<T, F>, {dim3(blocks), rows_per_block * Warp::count},
-         LossRows<T, F>{y, labels, targets, lengths, dy, positions, 1 / batch}, block_scores);
+  launch(context, loss_kernel<S, F>, {dim3(blocks), rows_per_block * Warp::count},
+         LossRows<S, F>{y, labels, targets, lengths, dy, positions, 1 / batch}, block_scores);
   if (block_scores != score.data) sum_columns(context, block_scores, blocks, 2, score.data);
 }
 
-YOKE_INSTANTIATE(LossPass, CrossEntropyLoss);
-YOKE_INSTANTIATE(LossPass, MseLoss);
-YOKE_INSTANTIATE(LossPass, BceLoss);
+YOKE_INSTANTIATE_WITH_BF16(LossPass, CrossEntropyLoss);
+YOKE_INSTANTIATE_WITH_BF16(LossPass, MseLoss);
+YOKE_INSTANTIATE_WITH_BF16(LossPass, BceLoss);
 
 }  // namespace yoke::detail

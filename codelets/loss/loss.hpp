@@ -13,13 +13,15 @@ struct Score {
 };
 
 /// One sample: its outputs, and its target as a class or else as one value per output.
-template <class T>
+template <class S>
 struct LossRow {
-  const T* y;
+  using T = Computed<S>;
+
+  const S* y;
   Index outputs;
   int label;
   const T* targets;
-  T* dy;  ///< may be null
+  S* dy;  ///< may be null
 
   YOKE_HOST_DEVICE T target(Index i) const { return targets ? targets[i] : static_cast<T>(i == label); }
 
@@ -39,14 +41,14 @@ struct LossRow {
 struct CrossEntropyLoss {
   static constexpr auto name = "cross_entropy";
 
-  template <class Lanes, class T>
-  YOKE_HOST_DEVICE static Score score(const LossRow<T>& row, T scale) {
+  template <class Lanes, class S, class T>
+  YOKE_HOST_DEVICE static Score score(const LossRow<S>& row, T scale) {
     const T most = largest_along<Lanes>(row.outputs, row.y);
     T sum = 0;
     for (Index i = Lanes::lane(); i < row.outputs; i += Lanes::count) sum += std::exp(row.y[i] - most);
     sum = Lanes::sum(sum);
     for (Index i = Lanes::lane(); row.dy && i < row.outputs; i += Lanes::count) {
-      row.dy[i] = (std::exp(row.y[i] - most) / sum - static_cast<T>(i == row.label)) * scale;
+      store(row.dy[i], (std::exp(row.y[i] - most) / sum - static_cast<T>(i == row.label)) * scale);
     }
     return {std::log(sum) - (row.y[row.label] - most), static_cast<double>(row.template is_classified_right<Lanes>())};
   }
@@ -56,13 +58,13 @@ struct CrossEntropyLoss {
 struct MseLoss {
   static constexpr auto name = "mse";
 
-  template <class Lanes, class T>
-  YOKE_HOST_DEVICE static Score score(const LossRow<T>& row, T scale) {
+  template <class Lanes, class S, class T>
+  YOKE_HOST_DEVICE static Score score(const LossRow<S>& row, T scale) {
     T sum = 0;
     for (Index i = Lanes::lane(); i < row.outputs; i += Lanes::count) {
       const T error = row.y[i] - row.target(i);
       sum += error * error;
-      if (row.dy) row.dy[i] = 2 * error * scale / row.outputs;
+      if (row.dy) store(row.dy[i], 2 * error * scale / row.outputs);
     }
     return {Lanes::sum(sum) / row.outputs,
             static_cast<double>(!row.targets && row.template is_classified_right<Lanes>())};
@@ -74,15 +76,15 @@ struct MseLoss {
 struct BceLoss {
   static constexpr auto name = "bce";
 
-  template <class Lanes, class T>
-  YOKE_HOST_DEVICE static Score score(const LossRow<T>& row, T scale) {
+  template <class Lanes, class S, class T>
+  YOKE_HOST_DEVICE static Score score(const LossRow<S>& row, T scale) {
     T sum = 0;
     int right = 0;
     for (Index i = Lanes::lane(); i < row.outputs; i += Lanes::count) {
       const T y = row.y[i], target = row.target(i);
       sum += (y > 0 ? y : 0) - y * target + std::log1p(std::exp(-std::abs(y)));
       right += (y > 0) == (target > T(0.5));
-      if (row.dy) row.dy[i] = (sigmoid(y) - target) * scale / row.outputs;
+      if (row.dy) store(row.dy[i], (sigmoid(y) - target) * scale / row.outputs);
     }
     const double correct =
         row.targets ? static_cast<double>(Lanes::sum(right)) / row.outputs : row.template is_classified_right<Lanes>();
@@ -93,34 +95,37 @@ struct BceLoss {
 /// A loss's two passes, together or apart: `score` and `dy` are each optional. Either `labels` or `targets` is given.
 /// A sample has `positions` rows, and its loss is their mean, or that of as many as the optional `lengths` say.
 /// dy is divided by the whole `batch`, however it is sharded.
-template <class T, class F>
+template <class S, class F>
 struct LossPass {
+  using T = Computed<S>;
   static constexpr auto name = F::name;
-  static void cpu(CpuContext&, In<T, 2> y, In<std::int32_t> labels, In<T, 2> targets, In<std::int32_t> lengths,
-                  Out<double> score, Out<T, 2> dy, Index positions, double batch);
-  static void cuda(CudaContext&, In<T, 2> y, In<std::int32_t> labels, In<T, 2> targets, In<std::int32_t> lengths,
-                   Out<double> score, Out<T, 2> dy, Index positions, double batch);
+  static void cpu(CpuContext&, In<S, 2> y, In<std::int32_t> labels, In<T, 2> targets, In<std::int32_t> lengths,
+                  Out<double> score, Out<S, 2> dy, Index positions, double batch);
+  static void cuda(CudaContext&, In<S, 2> y, In<std::int32_t> labels, In<T, 2> targets, In<std::int32_t> lengths,
+                   Out<double> score, Out<S, 2> dy, Index positions, double batch);
 };
 
 /// The arguments of a LossPass.
-template <class T, class F>
+template <class S, class F>
 struct LossRows {
-  In<T, 2> y;
+  using T = Computed<S>;
+
+  In<S, 2> y;
   In<std::int32_t> labels;
   In<T, 2> targets;
   In<std::int32_t> lengths;
-  Out<T, 2> dy;
+  Out<S, 2> dy;
   Index positions;
   double per_sample;  ///< 1 / batch
 
   /// Row n's share of its sample's score.
   template <class Lanes>
   YOKE_HOST_DEVICE Score score(Index n) const {
-    const LossRow<T> row{&y(n, 0), y.extent(1), labels ? labels[n] : 0, targets ? &targets(n, 0) : nullptr,
+    const LossRow<S> row{&y(n, 0), y.extent(1), labels ? labels[n] : 0, targets ? &targets(n, 0) : nullptr,
                          dy ? &dy(n, 0) : nullptr};
     const Index counted = lengths ? lengths[n / positions] : positions;
     if (lengths && n % positions >= counted) {
-      if (row.dy) for_each_along<Lanes>(row.outputs, [=](Index i) { row.dy[i] = 0; });
+      if (row.dy) for_each_along<Lanes>(row.outputs, [=](Index i) { store(row.dy[i], 0); });
       return {};
     }
     const double share = counted == 1 ? 1 : 1 / static_cast<double>(counted);

@@ -6,6 +6,6 @@
   template struct Codelet<double __VA_OPT__(, ) __VA_ARGS__>
 
 /// The same for one whose activations may also be stored as bf16.
-#define YOKE_INSTANTIATE_WITH_BF16(Codelet) \
-  YOKE_INSTANTIATE(Codelet);                \
-  template struct Codelet<BFloat16>
+#define YOKE_INSTANTIATE_WITH_BF16(Codelet, ...)        \
+  YOKE_INSTANTIATE(Codelet __VA_OPT__(, ) __VA_ARGS__); \
+  template struct Codelet<BFloat16 __VA_OPT__(, ) __VA_ARGS__>

@@ -63,9 +63,9 @@ EmitBackward op::Scoring::emit(Emitter& emitter) const {
   const Tensor targets = emitter.input(1);
   const bool has_labels = targets.dtype() == DType::i32;
   const auto call = [&]<class F>(F) {
-    emitter.call<LossPass, F>(in_rows(emitter.input(0)), has_labels ? targets : Tensor(),
-                              has_labels ? Tensor() : in_rows(targets), emitter.input(2), emitter.output(0),
-                              in_rows(emitter.output(1)), positions, static_cast<double>(emitter.samples().batch));
+    emitter.call_on<LossPass, F>(in_rows(emitter.input(0)), has_labels ? targets : Tensor(),
+                                 has_labels ? Tensor() : in_rows(targets), emitter.input(2), emitter.output(0),
+                                 in_rows(emitter.output(1)), positions, static_cast<double>(emitter.samples().batch));
   };
   loss == Loss::cross_entropy ? call(CrossEntropyLoss{}) : loss == Loss::mse ? call(MseLoss{}) : call(BceLoss{});
   return {};
@@ -88,7 +88,7 @@ Objective objective_of(Loss loss, const Value& y, const Value& targets) {
   Graph& graph = y.graph();
   const bool has_labels = targets.dtype() == DType::i32;
   const int classes = checked_axis(y, class_axis(y.shape()));
-  const Value outputs = convert_sample(y, MemoryLayout::channels_last(y.rank(), classes));
+  const Value outputs = convert_activation(y, MemoryLayout::channels_last(y.rank(), classes));
   const Shape stored = outputs.type().stored();
   const op::Scoring scoring(loss, has_labels ? stored.size() / stored.back() : y.rank() > 1 ? stored[0] : 1);
   if (has_labels) require_targets({scoring.positions}, targets);
