@@ -13,6 +13,10 @@ namespace {
 /// On a busy machine a yield gives away a whole time slice, so a worker first waits this many microseconds for its next
 /// task.
 constexpr double patience = 500;
+/// A core on which a worker yields looks busy to the system, which may then put another thread beside a GPU's worker
+/// and so stall the GPU for milliseconds. So after this many microseconds a worker naps between its looks for a task.
+constexpr double long_idle = 2000;
+constexpr std::chrono::microseconds nap(50);
 thread_local double last_work = 0;
 
 }  // namespace
@@ -27,8 +31,12 @@ IdleWorkers::IdleWorkers(std::size_t workers, bool may_sleep)
     const int worker = starpu_worker_get_id();
     if (idle.rounds_awaited_[worker] > 0) --idle.rounds_awaited_[worker];
     idle.wanted_[worker].wait(0);
-    // With several ranks, the next task is usually waiting for StarPU's MPI thread, which needs this core.
-    if (rank_count() > 1 || now() - last_work > patience) std::this_thread::yield();
+    if (const double idle_for = now() - last_work; idle_for > long_idle) {
+      std::this_thread::sleep_for(nap);
+    } else if (idle_for > patience || rank_count() > 1) {
+      // With several ranks, the next task is usually waiting for StarPU's MPI thread, which needs this core.
+      std::this_thread::yield();
+    }
     return 1;
   };
   hook_ = starpu_idle_hook_register(rest, this);

@@ -13,8 +13,8 @@ inline bool holds_worker(std::span<const std::uint32_t> mask, std::size_t worker
 }
 
 /// Keeps idle CPU workers out of the way. StarPU's spin, and so hold up the submitting thread for a whole time slice
-/// and slow down a busy worker on the same physical core. Here they yield, and sleep if no task in flight may run on
-/// them.
+/// and slow down a busy worker on the same physical core. Here they yield or nap, and sleep if no task in flight may
+/// run on them.
 class IdleWorkers {
  public:
   /// StarPU must be running. Workers never sleep unless they `may_sleep`.
