@@ -26,6 +26,7 @@ class Parts {
   explicit Parts(const Job& job) : calls_(job.task.run.calls), memory_(job.operands.data()) {}
 
   bool empty() const { return calls_.empty(); }
+  Index size() const { return std::ssize(calls_); }
   const Call& front() const { return calls_.front(); }
 
   /// Removes the next call and returns its arguments, if it is a call of `K`.

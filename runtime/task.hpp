@@ -26,7 +26,7 @@ struct GpuRoom {
 /// What happens to a handle around a task.
 struct Move {
   enum class Kind {
-    fetch,    ///< it sets out for the node while the GPU's task before this one runs
+    fetch,    ///< it sets out for the node when the GPU starts the task that is `lead` before this one
     share,    ///< it sets out for the node as soon as it has been written, and not only once this task is ready
     release,  ///< afterwards StarPU may evict it from the node
     evict,    ///< afterwards it goes to the host
@@ -36,6 +36,9 @@ struct Move {
   std::shared_ptr<Storage> storage;
   Kind kind;
   unsigned node = 0;
+  int lead = 1;
+
+  static constexpr int longest_lead = 8;
 };
 
 /// Consecutive calls that make one task.
@@ -51,6 +54,7 @@ struct Run {
   std::string group;                    ///< reports add up the tasks that have the same
   std::shared_ptr<const GpuRoom> room;  ///< if the run is one of that GPU's
   double detour_us = 0;  ///< what running it on a GPU costs the step, besides its own time and its inputs' way there
+  int tail_calls = 0;    ///< so many may still be running on the GPU when the task ends
 };
 
 /// A handle that a task uses, and the access that all its calls together need.

@@ -9,6 +9,7 @@
 #include "yoke/runtime/cuda/cuda_libraries.cuh"
 #include "yoke/runtime/cuda/cuda_worker.hpp"
 #include "yoke/runtime/cuda/gpu_part.cuh"
+#include "yoke/runtime/cuda/task_ends.cuh"
 #include "yoke/runtime/fused_kernel.hpp"
 #include "yoke/runtime/starpu/engine.hpp"
 #include "yoke/runtime/support/stopwatch.hpp"
@@ -41,8 +42,9 @@ class CudaRunner final : public RunnerFor<CudaContext> {
         stream_(starpu_cuda_get_local_stream()),
         multiprocessors_(starpu_cuda_get_device_properties(worker)->multiProcessorCount) {
     if (const std::optional<int> part = engine.settings().gpu_multiprocessors) {
-      stream_ = part_.emplace(device_, *part).stream();
+      part_.emplace(device_, *part);
       multiprocessors_ = *part;
+      leave_starpus_stream();
     }
   }
 
@@ -64,13 +66,10 @@ class CudaRunner final : public RunnerFor<CudaContext> {
 
   cublasHandle_t cublas() override {
     if (cublas_) return cublas_;
-    // With a workspace of its own, cuBLAS allocates nothing later, not even inside a graph.
-    const std::size_t bytes = std::min<std::size_t>(32 << 20, starpu_memory_get_total(node_) / 16);
     ++allocations_;
-    cublas_workspace_ = spill(bytes);
+    cublas_workspace_ = spill(cublas_bytes());
     check(cublasCreate(cublas_.out()), "cublasCreate");
-    check(cublasSetStream(cublas_, stream_), "cublasSetStream");
-    check(cublasSetWorkspace(cublas_, cublas_workspace_.get(), bytes), "cublasSetWorkspace");
+    bind_libraries();
     return cublas_;
   }
 
@@ -78,7 +77,7 @@ class CudaRunner final : public RunnerFor<CudaContext> {
     if (cudnn_) return cudnn_;
     ++allocations_;
     check(cudnnCreate(cudnn_.out()), "cudnnCreate");
-    check(cudnnSetStream(cudnn_, stream_), "cudnnSetStream");
+    bind_libraries();
     return cudnn_;
   }
 
@@ -93,20 +92,46 @@ class CudaRunner final : public RunnerFor<CudaContext> {
   }
 
  private:
+  std::size_t cublas_bytes() const { return std::min<std::size_t>(32 << 20, starpu_memory_get_total(node_) / 16); }
+
+  void bind_libraries() {
+    if (cudnn_) check(cudnnSetStream(cudnn_, stream_), "cudnnSetStream");
+    if (!cublas_) return;
+    check(cublasSetStream(cublas_, stream_), "cublasSetStream");
+    // With a workspace of its own, cuBLAS allocates nothing later, not even inside a graph.
+    check(cublasSetWorkspace(cublas_, cublas_workspace_.get(), cublas_bytes()), "cublasSetWorkspace");
+  }
+
+  /// Only when it must, since each task then takes two more calls to end.
+  void leave_starpus_stream() {
+    check(cudaStreamSynchronize(stream_), "cudaStreamSynchronize");
+    stream_ = *own_stream_.out() = new_stream();
+    ends_.emplace(node_);
+    bind_libraries();
+  }
+
+  /// Another worker of this GPU would not queue its kernels behind a tail.
+  bool has_tail(const Job& job) const {
+    return job.task.run.tail_calls > 0 && !job.call_times &&
+           std::ranges::count(engine_.workers(), node_, &Worker::memory_node) == 1;
+  }
+
   void execute(const Job& job) override {
     cudaGetLastError();  // StarPU leaves that of an allocation which it retried
+    if (has_tail(job) && !ends_) leave_starpus_stream();
+    if (has_tail(job)) ends_->prepare_tail();
     try {
       queue(job);
     } catch (...) {
-      if (part_) cudaStreamSynchronize(stream_);
+      if (ends_) cudaStreamSynchronize(stream_);
       throw;
     }
-    if (part_) part_->hold_up(starpu_cuda_get_local_stream());  // which tells StarPU when the task has ended
+    if (ends_) has_tail(job) ? ends_->end_task_before_tail(stream_) : ends_->end_task(stream_);
   }
 
   void queue(const Job& job) {
     if (job.call_times) return launch_timed(job);
-    if (Parts(job).run_in_one_kernel<CudaContext>(*this, job.repeats)) return;
+    if (!has_tail(job) && Parts(job).run_in_one_kernel<CudaContext>(*this, job.repeats)) return;
     Replay& replay = replay_of(job);
     for (int left = job.repeats; left > 0;) left -= launch_repeats(job, replay, left);
   }
@@ -142,7 +167,14 @@ class CudaRunner final : public RunnerFor<CudaContext> {
   }
 
   void launch(const Job& job) {
-    for (Parts calls(job); !calls.empty();) {
+    Parts calls(job);
+    launch_all_but(job.task.run.tail_calls, calls);
+    if (has_tail(job)) ends_->start_tail(stream_);
+    launch_all_but(0, calls);
+  }
+
+  void launch_all_but(int left, Parts& calls) {
+    while (calls.size() > left) {
       const std::string_view name = calls.front().bodies->name;
       calls.run_next<CudaContext>(*this);
       check(cudaGetLastError(), name);
@@ -217,6 +249,8 @@ class CudaRunner final : public RunnerFor<CudaContext> {
   unsigned node_;
   std::uint64_t hardware_;
   std::optional<GpuPart> part_;
+  Stream own_stream_;
+  std::optional<TaskEnds> ends_;  // once the kernels run on that
   cudaStream_t stream_;
   int multiprocessors_;
   std::shared_ptr<void> cublas_workspace_;

@@ -36,8 +36,6 @@ GpuPart::GpuPart(int device, int multiprocessors) {
   CUgreenCtx context = nullptr;
   check(YOKE_GREEN(cuGreenCtxCreate)(&context, description, device, CU_GREEN_CTX_DEFAULT_STREAM), "cuGreenCtxCreate");
   context_.reset(context, YOKE_GREEN(cuGreenCtxDestroy));
-  *stream_.out() = new_stream();
-  check(cudaEventCreateWithFlags(done_.out(), cudaEventDisableTiming), "cudaEventCreate");
 }
 
 cudaStream_t GpuPart::new_stream() const {
@@ -45,11 +43,6 @@ cudaStream_t GpuPart::new_stream() const {
   check(YOKE_GREEN(cuGreenCtxStreamCreate)(&stream, context_.get(), CU_STREAM_NON_BLOCKING, 0),
         "cuGreenCtxStreamCreate");
   return stream;
-}
-
-void GpuPart::hold_up(cudaStream_t other) const {
-  check(cudaEventRecord(done_, stream_), "cudaEventRecord");
-  check(cudaStreamWaitEvent(other, done_), "cudaStreamWaitEvent");
 }
 
 }  // namespace yoke::detail

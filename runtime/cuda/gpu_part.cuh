@@ -16,14 +16,9 @@ class GpuPart {
 
   /// A stream, owned by the caller, whose kernels run on this part alone.
   cudaStream_t new_stream() const;
-  cudaStream_t stream() const { return stream_; }
-  /// Makes another stream wait for what has been queued on `stream()`.
-  void hold_up(cudaStream_t other) const;
 
  private:
   std::shared_ptr<CUgreenCtx_st> context_;
-  Stream stream_;
-  Event done_;
 };
 
 }  // namespace yoke::detail

@@ -79,8 +79,7 @@ class Player {
   };
   /// What a Reservation keeps.
   struct Room {
-    std::array<Data, 2> tokens;
-    std::size_t submitted = 0;
+    std::array<Data, Move::longest_lead + 1> tokens;  ///< the latest first
   };
 
   void start_starpu() {
@@ -183,14 +182,14 @@ class Player {
   starpu_data_handle_t fetch_for(const Task& task) {
     const auto [entry, is_new] = rooms_.try_emplace(task.reservation.get());
     Room& room = entry->second;
-    if (is_new) room.tokens = {new_data(1), new_data(1)};
-    Data& token = room.tokens[room.submitted++ % room.tokens.size()];
-    for (const auto& [storage, kind, node] : task.run.moves) {
+    if (is_new) std::ranges::generate(room.tokens, [&] { return new_data(1); });
+    std::ranges::rotate(room.tokens, room.tokens.end() - 1);
+    for (const auto& [storage, kind, node, lead] : task.run.moves) {
       if (kind != Move::Kind::fetch) continue;
       starpu_data_handle_t handle = handle_of(*storage, true);
-      require_submitted(prefetch_task(handle, use(token, true), node));
+      require_submitted(prefetch_task(handle, use(room.tokens[(lead + 1) % room.tokens.size()], true), node));
     }
-    return use(token, false);
+    return use(room.tokens[0], false);
   }
 
   static void require_submitted(starpu_task* task) {
@@ -243,7 +242,7 @@ class Player {
   void submit(const Task& compiled, int step) {
     Played& played = played_.emplace_back(Played{compiled, step, compiled.planned_worker, workers_for(compiled),
                                                  event_of(compiled, engine_, run_.repeats)});
-    for (const auto& [storage, kind, node] : compiled.run.moves) {
+    for (const auto& [storage, kind, node, lead] : compiled.run.moves) {
       if (kind == Move::Kind::share) share_handle(handle_of(*storage, true), node);
     }
     starpu_task* task = starpu_task_create();
@@ -281,7 +280,7 @@ class Player {
     }
     require_submitted(task);
 
-    for (const auto& [storage, kind, node] : compiled.run.moves) {
+    for (const auto& [storage, kind, node, lead] : compiled.run.moves) {
       if (kind == Move::Kind::evict) evict_handle(handle_of(*storage, false), node);
       if (kind == Move::Kind::discard) starpu_data_invalidate_submit(handle_of(*storage, false));
     }

@@ -10,9 +10,9 @@
 namespace yoke::detail {
 
 Reservation::Reservation(std::shared_ptr<Engine> engine, const GpuRoom& room)
-    : engine_(std::move(engine)),
-      room_(room),
-      tokens_{std::make_shared<Storage>(engine_, 1), std::make_shared<Storage>(engine_, 1)} {}
+    : engine_(std::move(engine)), room_(room) {
+  for (auto& token : tokens_) token = std::make_shared<Storage>(engine_, 1);
+}
 
 bool Reservation::suits(const GpuRoom& room) const {
   return room.node == room_.node && room.arena->bytes() == room_.arena->bytes() &&
@@ -39,11 +39,14 @@ void Reservation::vacate() {
 }
 
 Storage& Reservation::fetch_for(const Task& task) {
-  Storage& token = *tokens_[submitted_++ % tokens_.size()];
-  for (const auto& [storage, kind, node] : task.run.moves) {
-    if (kind == Move::Kind::fetch) storage->prefetch_after(token, node);
+  const auto token = [&](int before) -> Storage& {
+    return *tokens_[(submitted_ + tokens_.size() - before) % tokens_.size()];
+  };
+  ++submitted_;
+  for (const Move& move : task.run.moves) {
+    if (move.kind == Move::Kind::fetch) move.storage->prefetch_after(token(move.lead + 1), move.node);
   }
-  return token;
+  return token(0);
 }
 
 void Reservation::lock_what_stays(const Task& task, Storage* scratch) {

@@ -26,8 +26,8 @@ class Reservation {
   /// Gives the memory back. None of its tasks may be in flight.
   void vacate();
 
-  /// Starts a task's fetches, and returns a handle that the task must write. Two such tokens take turns, so that the
-  /// fetches wait for the end of the last task but one.
+  /// Starts a task's fetches, and returns a handle that the task must write. Such tokens take turns, so that a
+  /// fetch can wait for the end of an earlier task.
   Storage& fetch_for(const Task& task);
   /// Keeps StarPU from evicting the handles of a running task, apart from those that it moves out.
   void lock_what_stays(const Task& task, Storage* scratch);
@@ -35,7 +35,7 @@ class Reservation {
  private:
   std::shared_ptr<Engine> engine_;
   GpuRoom room_;
-  std::array<std::shared_ptr<Storage>, 2> tokens_;
+  std::array<std::shared_ptr<Storage>, Move::longest_lead + 1> tokens_;
   std::size_t submitted_ = 0;
   std::shared_ptr<Storage> scratch_;
   std::atomic<const Storage*> newest_scratch_ = nullptr;  // the same, for the worker's thread

@@ -5,6 +5,7 @@
 #include <sys/mman.h>
 
 #include "yoke/runtime/arena.hpp"
+#include "yoke/runtime/cuda/gpu_copies.hpp"
 #include "yoke/runtime/cuda/gpus.hpp"
 #include "yoke/runtime/starpu/engine.hpp"
 #include "yoke/runtime/starpu/starvation.hpp"
@@ -86,24 +87,34 @@ void StorageInterface::free(void* interface, unsigned node) {
   starvation::note_relief();
 }
 
-int StorageInterface::copy(void* from, unsigned from_node, void* to, unsigned to_node, void* async) {
-  Storage& storage = *of(from).storage;
-  storage.moved_ += storage.bytes_;
-  ++storage.engine_->profile().transfers;
-  storage.engine_->profile().bytes_moved += static_cast<Index>(storage.bytes_);
+int StorageInterface::counted_copy(unsigned from_node, unsigned to_node, const std::function<int()>& start_copy) const {
+  storage->moved_ += storage->bytes_;
+  ++storage->engine_->profile().transfers;
+  storage->engine_->profile().bytes_moved += static_cast<Index>(storage->bytes_);
   const double start = Trace::active() ? now() : 0;
-  const int status =
-      starpu_interface_copy(of(from).pointer, 0, from_node, of(to).pointer, 0, to_node, storage.bytes_, async);
+  const int status = start_copy();
   if (start > 0) {
     const bool goes_on = status == -EAGAIN;
-    const double end = goes_on ? start + Engine::transfer_time(from_node, to_node, storage.bytes_) : now();
-    Trace::add({from_node, to_node, static_cast<Index>(storage.bytes_), start, end, goes_on});
+    const double end = goes_on ? start + Engine::transfer_time(from_node, to_node, storage->bytes_) : now();
+    Trace::add({from_node, to_node, static_cast<Index>(storage->bytes_), start, end, goes_on});
   }
   return status;
 }
 
+int StorageInterface::copy(void* from, unsigned from_node, void* to, unsigned to_node, void* async) {
+  if constexpr (with_cuda) await_tails(from_node), await_tails(to_node);
+  return of(from).counted_copy(from_node, to_node, [&] {
+    return starpu_interface_copy(of(from).pointer, 0, from_node, of(to).pointer, 0, to_node, of(from).storage->bytes_,
+                                 async);
+  });
+}
+
 starpu_data_interface_ops* StorageInterface::operations() {
-  static const starpu_data_copy_methods copy_methods{.any_to_any = copy};
+  static const starpu_data_copy_methods copy_methods = [] {
+    starpu_data_copy_methods methods{.any_to_any = copy};
+    if constexpr (with_cuda) add_gpu_copies(methods);
+    return methods;
+  }();
   static starpu_data_interface_ops ops{
       .register_data_handle = register_handle,
       .allocate_data_on_node = allocate,

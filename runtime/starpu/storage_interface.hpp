@@ -20,6 +20,9 @@ struct StorageInterface {
   }
   static starpu_data_interface_ops* operations();
 
+  /// Returns the status that `start_copy` does, and adds the copy to the profile and the trace.
+  int counted_copy(unsigned from_node, unsigned to_node, const std::function<int()>& start_copy) const;
+
  private:
   std::size_t allocation() const;
   std::size_t block_bytes() const;

@@ -38,7 +38,7 @@ Submission::Submission(Execution& execution, std::shared_ptr<Task> task, Options
 
 void Submission::start(unsigned context) {
   for (const Buffer& buffer : task_->layout.buffers) buffer.storage->set_travels(buffer.travels);
-  for (const auto& [storage, kind, node] : task_->run.moves) {
+  for (const auto& [storage, kind, node, lead] : task_->run.moves) {
     if (kind == Move::Kind::share) storage->share_with(node);
   }
   if (const Call& call = task_->run.calls[0]; is_message(call)) {
@@ -50,7 +50,7 @@ void Submission::start(unsigned context) {
   } else {
     submit_task(context);
   }
-  for (const auto& [storage, kind, node] : task_->run.moves) {
+  for (const auto& [storage, kind, node, lead] : task_->run.moves) {
     if (kind == Move::Kind::evict) storage->evict_from(node);
     if (kind == Move::Kind::discard) storage->discard();
   }

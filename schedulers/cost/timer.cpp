@@ -107,7 +107,8 @@ double SandboxTimer::time_streamed_byte(const WorkerKind& cores) {
   const auto bytes = static_cast<double>(bytes_touched(runs[0].calls[0]));
   Program program = sandbox_.compile(std::move(runs), false);
   sandbox_.warm_up(program);
-  return sandbox_.time_steps(program, 30'000) / bytes;
+  constexpr double beside_transfers = 1.25;  // an H100's slowed the updates by 15 to 35%
+  return beside_transfers * sandbox_.time_steps(program, 30'000) / bytes;
 }
 
 }  // namespace yoke::detail

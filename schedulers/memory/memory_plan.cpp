@@ -40,10 +40,9 @@ std::size_t unwieldy_bytes(const Problem& problem) {
 /// The first layout that fits in `space`. Values need more than their sum, since they leave gaps.
 std::optional<GpuLayout> fit(const Problem& problem, const Homes& homes, int gpu, std::size_t space,
                              bool must_succeed) {
-  constexpr std::size_t gibibyte = 1 << 30;
   constexpr int attempts = 4;
   for (const std::size_t longest_recomputation : {32, 8, 0}) {
-    const Prices prices{problem.gpu_us[gpu], problem.to_host_us(gpu, gibibyte) / gibibyte, longest_recomputation};
+    const Prices prices{problem.gpu_us[gpu], problem.link_us_per_byte(gpu), longest_recomputation};
     const bool is_last_resort = must_succeed && longest_recomputation == 0;
     std::size_t budget = space;
     for (int attempt = 0; is_last_resort || (attempt < attempts && budget > 0); ++attempt) {

@@ -2,11 +2,13 @@
 
 #include <algorithm>
 #include <map>
+#include <numeric>
 #include <ranges>
 #include <set>
 #include <unordered_map>
 
 #include "yoke/runtime/starpu/storage.hpp"
+#include "yoke/schedulers/memory/overlap.hpp"
 #include "yoke/schedulers/task_names.hpp"
 
 namespace yoke::detail::memory {
@@ -49,6 +51,9 @@ class PieceCutter {
     }
     end_piece();
     discard_after_last_uses();
+    for (int gpu = 0; gpu < std::ssize(chains_); ++gpu)
+      overlap_pieces(chains_[gpu].pieces, cut_.runs, (pieces_in_pool - 1) * most_moved_bytes(gpu),
+                     problem_.link_us_per_byte(gpu));
     return std::move(cut_);
   }
 
@@ -56,6 +61,7 @@ class PieceCutter {
   struct Chain {
     std::shared_ptr<const GpuRoom> room;
     int next_event = 0;
+    std::vector<Piece> pieces;
     std::unordered_map<int, std::shared_ptr<Storage>> handles;  ///< of the travelling versions that are not shared
   };
   struct Draft {
@@ -67,7 +73,7 @@ class PieceCutter {
   struct Open {
     std::optional<Draft> piece;
     int gpu = 0;
-    double us = 0;
+    std::vector<double> call_us;
     std::size_t moved_bytes = 0;
     std::set<int> evicted;
     std::vector<Draft> beside;
@@ -88,12 +94,16 @@ class PieceCutter {
             call};
   }
 
+  std::size_t most_moved_bytes(int gpu) const {
+    const std::size_t pool = solution_.pool_bytes(problem_, gpu);
+    return (pool - std::min(pool, solution_.layouts[gpu].transit_bytes)) / pieces_in_pool;
+  }
+
   bool must_end_before(int gpu, int event, std::size_t moved_bytes) const {
     if (!open_.piece || gpu != open_.gpu || cut_.grain == Grain::layer) return true;
     const GpuLayout& layout = solution_.layouts[gpu];
-    const std::size_t pool = solution_.pool_bytes(problem_, gpu), spare = pool - std::min(pool, layout.transit_bytes);
-    if (open_.moved_bytes > 0 &&
-        (open_.us > shortest_piece_us || open_.moved_bytes + moved_bytes > spare / pieces_in_pool))
+    if (open_.moved_bytes > 0 && (std::reduce(open_.call_us.begin(), open_.call_us.end()) > shortest_piece_us ||
+                                  open_.moved_bytes + moved_bytes > most_moved_bytes(gpu)))
       return true;
     return std::ranges::any_of(step_.calls[layout.residency.events[event].call].uses, [&](const StepCalls::Use& use) {
       const auto beside = open_.written_beside.find(use.value);
@@ -125,7 +135,7 @@ class PieceCutter {
     open_.piece->run.calls.push_back(std::move(call));
     open_.piece->work.push_back(step_.calls[position].work);
     open_.moved_bytes += moved_bytes;
-    open_.us += problem_.gpu_us[gpu][position];
+    open_.call_us.push_back(problem_.gpu_us[gpu][position]);
   }
 
   /// Points a call's operands at the memory that holds a stay, and moves the value if the stay starts or ends here.
@@ -209,6 +219,7 @@ class PieceCutter {
     if (open_.piece) {
       Run& run = open_.piece->run;
       if (run.name != run.calls.back().label) run.name += ".." + run.calls.back().label;
+      chains_[open_.gpu].pieces.push_back({cut_.runs.size(), std::move(open_.call_us), open_.moved_bytes});
       open_.beside.insert(open_.beside.begin(), std::move(*open_.piece));
     }
     for (Draft& draft : open_.beside) {

@@ -52,6 +52,11 @@ double Problem::to_gpu_us(int gpu, std::size_t bytes) const { return transfer_us
 
 double Problem::to_host_us(int gpu, std::size_t bytes) const { return transfer_us(gpus[gpu].node, 0, bytes); }
 
+double Problem::link_us_per_byte(int gpu) const {
+  constexpr std::size_t gibibyte = 1 << 30;
+  return to_host_us(gpu, gibibyte) / gibibyte;
+}
+
 std::size_t Problem::state_bytes(int call) const {
   std::size_t bytes = 0;
   for (const StepCalls::Use& use : step.calls[call].uses)

@@ -12,6 +12,7 @@ struct Problem {
 
   double to_gpu_us(int gpu, std::size_t bytes) const;
   double to_host_us(int gpu, std::size_t bytes) const;
+  double link_us_per_byte(int gpu) const;
   /// The bytes of the persistent values that a call writes.
   std::size_t state_bytes(int call) const;
 

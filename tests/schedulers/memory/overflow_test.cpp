@@ -158,6 +158,19 @@ TEST_P(Overflow, GetsBackActivationsThatDoNotFit) {
   }
 }
 
+TEST_P(Overflow, TransfersWaitForKernelsThatOutlastTheirTask) {
+  if (!is_real()) GTEST_SKIP() << "an emulated GPU's tasks have no tails";
+  const Job job{stack(12, 1024), 8192, 4};
+  limit(8000);
+  const StateDict expected = train(job, on_gpu(job)).weights;
+  limit(900);
+  for (const Devices updates : {Devices::cpu, Devices::all}) {
+    const Trained trained = train(job, on_gpu(job, 1, updates));
+    EXPECT_GT(trained.tasks("offloaded update", ""), 0);
+    EXPECT_TRUE(near(trained.weights, expected, 1e-10));
+  }
+}
+
 TEST_P(Overflow, ShardsTakeTurnsAndPlansMayUseTheCoresToo) {
   const Job job{.steps = 3, .clip_norm = 0.05};
   const StateDict expected = unlimited_weights(job);
