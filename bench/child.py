@@ -5,7 +5,7 @@ import multiprocessing
 import os
 import sys
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from multiprocessing.connection import Connection
 from typing import Any
 
@@ -61,5 +61,12 @@ class Child:
         return lambda seconds: float(self("time", seconds))
 
     def close(self) -> None:
-        self.send()
-        self._process.join()
+        close_all([self])
+
+
+def close_all(children: Collection[Child]) -> None:
+    """Side by side, since giving back pinned memory takes seconds."""
+    for child in children:
+        child.send()
+    for child in children:
+        child._process.join()

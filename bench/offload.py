@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 
 import torch
-from child import Child, progress
+from child import Child, close_all, progress
 from public_models import Block
 from real_models import RATE, InYoke, case_of
 from timing import draw_chart, interleaved, print_table, timer_of
@@ -152,7 +152,7 @@ def compare(title: str, contenders: Mapping[str, Contender], chart_file: Path | 
     for name, child in children.items():
         peaks[name] = child("peaks")
         progress(f"{title}: {name} has started")
-    times = interleaved({name: child.timer() for name, child in children.items()}, 1.0)
+    times = interleaved({name: child.timer() for name, child in children.items()}, 0.6)
     first = next(iter(times.values()))
     print_table(
         [title, "ms per step", "Time / the first's", "Peak GPU MiB", "Peak host MiB", "CPU / GPU tasks"],
@@ -162,8 +162,7 @@ def compare(title: str, contenders: Mapping[str, Contender], chart_file: Path | 
             for name, time in times.items()
         ),
     )
-    for child in children.values():
-        child.close()
+    close_all(children.values())
     if chart_file:
         speeds: dict[str, dict[float, float]] = {}
         for name, time in times.items():

@@ -13,7 +13,7 @@ from pathlib import Path
 import torch
 import torch_peer
 import yoke
-from child import Child, progress
+from child import Child, close_all, progress
 from public_models import LARGE_MODELS, MODELS, Case
 from timing import CPU_ONLY, draw_chart, interleaved, print_table
 from torch.nn.attention import SDPBackend, sdpa_kernel
@@ -224,8 +224,7 @@ def on_gpu(names: Sequence[str], compiled: bool, chart_file: Path | None) -> Non
         rows(),
     )
     print(f"\nGeometric mean: {statistics.geometric_mean(ratios.values()):.2f}")
-    for peer in peers.values():
-        peer.child.close()
+    close_all([peer.child for peer in peers.values()])
     if chart_file:
         peer_name = "compiled PyTorch" if compiled else "PyTorch"
         draw_chart(f"Public models in bf16 against {peer_name}", "PyTorch's time / Yoke's", {"": bars}, chart_file)
@@ -239,8 +238,7 @@ def on_cores(names: Sequence[str]) -> None:
             for child in children.values():
                 child("start")
             times = interleaved({key: child.timer() for key, child in children.items()}, 0.25)
-            for child in children.values():
-                child.close()
+            close_all(children.values())
             yield [f"`{name}`", *(f"{time / 1e3:,.1f}" for time in times.values())]
 
     print_table(["Model", "Yoke f32 ms", "Yoke bf16 ms", "PyTorch f32 ms"], rows())

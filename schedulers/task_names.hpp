@@ -9,6 +9,8 @@ namespace yoke::detail {
 
 /// What a Placement calls the updates of state that does not fit in the GPU.
 inline constexpr std::string_view offloaded_update = "offloaded update";
+/// Likewise for the tasks that convert the host's weights before they travel.
+inline constexpr std::string_view working_copy = "working copy";
 
 /// The phase that a task's name in a file stands for: `forward` for "0.forward", and `other` for "0.norm". There is
 /// none unless it names a task of one layer.

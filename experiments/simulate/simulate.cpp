@@ -7,6 +7,7 @@
 #include "yoke/runtime/support/stopwatch.hpp"
 #include "yoke/schedulers/cost/described_timer.hpp"
 #include "yoke/schedulers/planner/planner.hpp"
+#include "yoke/schedulers/task_names.hpp"
 
 namespace yoke::detail {
 namespace {
@@ -14,12 +15,19 @@ namespace {
 // Data settles in the first steps. The last is not counted either, since no next one competes with it.
 constexpr int first_counted = 4, counted_steps = 6, steps = first_counted + counted_steps + 1;
 
+/// All the cores work on the host's state at once, and share the memory's bandwidth.
+double time_of(const Call& call, const Run& run, const WorkerKind& kind, const DescribedTimer& timer) {
+  const bool is_streamed = kind.device == Device::cpu && (run.group == offloaded_update || run.group == working_copy);
+  return std::max(timer.time_of(call, kind),
+                  is_streamed ? static_cast<double>(bytes_touched(call)) * timer.streamed_byte_us(kind) : 0);
+}
+
 /// The planner extrapolates from its probes. A real training then learns its tasks' times, which here are known.
 void set_true_times(const Program& program, const Engine& engine, const DescribedTimer& timer) {
   for (const auto& task : program.tasks) {
     for (std::size_t kind = 0; kind < engine.kinds().size(); ++kind) {
       double time = 0;
-      for (const Call& call : task->run.calls) time += timer.time_of(call, engine.kinds()[kind]);
+      for (const Call& call : task->run.calls) time += time_of(call, task->run, engine.kinds()[kind], timer);
       task->estimates[kind]->set(time);
       task->overheads[kind] = timer.overheads_of(engine.kinds()[kind]).of_task(task->layout.buffers.size());
     }
@@ -40,7 +48,7 @@ void summarise(const VirtualRun::Outcome& outcome, const Program& program, const
       const WorkerKind& kind = engine.kinds()[engine.kind_of(event.worker, task.in_team)];
       result.loads[event.worker].tasks += 1;
       for (const Call& call : task.run.calls) {
-        const double time = timer.time_of(call, kind);
+        const double time = time_of(call, task.run, kind, timer);
         result.loads[event.worker].busy_us += time;
         busy_us += time;
         timed_us += timer.has_timing(call, kind) ? time : 0;

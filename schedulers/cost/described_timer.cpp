@@ -80,7 +80,7 @@ double DescribedTimer::time_flop(const WorkerKind& kind) {
   return processors_of(kind).roofline_us({.flops = 1}) / team_size(kind);
 }
 
-double DescribedTimer::time_streamed_byte(const WorkerKind& cores) {
+double DescribedTimer::streamed_byte_us(const WorkerKind& cores) const {
   const double share = machine_.cpu.shared_gb_per_s.value_or(INFINITY) / static_cast<double>(cores.workers.size());
   return 1e-3 / std::min(share, machine_.cpu.memory_gb_per_s);
 }

@@ -19,11 +19,12 @@ class DescribedTimer final : public Timer {
   bool has_timing(const Call& call, const WorkerKind& kind) const;
   /// The call's timing. Without one it runs as efficiently as the most similar call that has one, or else at the rates.
   double time_of(const Call& call, const WorkerKind& kind) const;
+  double streamed_byte_us(const WorkerKind& cores) const;
 
   std::vector<double> time_calls(std::vector<Run> runs, const WorkerKind& kind) override;
   Overheads time_overheads(const WorkerKind& kind) override { return overheads_of(kind); }
   double time_flop(const WorkerKind& kind) override;
-  double time_streamed_byte(const WorkerKind& cores) override;
+  double time_streamed_byte(const WorkerKind& cores) override { return streamed_byte_us(cores); }
 
  private:
   const DescribedMachine::Processors& processors_of(const WorkerKind& kind) const;

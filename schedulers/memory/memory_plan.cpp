@@ -1,6 +1,7 @@
 #include "yoke/schedulers/memory/memory_plan.hpp"
 
 #include <algorithm>
+#include <map>
 #include <numeric>
 #include <set>
 #include <utility>
@@ -26,13 +27,21 @@ constexpr double starved = 1.2;
 /// This part of a GPU is kept for what is on its way in or out.
 constexpr std::size_t in_flight_share = 10;
 
-/// The least state whose update takes a core half as long as the GPU's whole step, and so could never be hidden.
+/// The least state whose update takes a core half as long as the GPU's whole step, and so could never be hidden. Sizes
+/// that make up most of the model do not count, since they would leave the first layers no room.
 std::size_t unwieldy_bytes(const Problem& problem) {
   const double step_us = std::reduce(problem.gpu_us[0].begin(), problem.gpu_us[0].end());
-  std::size_t least = SIZE_MAX;
+  std::map<std::size_t, std::size_t, std::greater<>> slow_bytes;  // by the size of one state
+  std::size_t all = 0;
   for (int call = 0; call < std::ssize(problem.step.calls); ++call) {
-    if (problem.step.calls[call].is_update() && problem.host_us[call] > step_us / 2)
-      least = std::min(least, problem.state_bytes(call));
+    const std::size_t bytes = problem.step.calls[call].is_update() ? problem.state_bytes(call) : 0;
+    all += bytes;
+    if (bytes > 0 && problem.host_us[call] > step_us / 2) slow_bytes[bytes] += bytes;
+  }
+  std::size_t least = SIZE_MAX, taken = 0;
+  for (const auto& [size, bytes] : slow_bytes) {
+    if ((taken += bytes) > all / 2) break;
+    least = size;
   }
   return least;
 }

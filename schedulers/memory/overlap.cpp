@@ -24,11 +24,13 @@ bool uses(const Run& run, const std::shared_ptr<Storage>& storage) {
   });
 }
 
-/// Returns the bytes that set out during each piece.
-std::vector<std::size_t> fetch_early(std::span<const Piece> pieces, std::span<Run> runs, std::size_t most_bytes) {
+/// Takes the time of each fetch from `free_link`, the microseconds of each piece in which nothing arrives yet. StarPU
+/// copies in the order of asking, so a piece that was given more would hold up values that are needed sooner.
+void fetch_early(std::span<const Piece> pieces, std::span<Run> runs, std::size_t most_bytes, double link_us_per_byte,
+                 std::span<double> free_link) {
   const int count = static_cast<int>(pieces.size());
   // One piece runs while the next one's values arrive and the last one's leave.
-  std::vector<std::size_t> held(count), arriving(count);
+  std::vector<std::size_t> held(count);
   for (int i = 0; i < count; ++i) {
     for (int near = std::max(i - 1, 0); near <= std::min(i + 1, count - 1); ++near) held[i] += pieces[near].moved_bytes;
   }
@@ -36,31 +38,35 @@ std::vector<std::size_t> fetch_early(std::span<const Piece> pieces, std::span<Ru
     for (Move& move : runs[pieces[i].run].moves) {
       if (move.kind != Move::Kind::fetch) continue;
       const std::size_t bytes = move.storage->bytes();
-      const auto can_arrive_during = [&](int piece) {
+      const double us = static_cast<double>(bytes) * link_us_per_byte;
+      const auto can_be_there_during = [&](int piece) {
         const std::span meanwhile(&runs[pieces[piece].run], &runs[pieces[piece + 2].run]);
         return held[piece] + bytes <= most_bytes &&
                std::ranges::none_of(meanwhile, [&](const Run& run) { return uses(run, move.storage); });
       };
-      while (move.lead < std::min(i, +Move::longest_lead) && can_arrive_during(i - move.lead - 1))
-        held[i - ++move.lead] += bytes;
-      arriving[i - move.lead] += bytes;
+      for (int lead = 2; lead <= std::min(i, +Move::longest_lead) && can_be_there_during(i - lead); ++lead) {
+        if (us + tail_us / 2 <= free_link[i - lead]) move.lead = lead;
+      }
+      for (int lead = 2; lead <= move.lead; ++lead) held[i - lead] += bytes;
+      free_link[i - move.lead] -= us;
     }
   }
-  return arriving;
 }
 
 }  // namespace
 
 void overlap_pieces(std::span<const Piece> pieces, std::span<Run> runs, std::size_t most_bytes,
                     double link_us_per_byte) {
-  const std::vector<std::size_t> arriving = fetch_early(pieces, runs, most_bytes);
+  std::vector<double> durations;
+  for (const Piece& piece : pieces) durations.push_back(std::reduce(piece.call_us.begin(), piece.call_us.end()));
+  std::vector<double> free_link = durations;
+  fetch_early(pieces, runs, most_bytes, link_us_per_byte, free_link);
   for (int i = 0; i + 1 < std::ssize(pieces); ++i) {
     // A transfer that StarPU starts during a tail waits for its end.
-    const std::vector<double>& call_us = pieces[i].call_us;
-    const std::size_t moved = std::max(arriving[i], i == 0 ? 0 : bytes_leaving(runs[pieces[i - 1].run]));
-    const double spare = std::reduce(call_us.begin(), call_us.end()) - static_cast<double>(moved) * link_us_per_byte;
+    const double leaving = i == 0 ? 0 : static_cast<double>(bytes_leaving(runs[pieces[i - 1].run])) * link_us_per_byte;
+    const double longest = std::min({tail_us, free_link[i], durations[i] - leaving});
     double tail = 0;
-    for (auto call = call_us.rbegin(); call != call_us.rend() && tail < std::min(tail_us, spare); ++call)
+    for (auto call = pieces[i].call_us.rbegin(); call != pieces[i].call_us.rend() && tail < longest; ++call)
       tail += *call, ++runs[pieces[i].run].tail_calls;
   }
 }

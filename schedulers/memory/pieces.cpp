@@ -180,7 +180,7 @@ class PieceCutter {
       case Homes::either:
         return draft_of_update(call);
       case Homes::staging:
-        return draft_for(call, problem_.cores, "working copy");
+        return draft_for(call, problem_.cores, working_copy);
       case Homes::cores:
         return draft_for(call, problem_.cores, "");
       default:

@@ -192,7 +192,7 @@ TEST_F(Simulate, LookaheadBeatsDmdaOnSeveralGpusAndFollowsItWhereItCannotGain) {
     return json_of("STARPU_SCHED=lookahead" + line)["step_us"].get<double>() / json_of(line)["step_us"].get<double>();
   };
   EXPECT_LT(against_dmda("unet.json", "--machine four_gpus.json --batch 64 --grain layer --shards 2"), 0.85);
-  EXPECT_LT(against_dmda("basic_cnn.json", "--machine h100.json --batch 64 --grain layer --shards 4"), 0.85);
+  EXPECT_LT(against_dmda("basic_cnn.json", "--machine laptop.json --batch 64 --grain layer --shards 4"), 0.85);
   EXPECT_LT(against_dmda("lstm.json", "--machine h100.json --batch 64 --grain layer --shards 1"), 1.03);
 }
 

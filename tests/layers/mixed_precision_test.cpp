@@ -96,7 +96,7 @@ TEST_P(MixedPrecision, KeepsTheGradientsOfWideRecurrencesOnRaggedSequences) {
   expect_only_rounding(runtime(), {{5, 9}, {Lstm{352, true}, Gru{352}}}, {}, Array({samples}, std::vector{2, 5, 1}));
 }
 
-/// An H100 takes 96 of these samples at a time.
+/// An H100 needs several launches for these samples.
 TEST_P(MixedPrecision, KeepsTheGradientsOfRecurrencesWhoseWeightsAndSamplesComeInParts) {
   std::vector<int> lengths(101, 3);
   lengths[7] = lengths[99] = 2;

@@ -94,6 +94,21 @@ TEST_F(MemoryPlans, KeepALastLayerWhoseUpdateWouldHoldUpTheStep) {
               testing::AllOf(testing::Contains("39.update"), testing::Not(testing::Contains("40.update"))));
 }
 
+TEST_F(MemoryPlans, KeepTheFirstLayersIfMostUpdatesAreSlow) {
+  use_gpu(32, 1000, quick);
+  costs.of_call = [](const Call& call, const WorkerKind& kind) {
+    if (kind.name == "cpu1") return 1000.0;
+    return call.phase == Phase::update ? static_cast<double>(call.operands[0].tensor.size()) : slow;
+  };
+  Architecture architecture{{256}};
+  for (int i = 0; i < 12; ++i)
+    architecture.layers.insert(architecture.layers.end(), {Dense{128}, Dense{512}, Dense{512}});
+  const TrainingStep step{
+      Model(runtime(), architecture), synthetic_dataset({.samples = 8, .shape = {256}, .outputs = 512}), {.batch = 8}};
+  EXPECT_THAT(offloaded_updates(tasks_of(step)),
+              testing::AllOf(testing::Contains("35.update"), testing::Not(testing::Contains("3.update"))));
+}
+
 TEST_F(MemoryPlans, WithClippingUpdateTheLayersInTheOrderThatTheNextStepNeedsThem) {
   use_gpu(16, 10, slow);
   const std::vector<std::string> updates = offloaded_updates(tasks_of(step_of(8, 512, 8, 1.0)));

@@ -52,10 +52,17 @@ TEST_F(Overlap, AValueDoesNotSetOutBeforeItsEarlierUseHasEnded) {
   EXPECT_EQ(lead(), 2);
 }
 
+TEST_F(Overlap, ValuesSpreadOverThePiecesInWhichTheLinkHasTime) {
+  const Tensor other(on_cores, DType::f32, {100});
+  runs.back().moves.push_back({other.storage(), Move::Kind::fetch});
+  EXPECT_EQ(lead(1.4), 4);
+  EXPECT_EQ(runs.back().moves[1].lead, 3);
+}
+
 TEST_F(Overlap, TransfersThatFillAPieceLeaveItNoTail) {
-  runs[1].moves.push_back({value.storage(), Move::Kind::evict});
-  EXPECT_EQ(lead(2), 4);
-  EXPECT_THAT(tails(), ElementsAre(0, 2, 0, 2, 0));
+  runs[0].moves.push_back({value.storage(), Move::Kind::evict});
+  EXPECT_EQ(lead(2), 1);
+  EXPECT_THAT(tails(), ElementsAre(2, 0, 2, 0, 0));
 }
 
 }  // namespace
