@@ -21,8 +21,6 @@ constexpr double untried_margin = 1.2;
 /// In microseconds of planning.
 constexpr double worth_saving = 250'000;
 constexpr double trial_duration = 30'000, steps_in_trial = 4;
-/// Part of the cores' delay does not shrink with their share, so one correction falls short.
-constexpr int crowding_rounds = 3;
 
 bool mixes_kinds(const Plan& plan) {
   return std::ranges::any_of(plan.shards,
@@ -71,8 +69,7 @@ Planner::Planner(const Workload& workload, Index batch, const PlanSettings& sett
   const bool is_pinned = place_ || expected != Grain::automatic;
   if (crowding_.known()) calibration_.set_crowding(crowding_.value());
   std::vector<Split> splits = list_candidates(grain, is_pinned);
-  const int rounds = forced_shards_ || crowding_.known() ? 0 : crowding_rounds;
-  for (int round = 0; round < rounds && measure_crowding(trial_budget); ++round)
+  if (!forced_shards_ && !crowding_.known() && measure_crowding(trial_budget))
     splits = list_candidates(grain, is_pinned);
 
   const std::string forced = forced_shards_ ? candidates_[0].shards_setting() : "";
@@ -208,7 +205,7 @@ bool Planner::layer_grain_could_win() {
 }
 
 /// A split between a GPU and many cores is balanced only if it allows for their slowing each other down, by as much as
-/// twice where they are hyperthreads. So the best one runs, and its delay is put down to the cores. True if the
+/// twice where they are hyperthreads. So the best one runs once, and its delay is put down to the cores. True if the
 /// costs have changed.
 bool Planner::measure_crowding(double budget) {
   const Plan& best = candidates_[0];
@@ -220,7 +217,7 @@ bool Planner::measure_crowding(double budget) {
   const std::optional<double> time = trial_of(best, budget);
   if (!time) return false;
   const double delay = *time / best.expected_step_us;
-  crowding_.set((crowding_.known() ? crowding_.value() : 1) * (delay > mixing_margin ? delay : 1));
+  crowding_.set(delay > mixing_margin ? delay : 1);
   calibration_.set_crowding(crowding_.value());
   return delay > mixing_margin;
 }
