@@ -111,20 +111,21 @@ class InPyTorch:
         self.step(case.model)
 
     def peak_and_flops(self) -> tuple[float, float]:
-        """The MiB of an eager step's tensors and of the libraries' code, and the flops of its products."""
+        """The MiB of an eager step's tensors and of the libraries' code, and three times its forward pass's flops."""
         free = torch.cuda.mem_get_info()[0]
         self.start()
         torch.cuda.reset_peak_memory_stats()
         self.step(self.case.model)
         libraries = free - torch.cuda.mem_get_info()[0] - torch.cuda.memory_reserved()
         peak = (torch.cuda.max_memory_allocated() + libraries) / 2**20
-        # The counter knows neither cuDNN's LSTM nor fused attention with fewer keys than queries.
+        # The counter knows neither cuDNN's LSTM nor fused attention with fewer keys than queries, and it takes the
+        # backward pass of a depthwise convolution for that of a full one.
         plain_lstm, plain_attention = torch.backends.cudnn.flags(enabled=self.compiles()), sdpa_kernel(SDPBackend.MATH)
-        with FlopCounterMode(display=False) as counter, plain_lstm, plain_attention:
-            self.step(self.case.model)
+        with FlopCounterMode(display=False) as counter, plain_lstm, plain_attention, torch.no_grad():
+            self.case.model(self.case.x, self.case.labels)
         self.optimizer.zero_grad()
         torch.cuda.empty_cache()
-        return peak, counter.get_total_flops()
+        return peak, 3 * counter.get_total_flops()
 
     def compiles(self) -> bool:
         return not any(isinstance(module, torch.nn.RNNBase) for module in self.case.model.modules())
