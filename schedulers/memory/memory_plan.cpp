@@ -40,7 +40,8 @@ std::size_t unwieldy_bytes(const Problem& problem) {
   }
   std::size_t least = SIZE_MAX, taken = 0;
   for (const auto& [size, bytes] : slow_bytes) {
-    if ((taken += bytes) > all / 2) break;
+    taken += bytes;
+    if (taken > all / 2) break;
     least = size;
   }
   return least;

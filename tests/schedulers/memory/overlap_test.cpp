@@ -26,8 +26,8 @@ class Overlap : public testing::Test {
   }
 
   std::vector<int> tails() const {
-    std::vector<int> counts;
-    for (const detail::Run& run : runs) counts.push_back(run.tail_calls);
+    std::vector<int> counts(runs.size());
+    std::ranges::transform(runs, counts.begin(), &detail::Run::tail_calls);
     return counts;
   }
 
