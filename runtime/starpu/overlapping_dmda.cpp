@@ -1,7 +1,10 @@
 #include "yoke/runtime/starpu/overlapping_dmda.hpp"
 
+#include <algorithm>
+#include <array>
 #include <atomic>
 #include <string_view>
+#include <vector>
 
 #include <starpu.h>
 
@@ -10,25 +13,70 @@ namespace {
 
 std::atomic<bool> overflowing = false;
 
+/// The tasks that one worker has taken from dmda's queue. Only that worker's thread touches them.
+struct alignas(64) Taken {
+  std::vector<starpu_task*> waiting;  ///< in dmda's order
+  int running = 0;                    ///< a GPU takes its next task before the last one has ended
+};
+std::array<Taken, STARPU_NMAXWORKERS> taken_by_worker;
+
 const starpu_sched_policy& predefined(std::string_view name) {
   starpu_sched_policy** policy = starpu_sched_get_predefined_policies();
   while ((*policy)->policy_name != name) ++policy;
   return **policy;
 }
 
-/// The two policies differ in nothing else, and keep the same queues.
+const starpu_sched_policy& dmda() {
+  static const starpu_sched_policy& policy = predefined("dmda");
+  return policy;
+}
+
+bool has_its_data(starpu_task* task) {
+  const auto node = static_cast<int>(starpu_worker_get_local_memory_node());
+  for (unsigned i = 0; i < STARPU_TASK_GET_NBUFFERS(task); ++i) {
+    int is_valid = 0;
+    starpu_data_query_status(STARPU_TASK_GET_HANDLE(task, i), node, nullptr, &is_valid, nullptr);
+    if (STARPU_TASK_GET_MODE(task, i) & STARPU_R && !is_valid) return false;
+  }
+  return true;
+}
+
+starpu_task* most_pressing(Taken& taken) {
+  const auto rank = [](starpu_task* task) { return std::pair(has_its_data(task), task->priority); };
+  const auto best = std::ranges::max_element(taken.waiting, {}, rank);
+  // A worker that waits for a task's data would hold up the task that the end of its present one releases.
+  if (best == taken.waiting.end() || (taken.running > 0 && !has_its_data(*best))) return nullptr;
+  starpu_task* const task = *best;
+  taken.waiting.erase(best);
+  return task;
+}
+
 starpu_task* pop_task(unsigned context) {
-  static const auto first = predefined("dmda").pop_task, readiest = predefined("dmdar").pop_task;
-  return (overflowing ? readiest : first)(context);
+  Taken& taken = taken_by_worker[starpu_worker_get_id()];
+  starpu_task* task = dmda().pop_task(context);
+  if (overflowing || !taken.waiting.empty()) {
+    for (; task; task = dmda().pop_task(context)) taken.waiting.push_back(task);
+    task = most_pressing(taken);
+  }
+  if (task) ++taken.running;
+  return task;
+}
+
+void end_task(starpu_task* task, unsigned context) {
+  int& running = taken_by_worker[starpu_worker_get_id()].running;
+  if (running > 0) --running;  // a team's tasks end here too, and were not taken here
+  dmda().post_exec_hook(task, context);
 }
 
 }  // namespace
 
 starpu_sched_policy* overlapping_dmda() {
   static starpu_sched_policy policy = [] {
-    starpu_sched_policy dmda = predefined("dmda");
-    dmda.pop_task = pop_task;
-    return dmda;
+    starpu_sched_policy changed = dmda();
+    changed.init_sched = predefined("dmdas").init_sched;  // which differs only in allowing priorities
+    changed.pop_task = pop_task;
+    changed.post_exec_hook = end_task;
+    return changed;
   }();
   return &policy;
 }

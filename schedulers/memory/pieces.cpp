@@ -102,8 +102,9 @@ class PieceCutter {
   bool must_end_before(int gpu, int event, std::size_t moved_bytes) const {
     if (!open_.piece || gpu != open_.gpu || cut_.grain == Grain::layer) return true;
     const GpuLayout& layout = solution_.layouts[gpu];
-    if (open_.moved_bytes > 0 && (std::reduce(open_.call_us.begin(), open_.call_us.end()) > shortest_piece_us ||
-                                  open_.moved_bytes + moved_bytes > most_moved_bytes(gpu)))
+    // Even a piece that moves nothing is kept short, since visiting updates and the next prefetches wait for its end.
+    if (std::reduce(open_.call_us.begin(), open_.call_us.end()) > shortest_piece_us ||
+        (open_.moved_bytes > 0 && open_.moved_bytes + moved_bytes > most_moved_bytes(gpu)))
       return true;
     return std::ranges::any_of(step_.calls[layout.residency.events[event].call].uses, [&](const StepCalls::Use& use) {
       const auto beside = open_.written_beside.find(use.value);
