@@ -56,7 +56,9 @@ float time_of(CudaContext& context, const Algorithm& algorithm) {
 
 int fastest_algorithm(CudaContext& context, std::uint64_t key, int count, int trials,
                       const std::function<std::optional<Algorithm>(int number)>& prepare) {
-  constexpr float most_milliseconds = 250;  // for one run of each; the libraries list the most promising first
+  // The libraries list the most promising first. A timing alone misses how a kernel overlaps with its neighbours, so
+  // their order decides a near tie.
+  constexpr float most_milliseconds = 250, near_tie = 1.03;
   return context.remembered(key, [&] {
     int fastest = -1;
     float least = INFINITY, spent = 0;
@@ -64,7 +66,7 @@ int fastest_algorithm(CudaContext& context, std::uint64_t key, int count, int tr
       const std::optional<Algorithm> algorithm = prepare(number);
       const float time = algorithm ? time_of(context, *algorithm) : INFINITY;
       if (std::isfinite(time)) --trials, spent += time;
-      if (time < least) least = time, fastest = number;
+      if (time * near_tie < least) least = time, fastest = number;
     }
     return fastest;
   });
