@@ -47,10 +47,13 @@ struct CrossEntropyLoss {
     T sum = 0;
     for (Index i = Lanes::lane(); i < row.outputs; i += Lanes::count) sum += std::exp(row.y[i] - most);
     sum = Lanes::sum(sum);
+    // Read first, since the gradient may overwrite the outputs.
+    const Score result{std::log(sum) - (row.y[row.label] - most),
+                       static_cast<double>(row.template is_classified_right<Lanes>())};
     for (Index i = Lanes::lane(); row.dy && i < row.outputs; i += Lanes::count) {
       store(row.dy[i], (std::exp(row.y[i] - most) / sum - static_cast<T>(i == row.label)) * scale);
     }
-    return {std::log(sum) - (row.y[row.label] - most), static_cast<double>(row.template is_classified_right<Lanes>())};
+    return result;
   }
 };
 

@@ -65,10 +65,11 @@ struct LabelledRows {
     const T total = weighs_all ? sum_along<Lanes>(classes, [=](Index i) { return w[i]; }) : T(classes);
     const T scale = (own + even * total) / sums(n, 1);
     const auto rising = [=](Index i) { return scale * exp_of_negative(x[i] - most); };
+    const bool owns_label = is_class(label) && label % Lanes::count == Lanes::lane();
+    const T at_label = owns_label ? rising(label) - even * weight(label) - own : 0;  // before dx may overwrite x
     if (weighs_all) for_each_along<Lanes>(classes, [=](Index i) { store(dx[i], rising(i) - even * w[i]); });
     if (!weighs_all) for_each_along<Lanes>(classes, [=](Index i) { store(dx[i], rising(i) - even); });
-    if (is_class(label) && label % Lanes::count == Lanes::lane())
-      store(dx[label], rising(label) - even * weight(label) - own);
+    if (owns_label) store(dx[label], at_label);
   }
 };
 

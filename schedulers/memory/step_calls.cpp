@@ -5,6 +5,7 @@
 #include <numeric>
 #include <unordered_map>
 
+#include "yoke/codelets/loss/in_place.hpp"
 #include "yoke/runtime/mpi/message.hpp"
 #include "yoke/runtime/starpu/storage.hpp"
 
@@ -19,6 +20,15 @@ Recipe recipe_of(const Call& call) {
   for (const auto& [tensor, access] : call.operands)
     std::get<2>(recipe).emplace_back(access == Access::read ? tensor.storage().get() : nullptr, tensor.offset());
   return recipe;
+}
+
+using Replacements = std::unordered_map<const Storage*, std::shared_ptr<Storage>>;
+
+void replace_handles(Call& call, const Replacements& replacements) {
+  for (auto& [tensor, access] : call.operands) {
+    if (const auto found = replacements.find(tensor.storage().get()); found != replacements.end())
+      tensor = Tensor(found->second, tensor.dtype(), tensor.shape(), tensor.offset());
+  }
 }
 
 }  // namespace
@@ -39,6 +49,8 @@ StepCalls::StepCalls(const Cut& cut) {
   }
   find_values();
   drop_repeats(cut);
+  find_values();
+  overwrite_logits();
   find_values();
   hoist_whole_batch_calls();
   find_values();
@@ -72,7 +84,7 @@ void StepCalls::find_values() {
 
 void StepCalls::drop_repeats(const Cut& cut) {
   std::map<std::pair<Recipe, std::vector<int>>, std::shared_ptr<Storage>> results;
-  std::unordered_map<const Storage*, std::shared_ptr<Storage>> replacements;
+  Replacements replacements;
   std::vector<Entry> kept;
   for (int position = 0; position < std::ssize(calls); ++position) {
     Entry& entry = calls[position];
@@ -90,13 +102,32 @@ void StepCalls::drop_repeats(const Cut& cut) {
         continue;
       }
     }
-    for (auto& [tensor, access] : entry.call.operands) {
-      if (const auto found = replacements.find(tensor.storage().get()); found != replacements.end())
-        tensor = Tensor(found->second, tensor.dtype(), tensor.shape(), tensor.offset());
-    }
+    replace_handles(entry.call, replacements);
     kept.push_back(std::move(entry));
   }
   calls = std::move(kept);
+}
+
+void StepCalls::overwrite_logits() {
+  Replacements replacements;
+  for (int position = 0; position < std::ssize(calls); ++position) {
+    Entry& entry = calls[position];
+    // Null unless the operand is a whole temporary.
+    const auto value_at = [&](int operand) -> const Value* {
+      const Tensor& tensor = entry.call.operands[operand].tensor;
+      for (const Use& use : entry.uses) {
+        const Value& value = values[use.value];
+        if (value.storage == tensor.storage() && !value.is_persistent && value.bytes == tensor.bytes()) return &value;
+      }
+      return nullptr;
+    };
+    if (const auto operands = overwritable_logits(entry.call)) {
+      const Value *logits = value_at(operands->logits), *gradient = value_at(operands->gradient);
+      if (logits && gradient && logits->users.back() == position && gradient->users.front() == position)
+        replacements[gradient->storage.get()] = logits->storage;
+    }
+    replace_handles(entry.call, replacements);
+  }
 }
 
 void StepCalls::hoist_whole_batch_calls() {

@@ -34,7 +34,8 @@ struct StepCalls {
   };
 
   /// Shards that take turns compute only once what is the same for all, such as the weights in bf16. Each whole-batch
-  /// call moves up to the last call that it depends on, so a layer is updated as soon as its gradient is known.
+  /// call moves up to the last call that it depends on, so a layer is updated as soon as its gradient is known. A
+  /// classifier's gradient takes the memory of its logits, which are often a step's largest value by far.
   explicit StepCalls(const Cut& cut);
 
   std::vector<Entry> calls;
@@ -43,6 +44,7 @@ struct StepCalls {
  private:
   void find_values();
   void drop_repeats(const Cut& cut);
+  void overwrite_logits();
   void hoist_whole_batch_calls();
 };
 

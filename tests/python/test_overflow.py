@@ -16,7 +16,8 @@ def gpt2():
 
 def llama():
     sizes = {"hidden_size": 256, "intermediate_size": 1024, "num_hidden_layers": 3, "num_attention_heads": 4}
-    return hf.LlamaForCausalLM(hf.LlamaConfig(vocab_size=300, tie_word_embeddings=True, **sizes))
+    # On a GPU, the loss over so many words has kernels of its own.
+    return hf.LlamaForCausalLM(hf.LlamaConfig(vocab_size=2048, tie_word_embeddings=True, **sizes))
 
 
 @pytest.fixture(params=["emulated", "gpu"])

@@ -158,6 +158,20 @@ TEST_P(Overflow, GetsBackActivationsThatDoNotFit) {
   }
 }
 
+TEST_P(Overflow, WritesAClassifiersGradientOverItsLogits) {
+  constexpr Index classes = 4096, batch = 256;
+  constexpr std::size_t logits = batch * classes * sizeof(double);
+  Job job{stack(), batch, 3};
+  job.architecture.layers.back() = Dense{16};
+  job.architecture.layers.emplace_back(Dense{classes});
+  const StateDict expected = unlimited_weights(job);
+  limit(32);
+  const Trained trained = train(job, on_gpu(job));
+  EXPECT_TRUE(near(trained.weights, expected, 1e-10));
+  EXPECT_THAT(trained.plan.memory.value().gpu_activations,
+              testing::AllOf(testing::Ge(logits), testing::Lt(2 * logits)));
+}
+
 TEST_P(Overflow, TransfersWaitForKernelsThatOutlastTheirTask) {
   if (!is_real()) GTEST_SKIP() << "an emulated GPU's tasks have no tails";
   const Job job{stack(12, 1024), 8192, 4};
