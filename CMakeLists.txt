@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(yoke VERSION 0.1.0 LANGUAGES CXX)
+project(yoke VERSION 0.2.0 LANGUAGES CXX)
 
 set(YOKE_CUDA AUTO CACHE STRING "Build the CUDA bodies: AUTO, ON or OFF")
 set(YOKE_MPI AUTO CACHE STRING "Build the module for several ranks: AUTO, ON or OFF")

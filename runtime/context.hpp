@@ -102,11 +102,6 @@ class CpuContext : public Context {
 class CudaContext : public Context {
  public:
   virtual CUstream_st* stream() const = 0;
-  /// A library's plan may be bound to `stream()`, so it is made again if the worker moves to another stream.
-  template <class Key, class Make>
-  auto& cached(const Key& key, const Make& make) {
-    return Context::cached(detail::hash_of(key, reinterpret_cast<std::uintptr_t>(stream())), make);
-  }
   /// Library handles bound to `stream()`, made on first use.
   virtual cublasContext* cublas() = 0;
   virtual cudnnContext* cudnn() = 0;

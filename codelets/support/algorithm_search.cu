@@ -52,13 +52,17 @@ float time_of(CudaContext& context, const Algorithm& algorithm) {
   return least_time(stream, timings, [&] { check(cudaGraphLaunch(executable, stream), "timing an algorithm"); }) / runs;
 }
 
+/// A timing alone misses how a kernel overlaps with its neighbours, so a library's own order decides a near tie.
+bool is_clearly_less(float milliseconds, float least) {
+  constexpr float share = 0.03, microsecond = 1e-3;
+  return milliseconds + std::min(share * milliseconds, microsecond) < least;
+}
+
 }  // namespace
 
 int fastest_algorithm(CudaContext& context, std::uint64_t key, int count, int trials,
                       const std::function<std::optional<Algorithm>(int number)>& prepare) {
-  // The libraries list the most promising first. A timing alone misses how a kernel overlaps with its neighbours, so
-  // their order decides a near tie.
-  constexpr float most_milliseconds = 250, near_tie = 1.03;
+  constexpr float most_milliseconds = 250;  // for one run of each; the libraries list the most promising first
   return context.remembered(key, [&] {
     int fastest = -1;
     float least = INFINITY, spent = 0;
@@ -66,7 +70,7 @@ int fastest_algorithm(CudaContext& context, std::uint64_t key, int count, int tr
       const std::optional<Algorithm> algorithm = prepare(number);
       const float time = algorithm ? time_of(context, *algorithm) : INFINITY;
       if (std::isfinite(time)) --trials, spent += time;
-      if (time * near_tie < least) least = time, fastest = number;
+      if (is_clearly_less(time, least)) least = time, fastest = number;
     }
     return fastest;
   });

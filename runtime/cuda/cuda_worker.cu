@@ -67,9 +67,12 @@ class CudaRunner final : public RunnerFor<CudaContext> {
   cublasHandle_t cublas() override {
     if (cublas_) return cublas_;
     ++allocations_;
-    cublas_workspace_ = spill(cublas_bytes());
+    const std::size_t bytes = std::min<std::size_t>(32 << 20, starpu_memory_get_total(node_) / 16);
+    cublas_workspace_ = spill(bytes);
     check(cublasCreate(cublas_.out()), "cublasCreate");
-    bind_libraries();
+    check(cublasSetStream(cublas_, stream_), "cublasSetStream");
+    // With a workspace of its own, cuBLAS allocates nothing later, not even inside a graph.
+    check(cublasSetWorkspace(cublas_, cublas_workspace_.get(), bytes), "cublasSetWorkspace");
     return cublas_;
   }
 
@@ -77,7 +80,7 @@ class CudaRunner final : public RunnerFor<CudaContext> {
     if (cudnn_) return cudnn_;
     ++allocations_;
     check(cudnnCreate(cudnn_.out()), "cudnnCreate");
-    bind_libraries();
+    check(cudnnSetStream(cudnn_, stream_), "cudnnSetStream");
     return cudnn_;
   }
 
@@ -92,22 +95,17 @@ class CudaRunner final : public RunnerFor<CudaContext> {
   }
 
  private:
-  std::size_t cublas_bytes() const { return std::min<std::size_t>(32 << 20, starpu_memory_get_total(node_) / 16); }
-
-  void bind_libraries() {
-    if (cudnn_) check(cudnnSetStream(cudnn_, stream_), "cudnnSetStream");
-    if (!cublas_) return;
-    check(cublasSetStream(cublas_, stream_), "cublasSetStream");
-    // With a workspace of its own, cuBLAS allocates nothing later, not even inside a graph.
-    check(cublasSetWorkspace(cublas_, cublas_workspace_.get(), cublas_bytes()), "cublasSetWorkspace");
-  }
-
   /// Only when it must, since each task then takes two more calls to end.
   void leave_starpus_stream() {
     check(cudaStreamSynchronize(stream_), "cudaStreamSynchronize");
+    // Whatever may be bound to the old stream is made again when it is next needed.
+    replays_.clear();
+    objects_.clear();
+    cudnn_ = {};
+    cublas_ = {};
+    cublas_workspace_.reset();
     stream_ = *own_stream_.out() = new_stream();
     ends_.emplace(node_);
-    bind_libraries();
   }
 
   /// Another worker of this GPU would not queue its kernels behind a tail.

@@ -77,10 +77,6 @@ class Player {
     bool is_written = false;
     std::uint32_t locked_on = 0;  ///< a bit for each memory node
   };
-  /// What a Reservation keeps.
-  struct Room {
-    std::array<Data, Move::longest_lead + 1> tokens;  ///< the latest first
-  };
 
   void start_starpu() {
     static starpu_sched_policy hooks{
@@ -98,7 +94,7 @@ class Player {
     starpu_conf conf;
     starpu_conf_init(&conf);
     const std::string& policy = engine_.settings().scheduler;
-    conf.sched_policy = engine_.scheduler() ? &hooks : policy == "dmda" ? overlapping_dmda() : nullptr;
+    conf.sched_policy = engine_.scheduler() ? &hooks : overlapping_version_of(policy);
     ScopedVariables variables;
     variables.set("STARPU_SCHED", conf.sched_policy ? "" : policy);  // it wins over starpu_conf
     conf.precedence_over_environment_variables = 1;
@@ -180,16 +176,12 @@ class Player {
 
   /// As Reservation::fetch_for.
   starpu_data_handle_t fetch_for(const Task& task) {
-    const auto [entry, is_new] = rooms_.try_emplace(task.reservation.get());
-    Room& room = entry->second;
-    if (is_new) std::ranges::generate(room.tokens, [&] { return new_data(1); });
-    std::ranges::rotate(room.tokens, room.tokens.end() - 1);
-    for (const auto& [storage, kind, node, lead] : task.run.moves) {
-      if (kind != Move::Kind::fetch) continue;
-      starpu_data_handle_t handle = handle_of(*storage, true);
-      require_submitted(prefetch_task(handle, use(room.tokens[(lead + 1) % room.tokens.size()], true), node));
-    }
-    return use(room.tokens[0], false);
+    auto& ring = tokens_.try_emplace(task.reservation.get(), [&] { return new_data(1); }).first->second;
+    const auto fetch = [&](const Move& move, Data& token) {
+      starpu_data_handle_t handle = handle_of(*move.storage, true);
+      require_submitted(prefetch_task(handle, use(token, true), move.node));
+    };
+    return use(ring.admit(task.run, fetch), false);
   }
 
   static void require_submitted(starpu_task* task) {
@@ -336,7 +328,7 @@ class Player {
   std::vector<starpu_data_handle_t> registered_;
   std::unordered_map<const Storage*, Data> data_;
   std::map<std::size_t, starpu_data_handle_t> scratch_;
-  std::map<const Reservation*, Room> rooms_;
+  std::map<const Reservation*, TokenRing<Data>> tokens_;
   std::map<std::string, std::pair<starpu_codelet, starpu_perfmodel>> codelets_;
   Index bytes_moved_ = 0;
 };

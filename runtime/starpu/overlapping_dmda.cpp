@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
-#include <string_view>
 #include <vector>
 
 #include <starpu.h>
@@ -70,7 +69,8 @@ void end_task(starpu_task* task, unsigned context) {
 
 }  // namespace
 
-starpu_sched_policy* overlapping_dmda() {
+starpu_sched_policy* overlapping_version_of(std::string_view name) {
+  if (name != "dmda") return nullptr;
   static starpu_sched_policy policy = [] {
     starpu_sched_policy changed = dmda();
     changed.init_sched = predefined("dmdas").init_sched;  // which differs only in allowing priorities

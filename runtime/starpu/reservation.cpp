@@ -10,9 +10,7 @@
 namespace yoke::detail {
 
 Reservation::Reservation(std::shared_ptr<Engine> engine, const GpuRoom& room)
-    : engine_(std::move(engine)), room_(room) {
-  for (auto& token : tokens_) token = std::make_shared<Storage>(engine_, 1);
-}
+    : engine_(std::move(engine)), room_(room), tokens_([this] { return std::make_shared<Storage>(engine_, 1); }) {}
 
 bool Reservation::suits(const GpuRoom& room) const {
   return room.node == room_.node && room.arena->bytes() == room_.arena->bytes() &&
@@ -35,18 +33,13 @@ void Reservation::vacate() {
   const Engine::Awake awake(*engine_);
   engine_->transit_pool(room_.node).close_for(this);
   set_overflowing(false);
-  if (submitted_ > 0) room_.arena->discard();
+  if (has_run_) room_.arena->discard();
 }
 
 Storage& Reservation::fetch_for(const Task& task) {
-  const auto token = [&](int before) -> Storage& {
-    return *tokens_[(submitted_ + tokens_.size() - before) % tokens_.size()];
-  };
-  ++submitted_;
-  for (const Move& move : task.run.moves) {
-    if (move.kind == Move::Kind::fetch) move.storage->prefetch_after(token(move.lead + 1), move.node);
-  }
-  return token(0);
+  has_run_ = true;
+  return *tokens_.admit(task.run,
+                        [](const Move& move, const auto& token) { move.storage->prefetch_after(*token, move.node); });
 }
 
 void Reservation::lock_what_stays(const Task& task, Storage* scratch) {

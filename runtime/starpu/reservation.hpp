@@ -1,8 +1,6 @@
 #pragma once
 
-#include <array>
-
-#include "yoke/runtime/task.hpp"
+#include "yoke/runtime/starpu/token_ring.hpp"
 
 namespace yoke::detail {
 
@@ -26,8 +24,7 @@ class Reservation {
   /// Gives the memory back. None of its tasks may be in flight.
   void vacate();
 
-  /// Starts a task's fetches, and returns a handle that the task must write. Such tokens take turns, so that a
-  /// fetch can wait for the end of an earlier task.
+  /// Starts a task's fetches, and returns the token that the task must write.
   Storage& fetch_for(const Task& task);
   /// Keeps StarPU from evicting the handles of a running task, apart from those that it moves out.
   void lock_what_stays(const Task& task, Storage* scratch);
@@ -35,8 +32,8 @@ class Reservation {
  private:
   std::shared_ptr<Engine> engine_;
   GpuRoom room_;
-  std::array<std::shared_ptr<Storage>, Move::longest_lead + 1> tokens_;
-  std::size_t submitted_ = 0;
+  TokenRing<std::shared_ptr<Storage>> tokens_;
+  bool has_run_ = false;
   std::shared_ptr<Storage> scratch_;
   std::atomic<const Storage*> newest_scratch_ = nullptr;  // the same, for the worker's thread
 };

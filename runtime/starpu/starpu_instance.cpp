@@ -138,7 +138,7 @@ StarpuInstance::StarpuInstance(const Settings& settings) : is_under_heteroprio_(
   starpu_conf conf;
   starpu_conf_init(&conf);
   const auto added = find_scheduler(settings.scheduler);
-  conf.sched_policy = added ? added->hooks : settings.scheduler == "dmda" ? overlapping_dmda() : nullptr;
+  conf.sched_policy = added ? added->hooks : overlapping_version_of(settings.scheduler);
   conf.precedence_over_environment_variables = 1;  // starpu_conf_init has read them
   conf.catch_signals = 0;
   conf.calibrate = 0;

@@ -80,6 +80,14 @@ TEST_F(MemoryPlans, KeepTheFirstLayersAndUpdateTheOthersDuringTheBackwardPass) {
   EXPECT_TRUE(std::any_of(first_update, cut.runs.end(), goes_back_through_layer_10));
 }
 
+TEST_F(MemoryPlans, StartTheNextStepWithoutWaitingForTheHostsWeights) {
+  use_gpu(16, 1500, slow);
+  const Cut cut = tasks_of(step_of(8, 512, 8));
+  ASSERT_FALSE(offloaded_updates(cut).empty());
+  for (const detail::Run& run : cut.runs) EXPECT_TRUE(!run.room || run.calls.size() <= 2) << run.name;
+  for (const Move& move : cut.runs[0].moves) EXPECT_LT(move.storage->bytes(), 512 * 512 * sizeof(float));
+}
+
 TEST_F(MemoryPlans, KeepALastLayerWhoseUpdateWouldHoldUpTheStep) {
   use_gpu(32, 1000, quick);
   costs.of_call = [](const Call& call, const WorkerKind& kind) {
