@@ -126,7 +126,8 @@ def forced_sides(**variables: str) -> dict[str, Contender]:
 
 
 def against_no_limit(name: str, limit: int, clip_norm: float | None = None) -> dict[str, Contender]:
-    return {"Yoke": in_yoke(name, limit, clip_norm), "Yoke, no limit": in_yoke(name, None, clip_norm)}
+    """The one without a limit starts first, so that it plans for the whole GPU."""
+    return {"Yoke, no limit": in_yoke(name, None, clip_norm), "Yoke": in_yoke(name, limit, clip_norm)}
 
 
 COMPARISONS: dict[str, dict[str, Contender]] = {
@@ -140,7 +141,8 @@ COMPARISONS: dict[str, dict[str, Contender]] = {
     "four_cores": forced_sides(STARPU_NCPU="4"),
     "large_batch": against_no_limit("gpt2_large 32", LIMIT_MIB),
     "clipping": against_no_limit("gpt2_large 32", LIMIT_MIB, 1.0),
-    "2.7b": against_no_limit("gpt_2.7b 32", 12 * 1024),
+    # It overflows even the whole GPU, so without a limit it would leave the other no room.
+    "2.7b": dict(reversed(against_no_limit("gpt_2.7b 32", 12 * 1024).items())),
 }
 
 
