@@ -63,7 +63,7 @@ starpu_task* pop_task(unsigned context) {
 
 void end_task(starpu_task* task, unsigned context) {
   int& running = taken_by_worker[starpu_worker_get_id()].running;
-  if (running > 0) --running;  // a team's tasks end here too, and were not taken here
+  if (running > 0) --running;  // StarPU reports a team's task once for each context
   dmda().post_exec_hook(task, context);
 }
 

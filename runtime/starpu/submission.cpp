@@ -63,7 +63,8 @@ void Submission::submit_task(unsigned context) {
   task->cl_arg = task->epilogue_callback_arg = task->callback_arg = this;
   task->sched_ctx = context;
   task->priority = task_->priority;
-  task->possibly_parallel = task_->in_team;
+  // A team's task leaves `possibly_parallel` unset. StarPU would otherwise tell the first context that the task was
+  // queued but not that it has ended, and dmda would take the team's first core to be busy for ever.
   task->workerids = task_->worker_mask.data();
   task->workerids_len = task_->worker_mask.size();
   bind_if_confined(*task, execution_.engine().settings().scheduler);

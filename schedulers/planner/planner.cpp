@@ -19,6 +19,8 @@ constexpr double contention = 1.25;
 constexpr double mixing_margin = 1.04;
 /// Shards on equal workers that were never tried must be predicted to win by this much.
 constexpr double untried_margin = 1.2;
+/// A prediction that is off by this factor says little about the other candidates' either.
+constexpr double far_off = 1.5;
 /// In microseconds of planning.
 constexpr double worth_saving = 250'000;
 constexpr double trial_duration = 30'000, steps_in_trial = 4;
@@ -237,12 +239,14 @@ void Planner::run_trials(double budget) {
   }
   const double end = working_time() + budget;
   double best = INFINITY;
+  bool are_predictions_close = true;  // probes time calls one by one, and fused ones can be several times quicker
   for (const Plan& plan : order) {
-    if (!(handicapped_time(plan) < contention * best)) break;
+    if (are_predictions_close && !(handicapped_time(plan) < contention * best)) break;
     const std::optional<double> time = trial_of(plan, end - working_time());
     if (!time) break;
     measurement_of(plan).set(*time);
     best = std::min(best, *time);
+    are_predictions_close &= plan.expected_step_us < far_off * *time;
   }
 }
 
@@ -296,9 +300,8 @@ Planner::Record Planner::record() {
 }
 
 void Planner::Record::correct(double expected, double measured) const {
-  constexpr double far = 1.5;
   // The cause may be a busy machine. Changing only this plan's figure would then favour its rivals for good.
-  if (measured > far * expected || expected > far * measured) {
+  if (measured > far_off * expected || expected > far_off * measured) {
     std::ranges::for_each(timings, &Estimate::forget);
     tried->forget();
   }

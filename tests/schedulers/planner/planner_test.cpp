@@ -126,6 +126,18 @@ TEST_F(Planning, GivesALargeModelTheCoresAsATeam) {
   EXPECT_EQ(plan({.layers = 4, .weights = 25'000'000}, 1024).shards_setting(), "1024@team");
 }
 
+TEST_F(Planning, LeavesEveryCoreFreeForShardsAfterATeamHasRun) {
+  use({{"STARPU_NCPU", "2"}, {"STARPU_NCUDA", "0"}});
+  const Runtime kept = runtime();
+  if (!kept.engine()->kinds().back().is_team) GTEST_SKIP() << "a team needs two cores";
+  costs.of_call = [](const Call& call, const WorkerKind& kind) {
+    return call.phase != Phase::forward ? 0 : kind.is_team ? 1e5 : 1e6;
+  };
+  run(Chain().workload(), 2, 200, {.shards = "2@team"});
+  const Placement shards = run(Chain().workload(), 2, 10, {.shards = "2"});
+  for (const char* core : {"cpu0", "cpu1"}) EXPECT_GT(shards.tasks_on(core), 0) << core;
+}
+
 TEST_F(Planning, ATrainerRunsAsManyStepsInATaskAsItsPlanSays) {
   use({{"YOKE_EMULATE", "1"}});
   Trainer training = trainer(2, {.shards = "1"}, 1000);
