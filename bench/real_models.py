@@ -69,10 +69,16 @@ class InYoke:
         return with_peak_memory(partial(self.start, 6))
 
     def run(self, count: int) -> None:
-        [self.trainer.step(self.case.x, self.case.labels) for _ in range(count)][-1].item()
+        for _ in range(count):
+            self.trainer.step(self.case.x, self.case.labels)
+        self.wait()
+
+    def wait(self) -> None:
+        """A loss can be known before its backward pass has run, which would then slow the next contender."""
+        self.trainer.stats()
 
     def time(self, seconds: float) -> float:
-        """From one step's end to a later one's. A batch is copied while the step before it runs, as in a training."""
+        """From one step's loss to a later one's. A batch is copied while the step before it runs, as in a training."""
         deadline = time.perf_counter() + seconds
         losses = [self.trainer.step(self.case.x, self.case.labels) for _ in range(2)]
         losses[0].item()
@@ -80,7 +86,9 @@ class InYoke:
         while time.perf_counter() < deadline:
             losses.append(self.trainer.step(self.case.x, self.case.labels))
         losses[-1].item()
-        return (time.perf_counter() - start) / (len(losses) - 1) * 1e6
+        elapsed = time.perf_counter() - start
+        self.wait()
+        return elapsed / (len(losses) - 1) * 1e6
 
     def stop(self) -> None:
         self.trainer.close()

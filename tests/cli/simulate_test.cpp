@@ -12,8 +12,8 @@ std::filesystem::path library(const std::string& name) {
   return std::filesystem::read_symlink("/proc/self/exe").parent_path() / "../lib" / name;
 }
 
-std::string gpt(int blocks, int width, int heads) {
-  Json layers{{{"type", "embedding"}, {"tokens", 50304}, {"features", width}},
+std::string gpt(int blocks, int width, int heads, int words = 50304) {
+  Json layers{{{"type", "embedding"}, {"tokens", words}, {"features", width}},
               {{"type", "position_embedding"}, {"steps", 1024}}};
   const Json norm{{"type", "layer_norm"}};
   const auto dense = [](int units) { return Json{{"type", "dense"}, {"units", units}}; };
@@ -22,7 +22,7 @@ std::string gpt(int blocks, int width, int heads) {
         {{"type", "residual"}, {"layers", {norm, {{"type", "attention"}, {"heads", heads}, {"causal", true}}}}});
     layers.push_back({{"type", "residual"}, {"layers", {norm, dense(4 * width), {{"type", "gelu"}}, dense(width)}}});
   }
-  layers.insert(layers.end(), {norm, dense(50304)});
+  layers.insert(layers.end(), {norm, dense(words)});
   return Json{{"input", {1024}}, {"layers", layers}}.dump();
 }
 
@@ -252,6 +252,15 @@ TEST_F(Simulate, CoresShareTheUpdatesWithTheGpuAndBeatEitherSide) {
   const double dmda = step_us("STARPU_SCHED=dmda");
   EXPECT_LE(dmda, step_us("STARPU_SCHED=dmdar")) << "no worker should wait for data while it has other work";
   EXPECT_LT(step_us("STARPU_SCHED=lookahead"), 1.03 * dmda);
+}
+
+TEST_F(Simulate, WithClippingTheForwardPassDoesNotWaitForAllUpdates) {
+  folder.write("gpt.json", gpt(36, 1280, 20, 4096));
+  const std::string line =
+      " yoke simulate gpt.json --machine h100.json --batch 32 --shards 32@cuda --dtype bf16 --optimizer adamw "
+      "--clip-norm 1 --set gpu.memory_gib=10";
+  const double in_order_of_arrival = json_of("STARPU_SCHED=dmdar" + line)["step_us"];
+  EXPECT_LT(json_of(line)["step_us"], 0.97 * in_order_of_arrival);
 }
 
 TEST_F(Simulate, FourGpusShareAGptAndSumItsGradientsMeanwhile) {
