@@ -91,6 +91,8 @@ provide_starpu() {
   if [[ -n $cuda ]]; then
     options+=(--with-cuda-dir="$cuda" --enable-maxcudadev=8)
     toolkit=$("$cuda/bin/nvcc" --version)
+    # A toolkit that no package manager installed is unknown to the dynamic loader.
+    local -x LDFLAGS="${LDFLAGS:-} -Wl,-rpath,$cuda/lib64"
   else
     options+=(--disable-cuda)
   fi

@@ -64,8 +64,11 @@ TEST_F(SearchCommand, EndsOnASignal) {
 TEST_F(SearchCommand, ALargeGridNeedsNoMoreMemory) {
   folder.write("wide.json", R"({"input": [500], "layers": [{"type": "dense", "units": 500}]})");
   const auto peak_with = [&](const std::string& seeds) {
+    // AddressSanitizer would otherwise hold on to freed memory.
     return peak_megabytes(
-        "STARPU_NCPU=2 STARPU_NCUDA=0 yoke search wide.json --data synthetic:8 --epochs 1 --grid seed=" + seeds);
+        "ASAN_OPTIONS=$ASAN_OPTIONS:quarantine_size_mb=0 "
+        "STARPU_NCPU=2 STARPU_NCUDA=0 yoke search wide.json --data synthetic:8 --epochs 1 --grid seed=" +
+        seeds);
   };
   EXPECT_LT(peak_with("$(seq -s, 160)"), peak_with("$(seq -s, 16)") + 50);  // each trial holds 3 MB
 }
