@@ -57,7 +57,7 @@ class InYoke:
         self.optimizer = torch.optim.AdamW(self.case.model.parameters(), RATE)
 
     def start(self, further_steps: int = 1) -> float:
-        """The seconds from the module to its first loss."""
+        """The seconds from the module to the end of its first step."""
         start = time.perf_counter()
         self.trainer = yoke.Trainer(self.case.model, self.optimizer, dtype=self.dtype, clip_norm=self.clip_norm)
         self.run(1)

@@ -250,7 +250,7 @@ TEST_F(Simulate, CoresShareTheUpdatesWithTheGpuAndBeatEitherSide) {
     EXPECT_LT(1.05 * step_us(cores), better_side) << cores;
   }
   const double dmda = step_us("STARPU_SCHED=dmda");
-  EXPECT_LE(dmda, step_us("STARPU_SCHED=dmdar")) << "no worker should wait for data while it has other work";
+  EXPECT_LT(dmda, step_us("STARPU_SCHED=dmdar")) << "no worker should wait for data while it has other work";
   EXPECT_LT(step_us("STARPU_SCHED=lookahead"), 1.03 * dmda);
 }
 
