@@ -68,9 +68,9 @@ std::vector<std::uint32_t> Execution::worker_mask(const Run& run, const TaskLayo
     const Device device = engine_->workers()[id].device;
     if (!allows(devices_, device) || (!run.workers.empty() && !std::ranges::count(run.workers, id))) continue;
     if (device == Device::cuda && cpu_only != run.calls.end()) continue;
-    most_memory = std::max(most_memory, engine_->memory_of(id));
+    most_memory = std::max(most_memory, engine_->capacity_of(id));
     // StarPU would retry a task that is too large for ever.
-    if (layout.bytes() <= engine_->memory_of(id)) mask[id / 32] |= 1U << (id % 32);
+    if (layout.bytes() <= engine_->capacity_of(id)) mask[id / 32] |= 1U << (id % 32);
   }
   if (most_memory == 0) {
     throw InputError(cpu_only == run.calls.end()
@@ -200,10 +200,9 @@ void Execution::fit_scratch(Task& task) {
   std::shared_ptr<Storage> scratch = task.reservation ? nullptr : engine_->scratch(engine_, bytes);
   // StarPU would wait for ever for more than a device has, so there a body goes on borrowing its workspace.
   for (int id = 0; id < std::ssize(engine_->workers()); ++id) {
-    const std::size_t memory = engine_->memory_of(id);
-    const std::size_t needed =
-        scratch ? task.layout.bytes() - task.layout.arena_bytes + scratch->bytes() : usable(memory) + bytes;
-    if (!holds_worker(task.worker_mask, id) || needed <= memory) continue;
+    const std::size_t needed = scratch ? task.layout.bytes() - task.layout.arena_bytes + scratch->bytes()
+                                       : usable(engine_->memory_of(id)) + bytes;
+    if (!holds_worker(task.worker_mask, id) || needed <= engine_->capacity_of(id)) continue;
     if (!task.scratch)
       task.scratch = std::make_shared<Storage>(engine_, task.layout.arena_bytes, Storage::Role::scratch);
     return;

@@ -19,6 +19,11 @@ struct Unpacking<void (*)(CpuContext&, P...)> {
   static Arguments unpack(ArgumentCursor cursor) { return {Parameter<P>::unpack(cursor)...}; }
 };
 
+template <Codelet K>
+bool is_call_of(const Call& call) {
+  return call.bodies->cpu == &Binding<K>::template invoke<CpuContext, K::cpu>;
+}
+
 /// Consecutive calls of a job, with the addresses of their operands. Values whose lifetimes do not overlap may share
 /// one.
 class Parts {
@@ -32,7 +37,7 @@ class Parts {
   /// Removes the next call and returns its arguments, if it is a call of `K`.
   template <Codelet K, class Unpack = Unpacking<std::decay_t<decltype(K::cpu)>>>
   std::optional<typename Unpack::Arguments> take() {
-    if (empty() || front().bodies->cpu != &Binding<K>::template invoke<CpuContext, K::cpu>) return std::nullopt;
+    if (empty() || !is_call_of<K>(front())) return std::nullopt;
     const auto arguments = Unpack::unpack({front().operands.data(), memory_, front().values.data()});
     pop(1);
     return arguments;

@@ -49,6 +49,7 @@ struct Run {
   int queue = 0;   ///< neighbours with the same number, unless it is zero, go to their workers as these become free
   int shard = -1;  ///< among this rank's, unless it serves the whole batch
   std::vector<Move> moves;
+  int priority = 0;  ///< among the tasks that a worker was given; a policy that plans whole steps replaces it
 
   // For a step that overflows a GPU.
   std::string group;                    ///< reports add up the tasks that have the same
@@ -100,7 +101,6 @@ struct Task {
   std::shared_ptr<Storage> scratch;
   std::size_t scratch_made_for = 0;   ///< what `scratch_needed` was then
   std::optional<int> planned_worker;  ///< by a policy that plans whole steps
-  int priority = 0;                   ///< likewise
   /// If set, the number of chains of tasks that take turns on each GPU stream. A task there holds all of them up, so
   /// dmda is told that it takes that many times as long. It would otherwise leave slow cores idle.
   const std::atomic<double>* stream_sharers = nullptr;

@@ -12,7 +12,7 @@ std::size_t working_set(std::span<const TaskLayout> layouts);
 /// The part of it that they write, which leaves out the data set.
 std::size_t bytes_written(std::span<const TaskLayout> layouts);
 
-/// The part of a memory that plans count on. The rest is for the libraries' workspaces.
+/// The part of a memory that plans count on. The rest is for the libraries' workspaces and code.
 constexpr std::size_t usable(std::size_t memory) {
   return memory - std::clamp(std::size_t{1} << 30, memory / 10, memory / 5);
 }

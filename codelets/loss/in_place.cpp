@@ -2,18 +2,14 @@
 
 #include "yoke/codelets/loss/loss.hpp"
 #include "yoke/codelets/loss/token_loss.hpp"
+#include "yoke/runtime/fused_kernel.hpp"
 
 namespace yoke::detail {
 namespace {
 
-template <Codelet... K>
-bool is_one_of(const Call& call) {
-  return (... || (call.bodies->cpu == &Binding<K>::template invoke<CpuContext, K::cpu>));
-}
-
 template <class... S>
 bool is_cross_entropy(const Call& call) {
-  return is_one_of<TokenLossBackward<S>..., LossPass<S, CrossEntropyLoss>...>(call);
+  return (... || (is_call_of<TokenLossBackward<S>>(call) || is_call_of<LossPass<S, CrossEntropyLoss>>(call)));
 }
 
 }  // namespace

@@ -240,7 +240,7 @@ class Player {
     starpu_task* task = starpu_task_create();
     task->cl = codelet_for(compiled);
     task->name = compiled.run.name.c_str();
-    task->priority = compiled.priority;
+    task->priority = compiled.run.priority;
     task->cl_arg = task->prologue_callback_arg = task->prologue_callback_pop_arg = task->epilogue_callback_arg =
         &played;
     task->workerids = played.worker_mask.data();

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <cstdio>
+#include <map>
 #include <utility>
 
 #include <fmt/core.h>
@@ -105,6 +106,7 @@ Engine::Engine(Settings settings)
   for (unsigned node = 0; node < starpu_memory_nodes_get_count(); ++node)
     transit_pools_.push_back(std::make_unique<TransitPool>(node, STARPU_MALLOC_COUNT | STARPU_MALLOC_PINNED));
   list_starpus_workers();
+  set_aside_libraries_memory();
   group_workers(starpu_->suits_a_team() && Team::is_possible());
   start_policy_and_profile();
   Trace::describe(workers_, !settings_.slowdowns.empty());
@@ -170,6 +172,13 @@ void Engine::list_starpus_workers() {
   }
 }
 
+/// StarPU keeps the blocks that it has had until a memory is full, so plans that leave room are not enough.
+void Engine::set_aside_libraries_memory() {
+  std::map<unsigned, std::size_t> shares;  // a GPU's streams are workers with one memory
+  for (int id = 0; id < std::ssize(workers_); ++id) shares[workers_[id].memory_node] = memory_of(id) - capacity_of(id);
+  for (const auto& [node, bytes] : shares) starpu_memory_allocate(node, bytes, STARPU_MEMORY_OVERFLOW);
+}
+
 /// As StarPU numbers them: first the GPUs, each of which takes a core.
 void Engine::list_described_workers() {
   const DescribedMachine& machine = *described_;
@@ -227,6 +236,12 @@ std::size_t Engine::memory_of(int worker) const {
   }
   const starpu_ssize_t total = starpu_memory_get_total(workers_[worker].memory_node);
   return total > 0 ? total : host_memory_;
+}
+
+std::size_t Engine::capacity_of(int worker) const {
+  constexpr std::size_t libraries_share = 20;
+  const std::size_t memory = memory_of(worker);
+  return is_gpu(worker) && !settings_.gpu_memory_limits.empty() ? memory - memory / libraries_share : memory;
 }
 
 bool Engine::is_gpu(int worker) const {

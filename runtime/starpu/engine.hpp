@@ -61,6 +61,8 @@ class Engine {
   int kind_of(int worker, bool in_team) const;
   std::size_t host_memory() const { return host_memory_; }
   std::size_t memory_of(int worker) const;
+  /// The part of it that StarPU may fill. A limit on a GPU's memory must also hold the libraries' code.
+  std::size_t capacity_of(int worker) const;
   /// Whether some emulated workers have a small memory, and so stand for GPUs.
   bool emulates_gpus() const { return settings_.slowdowns.size() > 1 && !settings_.gpu_memory_limits.empty(); }
   /// Whether the worker is a GPU's, or stands for one.
@@ -105,6 +107,7 @@ class Engine {
   ~Engine();
   static std::shared_ptr<Engine> share(Engine* engine);
   void list_starpus_workers();
+  void set_aside_libraries_memory();
   void list_described_workers();
   void group_workers(bool may_have_team);
   void start_policy_and_profile();

@@ -62,7 +62,7 @@ void Submission::submit_task(unsigned context) {
   task->name = task_->run.name.empty() ? "calibration" : task_->run.name.c_str();
   task->cl_arg = task->epilogue_callback_arg = task->callback_arg = this;
   task->sched_ctx = context;
-  task->priority = task_->priority;
+  task->priority = task_->run.priority;
   // A team's task leaves `possibly_parallel` unset. StarPU would otherwise tell the first context that the task was
   // queued but not that it has ended, and dmda would take the team's first core to be busy for ever.
   task->workerids = task_->worker_mask.data();

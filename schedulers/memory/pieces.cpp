@@ -180,8 +180,11 @@ class PieceCutter {
     switch (solution_.homes.places[call]) {
       case Homes::either:
         return draft_of_update(call);
-      case Homes::staging:
-        return draft_for(call, problem_.cores, working_copy);
+      case Homes::staging: {
+        Draft draft = draft_for(call, problem_.cores, working_copy);
+        draft.run.priority = 1;  // the GPU needs it long before the later updates that are queued on the same core
+        return draft;
+      }
       case Homes::cores:
         return draft_for(call, problem_.cores, "");
       default:

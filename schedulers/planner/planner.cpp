@@ -8,7 +8,6 @@
 #include "yoke/schedulers/memory/memory_plan.hpp"
 #include "yoke/schedulers/planner/plan_settings.hpp"
 #include "yoke/schedulers/policies/starpu_policy.hpp"
-#include "yoke/schedulers/task_names.hpp"
 
 namespace yoke::detail {
 namespace {
@@ -282,8 +281,6 @@ Program Planner::compile(Execution& execution, const Shards& shards, const Parti
   Program program = execution.compile(cut.runs, cut.in_team);
   if (memory) {
     program.host_transit_bytes = memory->host_transit;
-    // The GPU needs a working copy long before it needs the later updates that are queued on the same core.
-    for (const auto& task : program.tasks) task->priority = task->run.group == working_copy ? 1 : 0;
     workload_.engine().profile().announce(to_string(*memory), memory->host_bytes());
   }
   program.step_time = std::isfinite(plan_.expected_step_us) ? plan_.expected_step_us : 0;

@@ -147,9 +147,9 @@ class PolicyScheduler final : public Scheduler {
       Task& task = *program.tasks[i];
       task.planned_worker.reset();
       if (!workers.empty()) task.planned_worker = checked(workers[i], step.tasks[i].candidates, task.run.name).worker;
-      task.priority = priorities.empty()
-                          ? 0
-                          : static_cast<int>(std::ranges::lower_bound(ascending, priorities[i]) - ascending.begin());
+      task.run.priority =
+          priorities.empty() ? 0
+                             : static_cast<int>(std::ranges::lower_bound(ascending, priorities[i]) - ascending.begin());
     }
   }
 

@@ -1,10 +1,13 @@
 // Trainings that overflow a GPU, against the same without a limit.
 
 #include <fmt/core.h>
+#include <starpu.h>
 
 #include "support/errors.hpp"
 #include "support/runtimes.hpp"
 #include "support/values.hpp"
+#include "yoke/codelets/elementwise/sum.hpp"
+#include "yoke/runtime/execution.hpp"
 #include "yoke/yoke.hpp"
 
 namespace yoke::test {
@@ -281,6 +284,22 @@ TEST_P(Overflow, SaysWhatLivesWhereAndRefusesWhatTheHostCannotHold) {
 
   limit(12, {{is_real() ? "STARPU_LIMIT_CPU_MEM" : "STARPU_LIMIT_CPU_NUMA_0_MEM", is_real() ? "24" : "12"}});
   EXPECT_THAT([&] { train(job, on_gpu(job)); }, throws<Error>("out of memory", "the host must hold", "MB"));
+}
+
+TEST_P(Overflow, LeavesATwentiethOfTheLimitToTheLibraries) {
+  limit(40);
+  const Runtime runtime;
+  const int worker = is_real() ? 0 : 1;
+  EXPECT_LE(starpu_memory_get_available(runtime.workers()[worker].memory_node), 38 * mebibyte);
+
+  // StarPU would wait for ever to find room for a task that needs some of it.
+  const auto compile_task_of = [&](Index mebibytes) {
+    const Tensor tensor(runtime, DType::f32, {mebibytes << 18});
+    const auto sum = detail::make_call<detail::Sum<float>>(tensor, tensor, Tensor(), Tensor(), tensor);
+    detail::Execution(runtime.engine(), Devices::all).compile({{.calls = {sum}, .workers = {worker}}});
+  };
+  compile_task_of(37);
+  EXPECT_THAT([&] { compile_task_of(39); }, throws<Error>("out of memory"));
 }
 
 TEST(OverflowOfTwoGpus, GivesTheUnlimitedWeights) {
