@@ -17,4 +17,7 @@ constexpr std::size_t usable(std::size_t memory) {
   return memory - std::clamp(std::size_t{1} << 30, memory / 10, memory / 5);
 }
 
+/// The part of that rest which tasks never get under a limit. It is for the libraries' code and cuBLAS's workspace.
+constexpr std::size_t libraries_share(std::size_t memory) { return memory / 20; }
+
 }  // namespace yoke::detail

@@ -13,6 +13,7 @@
 #include "yoke/runtime/fused_kernel.hpp"
 #include "yoke/runtime/starpu/engine.hpp"
 #include "yoke/runtime/support/stopwatch.hpp"
+#include "yoke/runtime/working_set.hpp"
 
 namespace yoke::detail {
 namespace {
@@ -67,12 +68,12 @@ class CudaRunner final : public RunnerFor<CudaContext> {
   cublasHandle_t cublas() override {
     if (cublas_) return cublas_;
     ++allocations_;
-    const std::size_t bytes = std::min<std::size_t>(32 << 20, starpu_memory_get_total(node_) / 16);
-    cublas_workspace_ = spill(bytes);
+    const std::size_t bytes = std::min<std::size_t>(32 << 20, libraries_share(starpu_memory_get_total(node_)));
+    check(cudaMalloc(cublas_workspace_.out(), bytes), "allocating cuBLAS's workspace");
     check(cublasCreate(cublas_.out()), "cublasCreate");
     check(cublasSetStream(cublas_, stream_), "cublasSetStream");
     // With a workspace of its own, cuBLAS allocates nothing later, not even inside a graph.
-    check(cublasSetWorkspace(cublas_, cublas_workspace_.get(), bytes), "cublasSetWorkspace");
+    check(cublasSetWorkspace(cublas_, cublas_workspace_, bytes), "cublasSetWorkspace");
     return cublas_;
   }
 
@@ -103,7 +104,7 @@ class CudaRunner final : public RunnerFor<CudaContext> {
     objects_.clear();
     cudnn_ = {};
     cublas_ = {};
-    cublas_workspace_.reset();
+    cublas_workspace_ = {};
     stream_ = *own_stream_.out() = new_stream();
     ends_.emplace(node_);
   }
@@ -251,7 +252,7 @@ class CudaRunner final : public RunnerFor<CudaContext> {
   std::optional<TaskEnds> ends_;  // once the kernels run on that
   cudaStream_t stream_;
   int multiprocessors_;
-  std::shared_ptr<void> cublas_workspace_;
+  Owned<void*, cudaFree> cublas_workspace_;
   Owned<cublasHandle_t, cublasDestroy> cublas_;
   Owned<cudnnHandle_t, cudnnDestroy> cudnn_;
   std::list<Replay> replays_;  // the most recently used first

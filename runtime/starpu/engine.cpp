@@ -23,6 +23,7 @@
 #include "yoke/runtime/support/text.hpp"
 #include "yoke/runtime/team.hpp"
 #include "yoke/runtime/trace/trace.hpp"
+#include "yoke/runtime/working_set.hpp"
 
 namespace yoke::detail {
 namespace {
@@ -239,9 +240,8 @@ std::size_t Engine::memory_of(int worker) const {
 }
 
 std::size_t Engine::capacity_of(int worker) const {
-  constexpr std::size_t libraries_share = 20;
   const std::size_t memory = memory_of(worker);
-  return is_gpu(worker) && !settings_.gpu_memory_limits.empty() ? memory - memory / libraries_share : memory;
+  return is_gpu(worker) && !settings_.gpu_memory_limits.empty() ? memory - libraries_share(memory) : memory;
 }
 
 bool Engine::is_gpu(int worker) const {
