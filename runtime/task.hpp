@@ -54,8 +54,8 @@ struct Run {
   // For a step that overflows a GPU.
   std::string group;                    ///< reports add up the tasks that have the same
   std::shared_ptr<const GpuRoom> room;  ///< if the run is one of that GPU's
-  double detour_us = 0;  ///< what running it on a GPU costs the step, besides its own time and its inputs' way there
-  int tail_calls = 0;    ///< so many may still be running on the GPU when the task ends
+  double visit_us = 0;  ///< what running it on a GPU costs the step at least, besides its inputs' way there
+  int tail_calls = 0;   ///< so many may still be running on the GPU when the task ends
 };
 
 /// A handle that a task uses, and the access that all its calls together need.

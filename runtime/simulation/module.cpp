@@ -218,10 +218,8 @@ class Player {
     const int worker =
         device.type == STARPU_CUDA_WORKER ? device.devid : static_cast<int>(engine_.workers().size()) - 1;
     const Task& task = played.task;
-    const double more = played.event.worker >= 0 ? task.overheads[engine_.kind_of(worker, task.in_team)]
-                        : engine_.is_gpu(worker) ? task.run.detour_us
-                                                 : 0;
-    return std::max(time_on(task, worker) + more, shortest);
+    if (played.event.worker < 0) return std::max(task.cost_on(engine_, worker, run_.repeats), shortest);
+    return std::max(time_on(task, worker) + task.overheads[engine_.kind_of(worker, task.in_team)], shortest);
   }
 
   /// A team's first worker stands for it, and takes the team's time.

@@ -11,7 +11,7 @@ inline constexpr double shortest_piece_us = 2000;
 struct StepTime {
   double step;
   double updates_on_cores, updates_on_gpu;  ///< if either did all the updates of the host's state
-  std::vector<double> detours;              ///< by call: what dmda must add to an update's time on a GPU
+  std::vector<double> visits;               ///< by call: what dmda is to charge for an update on a GPU
 };
 
 /// Plays each GPU's calls beside its link, shares the updates of the host's state between the cores and the GPU, and

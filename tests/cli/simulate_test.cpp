@@ -254,6 +254,16 @@ TEST_F(Simulate, CoresShareTheUpdatesWithTheGpuAndBeatEitherSide) {
   EXPECT_LT(step_us("STARPU_SCHED=lookahead"), 1.03 * dmda);
 }
 
+TEST_F(Simulate, CoresThatAreFarBehindLeaveTheUpdatesToAGpuWhoseLinkHasRoom) {
+  Json model = Json::parse(gpt(36, 1280, 20));
+  model["layers"][0]["tokens"] = 512;
+  folder.write("gpt.json", model.dump());
+  const std::string line =
+      " yoke simulate gpt.json --machine h100.json --batch 4 --shards 4@cuda --dtype bf16 --optimizer adamw "
+      "--set gpu.memory_gib=10 --set cpu.count=5 --set cpu.shared_gb_per_s=40";
+  EXPECT_LE(json_of(line)["step_us"], json_of("YOKE_UPDATES=cuda" + line)["step_us"]);
+}
+
 TEST_F(Simulate, WithClippingTheForwardPassDoesNotWaitForAllUpdates) {
   folder.write("gpt.json", gpt(36, 1280, 20, 4096));
   const std::string line =
