@@ -8,6 +8,7 @@ set(YOKE_STARPU "$ENV{YOKE_STARPU}" CACHE PATH "The prefix of a StarPU to use in
 set(YOKE_SIMGRID_STARPU "" CACHE PATH "The prefix of a static StarPU for SimGrid, without which there is no simulator")
 option(YOKE_BUILD_EXTRAS "Build the examples, benchmarks and tests" ${PROJECT_IS_TOP_LEVEL})
 option(YOKE_PYTHON "Build the Python package" OFF)
+option(YOKE_UNITY_BUILD "Compile the files of each folder as one, which makes the first build quicker" ON)
 string(TOUPPER ${YOKE_CUDA} YOKE_CUDA)
 string(TOUPPER ${YOKE_MPI} YOKE_MPI)
 
@@ -35,6 +36,9 @@ yoke_add_folder(experiments)
 yoke_add_folder(data
   USES JPEG::JPEG LibArchive::LibArchive LibLZMA::LibLZMA OpenMP::OpenMP_CXX PNG::PNG PkgConfig::leptonica
        PkgConfig::utf8proc yoke_fast_float yoke_isal)
+if(YOKE_UNITY_BUILD) # but not of the codelets, so that how a kernel is inlined does not depend on its neighbours
+  yoke_join_sources(yoke_runtime yoke_graph yoke_layers yoke_schedulers yoke_training yoke_experiments yoke_data)
+endif()
 include(cmake/mpi.cmake)
 
 yoke_add_program(yoke_command cli/*)

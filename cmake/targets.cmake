@@ -36,6 +36,21 @@ function(yoke_sources variable)
   set(${variable} ${sources} PARENT_SCOPE)
 endfunction()
 
+# yoke_join_sources(TARGET...): compiles the .cpp files of each folder as one, since most of a file's time goes to the
+# headers and templates that its neighbours use too.
+function(yoke_join_sources)
+  foreach(target IN LISTS ARGN)
+    set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+    get_target_property(sources ${target} SOURCES)
+    list(FILTER sources INCLUDE REGEX "[.]cpp$")
+    foreach(source IN LISTS sources)
+      cmake_path(GET source PARENT_PATH folder)
+      cmake_path(GET folder FILENAME group)
+      set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
+    endforeach()
+  endforeach()
+endfunction()
+
 # yoke_add_folder(NAME [USES targets...] [CUDA_USES targets...] [WITHOUT files...]): one folder of the library.
 function(yoke_add_folder name)
   cmake_parse_arguments(PARSE_ARGV 1 folder "" "" "USES;CUDA_USES;WITHOUT")

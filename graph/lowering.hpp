@@ -50,7 +50,7 @@ class Lowering {
 };
 
 /// What a node adds to its first output, if anything.
-struct Residual {
+struct ResidualTerm {
   Tensor tensor;
   bool then_relu = false;
 };
@@ -58,7 +58,7 @@ struct Residual {
 /// What an operation records one node's calls with. A tensor's axes are in the order of memory.
 class Emitter {
  public:
-  Emitter(Lowering& lowering, const Node& node, Residual residual = {})
+  Emitter(Lowering& lowering, const Node& node, ResidualTerm residual = {})
       : lowering_(lowering), node_(node), residual_(std::move(residual)) {}
 
   const Node& node() const { return node_; }
@@ -70,7 +70,7 @@ class Emitter {
 
   /// None if the node has no such input.
   Tensor input(int position = 0) const { return lowering_.tensor_of(node_.inputs[position]); }
-  const Residual& residual() const { return residual_; }
+  const ResidualTerm& residual() const { return residual_; }
   /// Where an output goes; none if it is not wanted.
   Tensor output(int position = 0) const { return lowering_.allocate(node_.outputs[position]); }
   /// The same, for a codelet that must write it even if it is not wanted.
@@ -104,7 +104,7 @@ class Emitter {
  private:
   Lowering& lowering_;
   const Node& node_;
-  Residual residual_;
+  ResidualTerm residual_;
 };
 
 /// A tensor as a matrix whose rows run along its last axis.

@@ -15,15 +15,12 @@ struct Launch {
 constexpr std::pair<const char*, const char*> variables[] = {
     {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"}, {"PMI_RANK", "PMI_SIZE"}, {"PMIX_RANK", "SLURM_STEP_NUM_TASKS"}};
 
-int number_in(const char* variable) {
-  return detail::parse_number<int>(detail::environment(variable).value_or("")).value_or(-1);
-}
-
 const Launch& launch() {
   static const Launch found = []() -> Launch {
-    if (number_in("YOKE_RANKS") == 1) return {};
-    for (const auto& [rank, count] : variables) {
-      if (number_in(rank) >= 0 && number_in(rank) < number_in(count)) return {number_in(rank), number_in(count)};
+    if (detail::number_in("YOKE_RANKS") == 1) return {};
+    for (const auto& [rank_variable, count_variable] : variables) {
+      const std::optional<int> rank = detail::number_in(rank_variable), count = detail::number_in(count_variable);
+      if (rank && count && *rank >= 0 && *rank < *count) return {*rank, *count};
     }
     return {};
   }();

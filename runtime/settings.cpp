@@ -14,8 +14,6 @@
 namespace yoke::detail {
 namespace {
 
-std::optional<int> number_in(const char* variable) { return parse_number<int>(environment(variable).value_or("")); }
-
 bool is_any_set(std::initializer_list<const char*> variables) {
   return std::ranges::any_of(variables, [](const char* variable) { return environment(variable).has_value(); });
 }

@@ -82,7 +82,7 @@ std::vector<int> Task::candidates(const Engine& engine) const {
 double Task::cost_on(const Engine& engine, int worker, int repeats) const {
   double time = estimates[engine.kind_of(worker, in_team)]->value() * repeats;
   if (stream_sharers && engine.workers()[worker].device == Device::cuda) time *= *stream_sharers;
-  // An update's measured time is no guide, since it is mostly the tail of the task before it.
+  // The two do not add up: an update's measured time is mostly the tail of the task before it.
   return engine.is_gpu(worker) ? std::max(time, run.visit_us) : time;
 }
 

@@ -12,9 +12,9 @@ namespace yoke {
 namespace {
 
 /// The sums from which the scores of some samples follow.
-class Tally {
+class ScoreSums {
  public:
-  explicit Tally(const Preprocessing& preprocessing)
+  explicit ScoreSums(const Preprocessing& preprocessing)
       : preprocessing_(preprocessing),
         model_(preprocessing.model()),
         is_exclusive_(model_.task == TargetKind::classify ||
@@ -112,9 +112,9 @@ class Tally {
 
 Scores score(const Evaluation& evaluation, const Dataset& data, const Preprocessing& preprocessing) {
   if (detail::io::corpus_of(data)) return {evaluation.samples, evaluation.loss, evaluation.accuracy};
-  Tally tally(preprocessing);
-  tally.add(evaluation, data);
-  return tally.scores();
+  ScoreSums sums(preprocessing);
+  sums.add(evaluation, data);
+  return sums.scores();
 }
 
 Index detail::samples_per_part(const Model& model, const Dataset& data, Index batch) {
@@ -137,13 +137,13 @@ Scores detail::score_in_parts(const Model& model, const Dataset& data, const Pre
     const Index batch = std::min(options.batch, divide_up(Index{64} << 20, model.output().size()));
     return score(evaluate(model, data, {batch, options.plan}), data, preprocessing);
   }
-  Tally tally(preprocessing);
+  ScoreSums sums(preprocessing);
   const Index count = samples_per_part(model, data, options.batch);
   for (Index first = 0; first < data.size(); first += count) {
     const Dataset part = data.slice(first, std::min(count, data.size() - first));
-    tally.add(evaluate_part(model, part, options), part);
+    sums.add(evaluate_part(model, part, options), part);
   }
-  return tally.scores();
+  return sums.scores();
 }
 
 }  // namespace yoke

@@ -58,8 +58,8 @@ struct RanksHigher {
 };
 
 /// Everything that is settled before StarPU starts.
-struct Inputs {
-  explicit Inputs(const SearchJob& job)
+struct SearchInputs {
+  explicit SearchInputs(const SearchJob& job)
       : flags(job.flags),
         stated(job.model_file, flags),
         grid(job.grid, with_one_holdout(job, flags)),
@@ -84,7 +84,7 @@ struct Inputs {
 
 class SearchRun {
  public:
-  SearchRun(const SearchJob& job, const SearchListener& listener, const Inputs& inputs)
+  SearchRun(const SearchJob& job, const SearchListener& listener, const SearchInputs& inputs)
       : job_(job),
         listener_(listener),
         inputs_(inputs),
@@ -211,7 +211,7 @@ class SearchRun {
 
   const SearchJob& job_;
   const SearchListener& listener_;
-  const Inputs& inputs_;
+  const SearchInputs& inputs_;
   const Grid& grid_;
   const TrainingData& data_;
   Runtime runtime_;
@@ -232,7 +232,7 @@ class SearchRun {
 
 SearchReport search(const SearchJob& job, const SearchListener& listener) {
   const Stopwatch watch;
-  const Inputs inputs(job);
+  const SearchInputs inputs(job);
   if (listener.notes) listener.notes(inputs.start->data().notes);
   SearchRun run(job, listener, inputs);
   const double startup_seconds = watch.seconds();

@@ -47,8 +47,8 @@ bool forget_missing_test(LoadOptions& options) {
 }
 
 /// Everything that is settled before StarPU starts.
-struct Inputs {
-  explicit Inputs(const TrainingJob& job) {
+struct JobInputs {
+  explicit JobInputs(const TrainingJob& job) {
     Flags flags = job.flags;
     const StatedModel stated(job.model_file, flags);
     options = parse_flags(flags);
@@ -93,7 +93,7 @@ struct Inputs {
 
 class JobRun {
  public:
-  JobRun(const TrainingJob& job, const TrainingListener& listener, const Inputs& inputs)
+  JobRun(const TrainingJob& job, const TrainingListener& listener, const JobInputs& inputs)
       : job_(job),
         listener_(listener),
         options_(inputs.options),
@@ -215,7 +215,7 @@ TrainingReport train(const TrainingJob& job, const TrainingListener& listener) {
   const Stopwatch watch;
   TrainingReport report;
   together("ending its training", [&] {
-    Inputs inputs(job);
+    JobInputs inputs(job);
     if (listener.notes && rank() == 0) {
       listener.notes(inputs.start->data().notes);
       listener.notes(inputs.notes);

@@ -17,7 +17,7 @@ namespace {
 
 constexpr std::string_view gzip_magic = "\x1f\x8b";
 constexpr std::string_view xz_magic = "\xfd\x37zXZ";
-constexpr std::size_t block_bytes = 1 << 16;
+constexpr std::size_t packed_block_bytes = 1 << 16;
 
 std::uint8_t* unsigned_data(std::span<char> bytes) { return reinterpret_cast<std::uint8_t*>(bytes.data()); }
 
@@ -60,7 +60,7 @@ class Gzip {
  private:
   inflate_state state_{};
   bool started_ = false;
-  std::vector<char> block_ = std::vector<char>(block_bytes);
+  std::vector<char> block_ = std::vector<char>(packed_block_bytes);
 };
 
 class Xz {
@@ -96,7 +96,7 @@ class Xz {
  private:
   lzma_stream state_ = LZMA_STREAM_INIT;
   bool finished_ = false;
-  std::vector<char> block_ = std::vector<char>(block_bytes);
+  std::vector<char> block_ = std::vector<char>(packed_block_bytes);
 };
 
 template <class Decoder>

@@ -15,8 +15,9 @@ namespace {
 
 constexpr std::array passes{"forward", "backward", "update"};
 constexpr double name_width = 240, shape_width = 130, cell_width = 150, cell_gap = 10, cell_height = 20;
-constexpr double top = 84, row_height = 28, indent = 14;
-constexpr double cells_left = name_width + shape_width, width = cells_left + passes.size() * (cell_width + cell_gap);
+constexpr double rows_top = 84, row_pitch = 28, indent = 14;
+constexpr double cells_left = name_width + shape_width,
+                 diagram_width = cells_left + passes.size() * (cell_width + cell_gap);
 
 /// Real cores are interchangeable, so they are one device.
 std::string device_of(const Placement& placement, const Placement::Row& row) {
@@ -52,24 +53,24 @@ class Diagram {
       svg_.text(x + 16, 42, device, {});
       x += Svg::text_width(device) + 32;
     }
-    svg_.text(name_width, top - 16, "output", {.bold = true});
+    svg_.text(name_width, rows_top - 16, "output", {.bold = true});
     for (std::size_t pass = 0; pass < passes.size(); ++pass)
-      svg_.text(left_of(pass) + cell_width / 2, top - 16, passes.at(pass),
+      svg_.text(left_of(pass) + cell_width / 2, rows_top - 16, passes.at(pass),
                 {.anchor = Svg::Anchor::middle, .bold = true});
   }
 
   void add_layer(const std::string& path, std::string_view type, const std::string& output) {
     const double x = 8 + indent * std::ranges::count(path, '.') / 2, box = name_width - 16 - x;
-    if (y_ > top) svg_.line(name_width / 2, y_ - row_height + cell_height, name_width / 2, y_, "#65676b", 1.5);
+    if (y_ > rows_top) svg_.line(name_width / 2, y_ - row_pitch + cell_height, name_width / 2, y_, "#65676b", 1.5);
     svg_.rectangle(x, y_, box, cell_height, "#eceef1");
     const std::string name = path == type ? path : fmt::format("{} {}", path, type);
     svg_.text(x + 6, y_ + cell_height / 2, Svg::shortened(name, box - 8), {});
     svg_.text(name_width, y_ + cell_height / 2, Svg::shortened(output, shape_width), {});
     for (std::size_t pass = 0; pass < passes.size(); ++pass) add_cell(path, pass);
-    y_ += row_height;
+    y_ += row_pitch;
   }
 
-  std::string str() const { return svg_.str(width, y_ + 4, title_); }
+  std::string str() const { return svg_.str(diagram_width, y_ + 4, title_); }
 
  private:
   static double left_of(std::size_t pass) { return cells_left + pass * (cell_width + cell_gap); }
@@ -108,7 +109,7 @@ class Diagram {
   std::string title_;
   std::set<std::string> devices_;
   Svg svg_;
-  double y_ = top;
+  double y_ = rows_top;
 };
 
 }  // namespace

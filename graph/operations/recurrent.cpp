@@ -11,10 +11,10 @@
 namespace yoke::detail {
 namespace {
 
-enum Input { input, lengths, w_ih, w_hh, b_ih, b_hh };
-
 template <class Cell>
 struct Recurrence final : Operation {
+  enum Input { input, lengths, w_ih, w_hh, b_ih, b_hh };
+
   EmitBackward emit(Emitter& emitter) const override {
     const Tensor x = emitter.input(input), valid = emitter.input(lengths), y = emitter.output();
     const Tensor w_x = emitter.input(w_ih), w_h = emitter.input(w_hh), b = emitter.input(b_ih);
@@ -37,6 +37,8 @@ struct Recurrence final : Operation {
 };
 
 struct Scan final : Operation {
+  enum Input { input, lengths };
+
   EmitBackward emit(Emitter& emitter) const override {
     const Tensor x = emitter.input(input), valid = emitter.input(lengths);
     const bool every_step = emitter.output().shape().rank() == 3;

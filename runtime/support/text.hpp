@@ -32,4 +32,9 @@ std::string suggestion(std::string_view word, std::span<const std::string> choic
 /// An environment variable, unless it is unset or empty.
 std::optional<std::string> environment(const char* name);
 
+/// The whole number that an environment variable holds, if it holds one.
+inline std::optional<int> number_in(const char* variable) {
+  return parse_number<int>(environment(variable).value_or(""));
+}
+
 }  // namespace yoke::detail

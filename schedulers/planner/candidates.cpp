@@ -108,7 +108,7 @@ class Splitter {
   }
 
   /// Likewise for each share of a split over several GPUs.
-  void add_successive(const Split& split) {
+  void add_successive(const BatchSplit& split) {
     for (Index count = 2; count * std::ssize(split.shards) <= std::min(batch_, most_shards); count *= 2) {
       Shards finer;
       for (const auto& [samples, workers] : split.shards)
@@ -117,11 +117,11 @@ class Splitter {
     }
   }
 
-  void add(Split split) {
-    if (!std::ranges::count(splits, split.shards, &Split::shards)) splits.push_back(std::move(split));
+  void add(BatchSplit split) {
+    if (!std::ranges::count(splits, split.shards, &BatchSplit::shards)) splits.push_back(std::move(split));
   }
 
-  std::vector<Split> splits;
+  std::vector<BatchSplit> splits;
 
  private:
   struct Share {
@@ -158,7 +158,7 @@ class Splitter {
 
 }  // namespace
 
-std::vector<Split> candidate_splits(const Workload& workload, Calibration& calibration, Index batch) {
+std::vector<BatchSplit> candidate_splits(const Workload& workload, Calibration& calibration, Index batch) {
   const std::vector<WorkerKind>& kinds = workload.engine().kinds();
   const ShardOverhead per_shard = batch > 1 ? overhead_of_a_shard(workload) : ShardOverhead{};
   const Index affordable = affordable_shards(workload, batch, per_shard.gradient_bytes);
@@ -185,7 +185,7 @@ std::vector<Split> candidate_splits(const Workload& workload, Calibration& calib
   for (std::vector<WorkerGroup> some = groups; some.size() > 1; some.pop_back()) {
     for (; some.back().workers > 0; some.back().workers /= 4) splitter.add_balanced(some);
   }
-  for (const Split& split : std::vector(splitter.splits)) {
+  for (const BatchSplit& split : std::vector(splitter.splits)) {
     const auto is_on_gpu = [&](const Plan::Shard& shard) {
       return workload.engine().is_gpu(workload.workers_named(shard.workers).ids[0]);
     };
@@ -200,7 +200,7 @@ std::vector<Split> candidate_splits(const Workload& workload, Calibration& calib
     const int one_core = workload.engine().kind_of(kinds[kind].workers[0], false);
     splitter.add({{{batch, kinds[kind].name}}, calibration.shard_cost(batch, one_core) / static_cast<double>(cores)});
   }
-  for (Split& split : splitter.splits) {
+  for (BatchSplit& split : splitter.splits) {
     if (split.shards.size() == 1) continue;
     // Shards are handed out one after another, which for thousands of handles takes longer than running them.
     const int last = workload.workers_named(split.shards.back().workers).ids[0];

@@ -70,7 +70,7 @@ Planner::Planner(const Workload& workload, Index batch, const PlanSettings& sett
 
   const bool is_pinned = place_ || expected != Grain::automatic;
   if (crowding_.known()) calibration_.set_crowding(crowding_.value());
-  std::vector<Split> splits = list_candidates(grain, is_pinned);
+  std::vector<BatchSplit> splits = list_candidates(grain, is_pinned);
   if (!forced_shards_ && !crowding_.known() && measure_crowding(trial_budget))
     splits = list_candidates(grain, is_pinned);
 
@@ -90,8 +90,8 @@ Planner::Planner(const Workload& workload, Index batch, const PlanSettings& sett
   workload.engine().tunings().save();
 }
 
-std::vector<Split> Planner::list_candidates(Grain grain, bool is_pinned) {
-  std::vector<Split> splits;
+std::vector<BatchSplit> Planner::list_candidates(Grain grain, bool is_pinned) {
+  std::vector<BatchSplit> splits;
   if (!forced_shards_) {
     splits = candidate_splits(workload_, calibration_, batch_);
   } else if (*forced_shards_ == equal_shards(batch_, std::ssize(*forced_shards_))) {
@@ -100,7 +100,7 @@ std::vector<Split> Planner::list_candidates(Grain grain, bool is_pinned) {
     splits = {{assign_by_speed(workload_, calibration_, *forced_shards_)}};
   }
   if (is_pinned && !forced_shards_) splits.resize(1);  // pinned tasks leave nothing to balance
-  std::ranges::stable_sort(splits, {}, &Split::least_time);
+  std::ranges::stable_sort(splits, {}, &BatchSplit::least_time);
 
   candidates_.clear();
   if (grain != Grain::layer) add_candidates(Grain::step, splits);
@@ -134,7 +134,7 @@ void Planner::prefer_one_shard() {
     std::rotate(candidates_.begin(), whole, whole + 1);
 }
 
-void Planner::list_alternatives(const std::vector<Split>& splits) {
+void Planner::list_alternatives(const std::vector<BatchSplit>& splits) {
   // For each name in a plan, the workers that it keeps busy.
   const auto workers_of = [&](const Shards& shards) {
     std::map<std::string, std::size_t> counts;
@@ -167,8 +167,8 @@ double Planner::best_time() const {
   return candidates_.empty() ? INFINITY : handicapped_time(std::ranges::min(candidates_, {}, handicapped_time));
 }
 
-void Planner::add_candidates(Grain grain, const std::vector<Split>& splits) {
-  for (const Split& split : splits) {
+void Planner::add_candidates(Grain grain, const std::vector<BatchSplit>& splits) {
+  for (const BatchSplit& split : splits) {
     if (split.least_time > contention * best_time()) continue;
     Plan plan{grain, split.shards};
     if (grain == Grain::layer && !forced_shards_) {  // the point of this grain is that the scheduler is free

@@ -45,15 +45,15 @@ class Planner {
 
  private:
   /// Returns the splits, of which only the promising ones become candidates.
-  std::vector<Split> list_candidates(Grain grain, bool is_pinned);
-  void add_candidates(Grain grain, const std::vector<Split>& splits);
+  std::vector<BatchSplit> list_candidates(Grain grain, bool is_pinned);
+  void add_candidates(Grain grain, const std::vector<BatchSplit>& splits);
   bool layer_grain_could_win();
   bool measure_crowding(double budget);
   void run_trials(double budget);
   std::optional<double> trial_of(const Plan& plan, double budget);
   void rank_by_measurements();
   void prefer_one_shard();
-  void list_alternatives(const std::vector<Split>& splits);
+  void list_alternatives(const std::vector<BatchSplit>& splits);
   Estimate& measurement_of(const Plan& plan);
   double best_time() const;
   double working_time() const;

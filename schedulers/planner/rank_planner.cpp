@@ -88,8 +88,8 @@ std::vector<RankSpeed> RankPlanner::gather_speeds(Calibration& calibration) cons
   const std::vector<json> reports = gather_json([&] {
     RankSpeed speed;
     for (Index samples = 1; !speed.contains(batch_); samples = std::min(2 * samples, batch_)) {
-      const std::vector<Split> splits = candidate_splits(workload_, calibration, samples);
-      speed[samples] = std::min(std::ranges::min(splits, {}, &Split::least_time).least_time, never);
+      const std::vector<BatchSplit> splits = candidate_splits(workload_, calibration, samples);
+      speed[samples] = std::min(std::ranges::min(splits, {}, &BatchSplit::least_time).least_time, never);
     }
     return json{{"hardware", hardware_of(workload_)}, {"speed", speed}};
   });
