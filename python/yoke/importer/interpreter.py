@@ -4,7 +4,7 @@ import contextlib
 import functools
 import inspect
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
@@ -146,8 +146,8 @@ class Interpreter:
             old = written.read()
             if tuple(result.shape) != tuple(old.shape):
                 raise Unsupported("in place, with another shape")
-            if not self._has_gradients and isinstance(old, Value) and old.kind == Kind.f32 and not old.call.is_leaf:
-                result = old - p.detach(old) + Variable(result, example.dtype, None).as_value()  # unseen by autograd
+            if not self._has_gradients and isinstance(old, Value) and not old.call.is_leaf:
+                result = p.overwritten(old, Variable(result, example.dtype, None).as_value())
             written.write(result)
             return written
 
@@ -158,8 +158,11 @@ class Interpreter:
             if not isinstance(source, Tensor) or not torch._C._is_alias_of(own, source):
                 return Variable(content, own.dtype, batch_axis_of(own))
 
+            has_gradients = self._has_gradients  # `derive` runs later, perhaps in another block
+
             def derive(base: Content) -> Any:
-                again = self._evaluate(node, (Variable(base, source.dtype, None), *args[1:]), kwargs)
+                with self._with_gradients(has_gradients):
+                    again = self._evaluate(node, (Variable(base, args[0].dtype, None), *args[1:]), kwargs)
                 return again if position is None else again[position]
 
             return Variable(content, own.dtype, batch_axis_of(own), args[0], derive)
@@ -173,10 +176,14 @@ class Interpreter:
         if name not in ("wrap_with_set_grad_enabled", "wrap_with_autocast"):
             raise Unsupported("is control flow that depends on data")
         body = next(position for position, x in enumerate(args) if isinstance(x, fx.GraphModule))
-        outer = self._has_gradients
-        self._has_gradients = args[0] if name == "wrap_with_set_grad_enabled" else outer
-        try:
+        with self._with_gradients(args[0] if name == "wrap_with_set_grad_enabled" else self._has_gradients):
             return self.run(args[body], args[body + 1 :])
+
+    @contextlib.contextmanager
+    def _with_gradients(self, has_gradients: bool) -> Iterator[None]:
+        outer, self._has_gradients = self._has_gradients, has_gradients
+        try:
+            yield
         finally:
             self._has_gradients = outer
 
@@ -188,11 +195,11 @@ class Interpreter:
         if is_constant and torch.Tag.nondeterministic_seeded not in op.tags:
             return _fold(op, args, kwargs)
 
-        self._listing.batch_axis, self._listing.dtype = batch_axis_of(example), getattr(example, "dtype", None)
         try:
-            result = _apply_rule(
-                op, *map_aggregate((args, kwargs), lambda x: x.as_value() if isinstance(x, Variable) else x)
-            )
+            # First, since reading a stale view evaluates other operators.
+            operands = map_aggregate((args, kwargs), lambda x: x.as_value() if isinstance(x, Variable) else x)
+            self._listing.batch_axis, self._listing.dtype = batch_axis_of(example), getattr(example, "dtype", None)
+            result = _apply_rule(op, *operands)
             if isinstance(result, tuple) and max(_used_results(node), default=0) >= len(result):
                 raise Unsupported("with its further results")
         except Unsupported as error:

@@ -16,8 +16,10 @@ from yoke.importer.value import (
     aligned,
     batch_size,
     emit,
+    equal,
     filled,
     one_sample,
+    where,
     within_range,
 )
 
@@ -90,7 +92,15 @@ def move_axis(x: Value, axis: int, to: int) -> Value:
 
 
 def detach(x: Value) -> Value:
-    return _view(emit("detach", x, shape=x.shape, kind=x.kind, place=x.place), x, lambda new: x - detach(x) + new)
+    return _view(emit("detach", x, shape=x.shape, kind=x.kind, place=x.place), x, lambda new: overwritten(x, new))
+
+
+def overwritten(x: Value, new: Value) -> Value:
+    """`x` after a write that autograd does not see, so that the gradient still reaches it."""
+    if x.kind != Kind.f32:
+        return new
+    zero = x - detach(x)
+    return where(equal(zero, 0), zero, 0) + new  # an infinite `x` would leave NaN
 
 
 def broadcast_to(x: Value, shape: Sequence[int], place: Place | None = None) -> Value:
