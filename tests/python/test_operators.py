@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 import torch
+import yoke
 from matching import Case, assert_matches_in_f64
 from torch import nn
 from torch.nn import functional as F
@@ -70,3 +71,43 @@ def test_matches_in_shards(source, monkeypatch):
 def test_matches_as_one_shard_if_it_mixes_samples(source, monkeypatch):
     monkeypatch.setenv("YOKE_SHARDS", "2")
     assert check(source) == [3]
+
+
+@pytest.mark.parametrize("grain", ["layer", "step"])
+@pytest.mark.parametrize(
+    "source",
+    [
+        "a // 10",
+        "a % (2**31 - 1)",
+        "a // b",
+        "a % b",
+        "a.fmod(b)",
+        "torch.div(a, b, rounding_mode='trunc')",
+        "torch.div(a, -7, rounding_mode='floor')",
+        "1700000013 % b + 1700000013 // b",
+        "(b.abs() * 2654435761) % (2**31 - 1)",
+        "a.round() + a.ceil()",
+    ],
+)
+def test_whole_numbers_are_exact_in_f32(source, grain, monkeypatch):
+    monkeypatch.setenv("YOKE_GRAIN", grain)
+    a = torch.tensor([1700000013, 2**53 - 1, 2**53 - 2, 16777217, 30, 0]) // (2 if "round()" in source else 1)
+    a, b = torch.cartesian_prod(torch.cat([a, -a]), torch.tensor([1, -1, 3, 10, -10, 50257])).T
+    function = eval(f"lambda a, b: {source}")
+
+    class Errors(nn.Linear):
+        def forward(self, a, b, expected):
+            return ((function(a, b) - expected).abs() * self.weight[0]).sum()
+
+    model = Errors(1, 1)
+    with yoke.Trainer(model, torch.optim.SGD(model.parameters())) as trainer:
+        assert float(trainer.step(a, b, function(a, b))) == 0
+
+
+def test_a_count_over_the_batch_divides_as_a_whole(monkeypatch):
+    monkeypatch.setenv("YOKE_SHARDS", "2")
+
+    def loss(y, i):
+        return y.square().mean() + i.sum() % 4 + torch.div(i.sum(), 4, rounding_mode="trunc")
+
+    assert_matches_in_f64(Case(nn.Linear(2, 2), [(torch.randn(3, 2), torch.tensor([1, 2, 4]))], loss))

@@ -249,7 +249,8 @@ def apply(primitive: str, *operands: Operand, kind: Kind | None = None) -> Value
     result = emit(primitive, *map(within_range, placed), kind.name, shape=shape, kind=kind, place=place)
 
     terms = [x.term if isinstance(x, Value) and x.term else x for x in operands]
-    if place is None and any(term is not x for term, x in zip(terms, operands, strict=True)):
+    is_rounded = primitive == "divide" and kind != Kind.f32
+    if place is None and not is_rounded and any(term is not x for term, x in zip(terms, operands, strict=True)):
         if primitive in ("add", "subtract", "negative"):
             result.term = apply(primitive, *terms)
         elif primitive in ("multiply", "divide") and terms[0] is not operands[0]:

@@ -41,10 +41,26 @@ def subtract_from(a: Value, b: Operand, alpha: float = 1) -> Value:
     return apply("subtract", b, _scaled(a, alpha))
 
 
+def _quotient(a: Operand, b: Operand, rounding: str) -> Value:
+    """Rounded by "floor" or "trunc"."""
+    if any(x.kind == Kind.f32 if isinstance(x, Value) else isinstance(x, float) for x in (a, b)):
+        rounded: Value = RULES[rounding](apply("divide", a, b))
+        return rounded
+    # A result that is stored as an integer is computed in f64, and rounded towards zero.
+    truncated = apply("divide", a, b, kind=Kind.i64)
+    return truncated if rounding == "trunc" else truncated - ((a - truncated * b) * b < 0)
+
+
+def _remainder(a: Operand, b: Operand, rounding: str) -> Value:
+    if (quotient := _quotient(a, b, rounding)).kind == Kind.f32 or rounding == "trunc":
+        return a - quotient * b
+    rest = _remainder(a, b, "trunc")  # whose product cannot pass 2^53
+    return where(rest * b < 0, rest + b, rest)
+
+
 @imports("div")
 def divide(a: Value, b: Operand, rounding_mode: str | None = None) -> Value:
-    result: Value = RULES[rounding_mode](a / b) if rounding_mode else a / b
-    return result
+    return _quotient(a, b, rounding_mode) if rounding_mode else a / b
 
 
 @imports("pow")
@@ -59,6 +75,8 @@ def power(base: Operand, exponent: Operand) -> Value:
 
 @imports("round.default")
 def round_half_to_even(x: Value) -> Value:
+    if x.kind != Kind.f32:
+        return x
     below = apply("floor", x)
     is_odd = below - 2 * apply("floor", below / 2)
     return below + where(equal(x - below, 0.5), is_odd, x - below > 0.5)
@@ -120,9 +138,9 @@ RULES.update(
         "masked_fill": lambda x, mask, value: where(mask, value, x),
         "ceil": lambda x: -apply("floor", -x),
         "trunc": lambda x: where(x < 0, -apply("floor", -x), apply("floor", x)),
-        "floor_divide": lambda a, b: apply("floor", apply("divide", a, b)),
-        "remainder": lambda a, b: a - apply("floor", apply("divide", a, b)) * b,
-        "fmod": lambda a, b: a - RULES["trunc"](apply("divide", a, b)) * b,
+        "floor_divide": lambda a, b: _quotient(a, b, "floor"),
+        "remainder": lambda a, b: _remainder(a, b, "floor"),
+        "fmod": lambda a, b: _remainder(a, b, "trunc"),
         "reciprocal": lambda x: 1 / x,
         "square": lambda x: x * x,
         "log2": lambda x: apply("log", x) / math.log(2),
