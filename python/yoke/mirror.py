@@ -9,7 +9,7 @@ from torch.optim import Optimizer
 
 from yoke import _core, optimizers
 from yoke.errors import InputError
-from yoke.tensors import ModuleTensors, on_host
+from yoke.tensors import ModuleTensors, on_host, overlapping, refuse_overlaps
 
 Trained = dict[str, tuple[_core.Rule, int]]
 
@@ -23,6 +23,7 @@ class Mirror:
     def __init__(
         self, tensors: ModuleTensors, optimizer: Optimizer, trained: Trained, dtype: str, clip_norm: float | None
     ) -> None:
+        refuse_overlaps(tensors.by_name.items(), trained)
         self.tensors, self.trained, self.dtype = tensors, trained, dtype
         self.real = torch.float64 if dtype == "f64" else torch.float32
         self.training = _core.Training(json.dumps({"tensors": tensors.listed()}), dtype, trained, clip_norm)
@@ -32,11 +33,14 @@ class Mirror:
         self._checksums: dict[str, int] = {}
         self._stamps: dict[str, tuple[int, int]] = {}
 
-    def expect_writes(self, names: Iterable[str]) -> None:
+    def expect_writes(self, names: set[str], constants: Iterable[tuple[str, Tensor]]) -> None:
+        """By a plan that has folded those constants in."""
+        refuse_overlaps([*self.tensors.by_name.items(), *constants], self._written | names)
         self._written.update(names)
 
     def upload(self) -> None:
         """Takes over whatever the program has changed since `download`."""
+        refuse_overlaps(self.tensors.by_name.items(), self._written)
         for name, tensor in self.tensors.by_name.items():
             self._upload(name, tensor)
         for name, (rule, group) in self.trained.items():
@@ -50,12 +54,14 @@ class Mirror:
                     self._upload(f"{name}.{key}", torch.full(parameter.shape, value, dtype=self.real))
 
     def upload_edits(self) -> bool:
-        """The same between steps. False if the program has changed a tensor that was stale."""
+        """The same between steps. False if the program has changed a stale tensor, or made another share it."""
         edited = [name for name, tensor in self.tensors.by_name.items() if _stamp(tensor) != self._stamps[name]]
         for name in edited:
             if name not in self._written:
                 self._upload(name, self.tensors.by_name[name])
-        return self._written.isdisjoint(edited)
+        return self._written.isdisjoint(edited) and not (
+            edited and overlapping(self.tensors.by_name.items(), self._written)
+        )
 
     def download(self) -> None:
         """Writes the steps' results to PyTorch's tensors. Then raises InputError if the steps have missed an edit."""

@@ -5,14 +5,13 @@ import functools
 import site
 import sysconfig
 from collections.abc import Callable, Hashable, Iterable
-from dataclasses import dataclass, field
 from types import CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from yoke.watching import is_plain
+from yoke.watching import Reading, is_plain
 
 _LIBRARIES = (*site.getsitepackages(), site.getusersitepackages(), sysconfig.get_path("stdlib"), *torch.__path__)
 _PYTORCHS_OWN = set(dir(nn.Module())) - {"training"}
@@ -38,18 +37,6 @@ def _content_of(cell: CellType) -> Any:
         return None
 
 
-@dataclass(frozen=True)
-class _Reading:
-    """Equal for equal plain values, and otherwise only for the same object, which it keeps alive."""
-
-    key: Hashable
-    value: object = field(compare=False)
-
-    @staticmethod
-    def of(value: object) -> "_Reading":
-        return _Reading(repr(value) if is_plain(value) else id(value), value)
-
-
 class Surroundings:
     """Follows the names in the code of the forward passes and the loss: globals, closures, and their members."""
 
@@ -62,20 +49,20 @@ class Surroundings:
             for hook in (*module._forward_pre_hooks.values(), *module._forward_hooks.values()):
                 self._follow(hook, ())
         self._follow(loss, ())
-        self._readings = [_Reading.of(read()) for _, read in self._readers]
+        self._readings = [Reading.of(read()) for _, read in self._readers]
 
     def settings(self) -> Hashable:
         return tuple(self._readings)
 
     def changed(self) -> list[str]:
         pairs = zip(self._readers, self._readings, strict=True)
-        return [name for (name, read), old in pairs if _Reading.of(read()) != old]
+        return [name for (name, read), old in pairs if Reading.of(read()) != old]
 
     def accept_first_values(self) -> None:
         """After a forward pass, which may have filled in a setting that was None."""
         pairs = zip(self._readers, self._readings, strict=True)
         self._readings = [
-            _Reading.of(read()) if old.value is None and is_plain(read()) else old for (_, read), old in pairs
+            Reading.of(read()) if old == Reading.of(None) and is_plain(read()) else old for (_, read), old in pairs
         ]
 
     def _is_new(self, holder: object, key: object) -> bool:

@@ -1,8 +1,10 @@
 """A module's parameters and buffers, under the names that Yoke knows them by."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
+from types import SimpleNamespace
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -22,6 +24,42 @@ def on_host(tensor: Tensor, real: torch.dtype | None = None, is_batch: bool = Fa
     if tensor.is_cuda and is_batch:  # from which pageable memory takes ten times as long
         return torch.empty(tensor.shape, dtype=dtype, device="cpu", pin_memory=True).copy_(tensor.detach().contiguous())
     return tensor.detach().to("cpu", dtype).contiguous()
+
+
+def _extent(tensor: Tensor) -> int:
+    """The bytes from its first element to the end of its last."""
+    last = sum((n - 1) * stride for n, stride in zip(tensor.shape, tensor.stride(), strict=True))
+    return int((last + 1) * tensor.element_size())
+
+
+def _addresses(tensor: Tensor) -> Any:
+    """An array at the tensor's addresses, which may be a GPU's, so it must not be read."""
+    size = tensor.element_size()
+    layout = {"shape": tuple(tensor.shape), "strides": tuple(size * stride for stride in tensor.stride())}
+    interface = {"version": 3, "typestr": f"|V{size}", "data": (tensor.data_ptr(), True), **layout}
+    return np.asarray(SimpleNamespace(__array_interface__=interface))
+
+
+def overlapping(named: Iterable[tuple[str, Tensor]], changing: Container[str]) -> list[str]:
+    """The names of two tensors that share bytes, of which one is `changing`. Views that only interleave do not."""
+    dense = [(name, x) for name, x in named if x.layout == torch.strided and not x.is_meta and x.numel() > 0]
+    reaching: list[tuple[str, Tensor]] = []
+    for name, x in sorted(dense, key=lambda entry: entry[1].data_ptr()):
+        reaching = [(other, y) for other, y in reaching if y.data_ptr() + _extent(y) > x.data_ptr()]
+        for other, y in reaching:
+            matters = x.device == y.device and (name in changing or other in changing)
+            if matters and np.shares_memory(_addresses(x), _addresses(y)):
+                return sorted([name, other])
+        reaching.append((name, x))
+    return []
+
+
+def refuse_overlaps(named: Iterable[tuple[str, Tensor]], changing: Container[str]) -> None:
+    if names := overlapping(named, changing):
+        raise UnsupportedError(
+            f"{' and '.join(names)} share memory that training changes, but Yoke would keep a copy of each. Tie "
+            "weights with `b.weight = a.weight`, take a view such as `a.weight.t()` in `forward`, or `clone()` one"
+        )
 
 
 def _state_of(module: nn.Module, prefix: str) -> Iterator[tuple[str, Tensor]]:
@@ -52,6 +90,12 @@ class ModuleTensors:
             elif tensor.numel() > 0:
                 self.by_name[name], self.names[id(tensor)] = tensor, name
         self.shapes = [tensor.shape for tensor in self.by_name.values()]
+        self.without_gradient = {  # the paths of such attributes, one of which may be a parameter's `detach()`
+            f"{path}.{name}".removeprefix(".")
+            for path, module in model.named_modules(remove_duplicate=False)
+            for name, value in (vars(module) | module._buffers).items()
+            if isinstance(value, Tensor) and not value.requires_grad
+        }
         self._filters = {
             id(module._parameters.get("weight"))
             for module in model.modules()

@@ -10,13 +10,12 @@ from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass
 from typing import Any, SupportsFloat
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
-from torch.utils import _pytree as pytree
 
 from yoke import _core, optimizers
+from yoke.arguments import Arguments
 from yoke.errors import Error, InputError
 from yoke.importer import Imported, batch_of, import_step
 from yoke.mirror import Mirror, Trained
@@ -108,16 +107,11 @@ class Trainer:
 
     def step(self, *args: Any, **kwargs: Any) -> Loss:
         """Starts one update, on tensors or NumPy arrays that the caller may reuse at once."""
-        leaves, structure = pytree.tree_flatten((args, kwargs))
-        leaves = [
-            torch.from_numpy(np.array(leaf, order="C")) if isinstance(leaf, np.ndarray) else leaf for leaf in leaves
-        ]
+        arguments = Arguments(args, kwargs)
         groups = [optimizers.options_of(group) for group in self._optimizer.param_groups]
         mirror = self._catch_up()
-        plan = self._plan_for(mirror, leaves, structure)
-        inputs = plan.imported.arrange(
-            [on_host(leaf, mirror.real, is_batch=True) for leaf in leaves if isinstance(leaf, Tensor)]
-        )
+        plan = self._plan_for(mirror, arguments)
+        inputs = plan.imported.arrange([on_host(x, mirror.real, is_batch=True) for x in arguments.tensors])
         if not self._tripwire.is_set:
             self._set_tripwire()
         loss = Loss(mirror.training.submit(plan.number, inputs, plan.imported.per_sample, groups))
@@ -203,43 +197,41 @@ class Trainer:
         if len(self._known_settings) > _MOST_PLANS:
             self._known_settings.clear()
         self._surroundings = Surroundings(self._modules(), self._loss)
-        settings = settings_of(self._modules()), self._surroundings.settings()
-        self._settings = self._known_settings.setdefault(settings, next(_NUMBERS))
+        self._settings = self._known_settings.setdefault(self._read_settings(), next(_NUMBERS))
         return self._mirror
 
-    def _plan_for(self, mirror: Mirror, leaves: list[Any], structure: pytree.TreeSpec) -> _Plan:
-        shapes = tuple((leaf.shape, leaf.dtype) if isinstance(leaf, Tensor) else repr(leaf) for leaf in leaves)
-        key = self._settings, structure, shapes
+    def _read_settings(self) -> Hashable:
+        return settings_of(self._modules()), self._surroundings.settings()
+
+    def _plan_for(self, mirror: Mirror, arguments: Arguments) -> _Plan:
+        key = self._settings, arguments.key()
         plan = self._plans.pop(key, None)
         if plan and not plan.imported.has_current_constants():
             mirror.training.forget(plan.number)
             plan = None
-        self._plans[key] = plan = plan or self._make_plan(mirror, leaves, structure)
+        self._plans[key] = plan = plan or self._make_plan(mirror, arguments)
         if len(self._plans) > _MOST_PLANS:
             mirror.training.forget(self._plans.pop(next(iter(self._plans))).number)
         return plan
 
-    def _make_plan(self, mirror: Mirror, leaves: list[Any], structure: pytree.TreeSpec) -> _Plan:
+    def _make_plan(self, mirror: Mirror, arguments: Arguments) -> _Plan:
         def compute_loss(tensors: list[Tensor]) -> Tensor:
-            given = iter(tensors)
-            args, kwargs = pytree.tree_unflatten(
-                [next(given) if isinstance(x, Tensor) else x for x in leaves], structure
-            )
-            return self._loss_of(args, kwargs)
+            return self._loss_of(*arguments.holding(tensors))
 
-        examples = [leaf for leaf in leaves if isinstance(leaf, Tensor)]
+        examples = arguments.tensors
         was_stale = self._tripwire.is_set
         try:
             self._tripwire.clear()  # tracing calls the module, but reads no weight
             imported = import_step(compute_loss, self._model, self._loss, mirror.tensors, examples, mirror.real)
             self._surroundings.accept_first_values()
+            self._known_settings.setdefault(self._read_settings(), self._settings)  # with what `forward` has stored
         finally:
             if was_stale:
                 self._set_tripwire()
         listing = json.dumps({"tensors": mirror.tensors.listed(), "training": imported.forward_pass})
         inputs = imported.arrange([on_host(example, mirror.real) for example in examples])
         seed = int(torch.randint(1 << 62, (), device="cpu")) if imported.is_random else 0
-        mirror.expect_writes(imported.written)
+        mirror.expect_writes(imported.written, [(name, tensor) for name, tensor, _ in imported.constants])
         batch = batch_of(examples)
         return _Plan(mirror.training.plan(listing, inputs, imported.per_sample, batch, seed), imported, batch)
 

@@ -2,16 +2,23 @@
 
 import contextlib
 import functools
+import itertools
 import signal
 import threading
 from collections.abc import Callable, Hashable, Iterable, Iterator
+from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 from torch import Tensor, nn
+from torch.utils.weak import WeakIdKeyDictionary
 
 # Whatever calls, copies, pickles, converts, saves or loads one of the two goes through one of these.
 _READERS = ("_call_impl", "forward", "__getstate__", "_apply", "state_dict", "load_state_dict")
 _MEMBERS = ("_modules", "_parameters", "_buffers", "_forward_hooks", "_forward_pre_hooks", "_backward_hooks")
+# PyTorch's own attributes, and the lists in which a recurrent layer repeats its parameters.
+_NO_SETTINGS = {*vars(nn.Module()), "_flat_weights", "_flat_weight_refs"} - {"training"}
+_SERIALS, _NEXT_SERIAL = WeakIdKeyDictionary(), itertools.count()
 
 
 class Tripwire:
@@ -50,14 +57,36 @@ class Tripwire:
                 self._action()
             return original(*args, **kwargs)
 
-        vars(trip)["tripwire"] = self
+        vars(trip).update(tripwire=self, hidden=vars(owner).get(name))
         return trip
+
+
+def _without_tripwires(attribute: Any) -> Any:
+    while isinstance(getattr(attribute, "tripwire", None), Tripwire):
+        attribute = attribute.hidden
+    return attribute
 
 
 def is_plain(value: object) -> bool:
     if isinstance(value, tuple | list):
         return all(map(is_plain, value))
     return isinstance(value, bool | int | float | str)
+
+
+@dataclass(frozen=True)
+class Reading:
+    """Equal for equal plain values, and otherwise only for the same object, though a later one may get its id."""
+
+    key: Hashable
+    kept: object = field(default=None, compare=False)
+
+    @staticmethod
+    def of(value: object) -> "Reading":
+        if is_plain(value) or isinstance(value, np.number | np.bool_):
+            return Reading((type(value), repr(value)))
+        if isinstance(value, Tensor | nn.Module):  # which may be too large to keep alive
+            return Reading(("serial", _SERIALS.setdefault(value, next(_NEXT_SERIAL))))
+        return Reading(id(value), value)
 
 
 class Snapshot:
@@ -79,13 +108,12 @@ def settings_of(modules: list[nn.Module]) -> Hashable:
     """What a forward pass may depend on apart from tensors' values, such as the modes and the rates of dropout."""
 
     def of(module: nn.Module) -> Hashable:
-        plain = tuple((name, repr(value)) for name, value in vars(module).items() if is_plain(value))
-        tensors = tuple(id(value) for value in vars(module).values() if isinstance(value, Tensor))
-        return (
-            plain,
-            tensors,
-            tuple((key, id(member)) for name in _MEMBERS for key, member in getattr(module, name).items()),
-        )
+        own = [
+            (name, value) for name, value in vars(module).items() if name not in _NO_SETTINGS and name not in _READERS
+        ]
+        own += [(name, _without_tripwires(vars(module).get(name))) for name in _READERS]
+        members = [entry for name in _MEMBERS for entry in getattr(module, name).items()]
+        return tuple((key, Reading.of(value)) for key, value in own + members)
 
     return tuple(map(of, modules))
 

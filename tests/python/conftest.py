@@ -16,6 +16,14 @@ def exact_convolutions():
         yield
 
 
+@pytest.fixture
+def exports(monkeypatch):
+    """Gains an entry with each export."""
+    calls, export = [], torch.export.export
+    monkeypatch.setattr(torch.export, "export", lambda *args, **kwargs: calls.append(1) or export(*args, **kwargs))
+    return calls
+
+
 @pytest.fixture(scope="session")
 def has_gpu():
     model = torch.nn.Linear(1, 1)

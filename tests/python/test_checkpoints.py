@@ -188,3 +188,46 @@ def test_a_gpt_from_a_model_file_is_its_pytorch_twin(tmp_path, monkeypatch):
     twin = importlib.import_module("torch_model").make_model(model_file)
     twin.load_state_dict(yoke.load_weights(tmp_path / "m.safetensors"))
     torch.testing.assert_close(predicted(tmp_path / "m.safetensors", tmp_path / "data.npz"), twin(ids[:, :-1]))
+
+
+@pytest.mark.parametrize(
+    "loss, finish",
+    [
+        ("bce", torch.sigmoid),
+        ("bce", lambda y: y.sigmoid_().float()[:, 1:].unsqueeze(1).flatten(1)),
+        (None, nn.Softmax(1)),
+        (None, lambda y: y[:, None].softmax(-1).mT.squeeze(2).contiguous()),
+    ],
+)
+def test_a_last_sigmoid_or_softmax_is_applied_once(loss, finish, tmp_path):
+    model, x = nn.Linear(4, 3), 3 * torch.randn(6, 4)
+    model.register_forward_hook(lambda _, x, y: finish(y))
+    yoke.save(model, (x,), saved := tmp_path / "m.safetensors", loss=loss)
+    outputs = model(x).detach()
+    y = torch.rand_like(outputs).round() if loss else torch.arange(6) % 3
+    np.savez(data := tmp_path / "data.npz", x=x, y=y)
+    expected = nn.functional.binary_cross_entropy(outputs, y) if loss else nn.functional.nll_loss(outputs.log(), y)
+    assert json.loads(command("eval", saved, "--data", data, "--json"))["loss"] == pytest.approx(expected, abs=1e-5)
+    answers = json.loads(command("predict", saved, data, "--json"))["predictions"]
+    probabilities = torch.tensor([answer["values" if loss else "probability"] for answer in answers])
+    torch.testing.assert_close(probabilities, outputs if loss else outputs.amax(1))
+
+
+@pytest.mark.parametrize(
+    "finish, is_over_classes",
+    [
+        (nn.Softmax(1), True),
+        (lambda y: y.permute(0, 2, 3, 1).softmax(3).permute(0, 3, 1, 2), True),
+        (nn.Softmax(2), False),
+        (lambda y: y.flatten(1).softmax(1).view_as(y), False),
+        (lambda y: y.softmax(1)[:, :2], False),
+    ],
+)
+def test_only_a_softmax_over_the_classes_gives_their_probabilities(finish, is_over_classes, tmp_path):
+    model, x, y = nn.Conv2d(2, 3, 1), torch.randn(6, 2, 3, 5), torch.randint(2, (6, 3, 5))
+    model.register_forward_hook(lambda _, x, y: finish(y))
+    yoke.save(model, (x,), saved := tmp_path / "m.safetensors")
+    np.savez(data := tmp_path / "data.npz", x=x, y=y)
+    expected = nn.functional.cross_entropy(model(x).log() if is_over_classes else model(x), y).item()
+    assert json.loads(command("eval", saved, "--data", data, "--json"))["loss"] == pytest.approx(expected, abs=1e-5)
+    torch.testing.assert_close(predicted(saved, data), model(x))

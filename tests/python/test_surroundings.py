@@ -3,12 +3,15 @@
 import contextlib
 import copy
 import functools
+import gc
 import types
 
+import numpy as np
 import pytest
 import torch
 import yoke
 from matching import flat, step_in_pytorch
+from models import gpt2, next_words
 from torch import nn
 
 SCALE = 1.0
@@ -31,8 +34,10 @@ class Model(nn.Module):
     def __init__(self):
         super().__init__()
         self.linear, self.scales, self.config = nn.Linear(4, 4), [1.0], types.SimpleNamespace(scale=1.0)
+        self.act, self.temperature, self.table = torch.tanh, np.float32(1), {"scale": 1.0}
 
     def finish(self, y):
+        y = self.act(y) * float(self.temperature) * self.table["scale"]
         return scaled(y) * self.config.scale * self.shared
 
     def forward(self, x):
@@ -83,7 +88,15 @@ def with_counter():
     return loss, lambda *_: None
 
 
+def replacing(name, make):
+    return lambda: (plain_loss, lambda model, value: setattr(model, name, make(value)))
+
+
 CASES = {
+    "function": replacing("act", {1: torch.tanh, 2: nn.functional.gelu, 0.5: torch.sin}.get),
+    "NumPy's number": replacing("temperature", np.float32),
+    "new dict": replacing("table", lambda value: {"scale": value}),
+    "entry": lambda: (plain_loss, lambda model, value: model.table.update(scale=value)),
     "global": lambda: (plain_loss, lambda _, value: globals().update(SCALE=value)),
     "member of a global": lambda: (plain_loss, lambda _, value: setattr(OPTIONS, "scale", value)),
     "key": lambda: (functools.partial(plain_loss, options=1), lambda _, value: OPTIONS.nested.update(scale=value)),
@@ -125,10 +138,7 @@ def test_warns_if_every_step_is_planned_anew():
     assert seen[0].filename == __file__
 
 
-def test_what_no_step_reads_or_a_step_only_fills_in_costs_no_plan(monkeypatch):
-    exports = []
-    export = torch.export.export
-    monkeypatch.setattr(torch.export, "export", lambda *args, **kwargs: exports.append(1) or export(*args, **kwargs))
+def test_what_no_step_reads_or_a_step_only_fills_in_costs_no_plan(exports):
     options = types.SimpleNamespace(kind=None)
 
     def loss(y, target):
@@ -140,3 +150,45 @@ def test_what_no_step_reads_or_a_step_only_fills_in_costs_no_plan(monkeypatch):
     model.linear.register_forward_hook(lambda _, x, y: y[0])
     train(model, lambda: (loss, lambda _, value: setattr(OPTIONS, "unread", value)), [1, 2, 3], True)
     assert len(exports) == 1
+
+
+class Noting(Model):
+    def __init__(self):
+        super().__init__()
+        self.gru = nn.GRU(4, 4)
+
+    def forward(self, x):
+        self.note = types.SimpleNamespace()
+        return super().forward(self.gru(x)[0]).sum()
+
+
+def test_a_sync_costs_no_plan_though_the_export_assigns_an_object(exports):
+    model = Noting()
+    with yoke.Trainer(model, torch.optim.SGD(model.parameters())) as trainer:
+        for _ in range(3):
+            trainer.step(torch.ones(3, 4))
+            model.gru(torch.ones(3, 4))
+    assert len(exports) == 1
+
+
+def test_evaluating_or_returning_to_a_mode_costs_no_plan(exports):
+    model, batch = gpt2(), next_words()
+    model.table = {"acts": [torch.sin], "sizes": {1, 2}}
+    with yoke.Trainer(model, torch.optim.SGD(model.parameters())) as trainer:
+        for trains in (True, False) * 3:
+            model.train(trains)
+            trainer.step(**batch)
+            model(**batch)
+    assert len(exports) == 2
+
+
+def test_a_new_submodule_is_not_taken_for_a_freed_one():
+    model, x = nn.Sequential(nn.Linear(4, 4), nn.Identity()), torch.randn(3, 4)
+    with yoke.Trainer(model, torch.optim.SGD(model.parameters()), plain_loss) as trainer:
+        for kind in (nn.Tanh, nn.Sigmoid, nn.Softsign, nn.Tanhshrink, nn.LogSigmoid, nn.Identity):
+            del model[1]
+            trainer.step(x, x)
+            gc.collect()
+            model.append(kind())
+            expected = plain_loss(model(x), x).item()
+            assert float(trainer.step(x, x)) == pytest.approx(expected, rel=1e-5)

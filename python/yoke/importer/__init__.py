@@ -6,6 +6,7 @@ those build on `primitives` and `value`, which follow the batch's axis and add c
 
 import contextlib
 import gc
+import math
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -20,7 +21,7 @@ from yoke.importer import primitives as p
 from yoke.importer.export import export
 from yoke.importer.interpreter import Interpreter
 from yoke.importer.listing import Call, Listing, mixes_samples, to_json
-from yoke.importer.value import Kind, Place, Shape, Unsupported, Value, emit
+from yoke.importer.value import Kind, Place, Shape, Unsupported, Value, emit, emit_like
 from yoke.importer.variables import Variable
 from yoke.tensors import ModuleTensors
 
@@ -34,7 +35,7 @@ class Imported:
     mixes_samples: bool
     head: str | None  # the submodule of the last linear operation
     output_shape: Shape  # of one sample
-    constants: list[tuple[Tensor, int]]  # that were folded into it, with their versions
+    constants: list[tuple[str, Tensor, int]]  # that were folded into it, with their names and versions
 
     @property
     def per_sample(self) -> int:
@@ -47,7 +48,7 @@ class Imported:
         return [inputs[position] for position in _order(self.has_batch)]
 
     def has_current_constants(self) -> bool:
-        return all(tensor._version == version for tensor, version in self.constants)
+        return all(tensor._version == version for _, tensor, version in self.constants)
 
 
 def _order(has_batch: list[bool]) -> list[int]:
@@ -84,7 +85,7 @@ class _Translation:
         real: torch.dtype,
     ) -> None:
         self.has_batch = has_batch
-        self.constants: list[tuple[Tensor, int]] = []
+        self.constants: list[tuple[str, Tensor, int]] = []
         self.listing = Listing(len(inputs[has_batch.index(True)]) if any(has_batch) else None, real)
         self._names = {_address(tensor): name for name, tensor in tensors.by_name.items()}
         self._tensors = tensors
@@ -113,12 +114,16 @@ class _Translation:
                 content = Value(self.listing.add(f"%%{name}"), tensor.shape, Kind.of(tensor.dtype), None)
             else:
                 content = tensor.detach().cpu()
-                self.constants.append((tensor, tensor._version))
+                self.constants.append((target.removeprefix("model."), tensor, tensor._version))
             self._variables[_address(tensor)] = (
                 name or target.removeprefix("model."),
                 Variable(content, tensor.dtype, None),
             )
-        return self._variables[_address(tensor)][1]
+        name, variable = self._variables[_address(tensor)]
+        is_parameter = name in self._tensors.by_name and self._tensors.by_name[name].requires_grad
+        if is_parameter and target.removeprefix("model.") in self._tensors.without_gradient:
+            return Variable(p.detach(variable.as_value()), tensor.dtype, None, variable)
+        return variable
 
     def _assign(self, name: str, variable: Variable) -> None:
         if variable.writes == 0:
@@ -218,11 +223,42 @@ def _first_tensor(outputs: Any) -> Tensor:
     return outputs
 
 
+def _axis_after(view: Value, axis: int) -> int | None:
+    """Where a view has an axis of the value that it shows, if it keeps that whole."""
+    operation, x, *options = view.made_by
+    if operation == "permute":
+        return int(options[0].index(axis))
+    span = math.prod(x.shape[:axis]), x.shape[axis]
+    if operation == "reshape":
+        return next((n for n in range(view.rank) if (math.prod(view.shape[:n]), view.shape[n]) == span), None)
+    return axis if view.shape[axis] == x.shape[axis] else None
+
+
+def _as_activation(y: Value) -> tuple[Value, int | None] | None:
+    """If `y` is a view of a sigmoid or a softmax: the same view of the logits, and the softmax's axis in it."""
+    match y.made_by:
+        case ("sigmoid", Value() as logits, _):
+            return logits, None
+        case ("softmax", Value() as logits, int(along)) if y.rank > 0:
+            return logits, along % y.rank
+        case ("reshape" | "permute" | "slice" | "detach" as name, Value() as x, *options) if found := _as_activation(x):
+            logits, axis = found
+            if axis is None or (axis := _axis_after(y, axis)) is not None:
+                return emit(name, logits, *options, shape=y.shape, kind=logits.kind, place=y.place), axis
+    return None
+
+
 def _one_sample(y: Value) -> Value:
     if y.place != Place(0) or y.shape[0] != Listing.current.get().batch:
         raise UnsupportedError("the model's output must have the samples on its first axis")
     shape = y.shape[1:] or (1,)
-    return emit("reshape", y, (*shape[:-1], -1), shape=shape, place=None)  # which a new head may change
+    # The library knows that outputs are probabilities only if their sigmoid or softmax is the last call.
+    activation = _as_activation(y)
+    x, axis = activation or (y, None)
+    x = emit("reshape", x, (*shape[:-1], -1), shape=shape, place=None)  # which a new head may change
+    if activation is None:
+        return x
+    return emit_like("sigmoid", x) if axis is None else emit_like("softmax", x, max(axis - 1, 0))
 
 
 def import_model(model: nn.Module, tensors: ModuleTensors, examples: list[Tensor], real: torch.dtype) -> Imported:

@@ -1,6 +1,8 @@
 """What a forward pass assigns to its modules. The export forgets that, though the next step may depend on it."""
 
 import contextlib
+import copy
+from collections import OrderedDict, defaultdict, deque
 from collections.abc import Container, Iterator
 from typing import Any, NamedTuple
 from unittest import mock
@@ -92,6 +94,32 @@ def take_back_assignments(root: nn.Module, before: Values) -> Values:
     for buffer, new in writes:
         buffer.detach().copy_(new)
     return assigned
+
+
+@contextlib.contextmanager
+def keeping_containers(root: nn.Module) -> Iterator[None]:
+    """The export leaves copies of the modules' lists and dicts. These would miss the program's edits of its own."""
+    contents: list[tuple[Any, Any]] = []
+
+    def note(value: Any) -> bool:
+        if type(value) in (list, deque, dict, OrderedDict, defaultdict):
+            contents.append((value, copy.copy(value)))
+        return False
+
+    originals = [
+        (vars(module), name, value)
+        for module in root.modules()
+        for name, value in vars(module).items()
+        if name not in _PYTORCHS_OWN and not pytree.tree_structure(value, note).is_leaf()
+    ]
+    try:
+        yield
+    finally:
+        for holder, name, value in originals:
+            holder[name] = value
+        for container, content in contents:
+            container.clear()
+            (container.update if isinstance(container, dict) else container.extend)(content)
 
 
 @contextlib.contextmanager

@@ -142,6 +142,7 @@ def _trace(wrapper: _Wrapper, inputs: list[Tensor], has_batch: list[bool]) -> tu
             _use_lazy_graph_module(True),
             contextlib.redirect_stderr(printed),  # where a failed export prints its whole graph
             _noting_own_backward_passes(found.obstacles.append),
+            attributes.keeping_containers(wrapper),
         ):
             warnings.filterwarnings("ignore", module=r"torch\.(export|_export|utils\._pytree|fx)|copyreg|contextlib")
             shapes = [{0: Dim.AUTO} if marked else None for marked in has_batch]
