@@ -19,12 +19,18 @@ namespace {
 
 using namespace detail::io;
 
-void require_labels(const Samples& samples) {
+std::string remedy_for_labels(const Samples& samples, const Request& request) {
+  const std::string with_file = request.is_users_own ? "pass --labels"
+                                : request.purpose == Purpose::evaluation
+                                    ? "pass --test-labels"
+                                    : "pass a folder that also holds a file of labels";
+  if (samples.format == "images") return "put each class in a folder of its own, or " + with_file;
+  return samples.format == "csv" && request.is_users_own ? "pass --label-column or --labels" : with_file;
+}
+
+void require_labels(const Samples& samples, const Request& request) {
   if (samples.labels || samples.is_corpus()) return;
-  const std::string_view remedy = samples.format == "csv" ? "pass --label-column or --labels"
-                                  : samples.format == "images"
-                                      ? "put each class in a folder of its own, or pass --labels"
-                                      : "pass --labels";
+  const std::string remedy = remedy_for_labels(samples, request);
   const std::string& reason = samples.labels.why_none;
   refuse(samples.name, fmt::format("has no labels{}{}; {}", reason.empty() ? "" : ", as ", reason, remedy));
 }
@@ -50,7 +56,12 @@ auto naming_broken_images(const std::vector<FileList>& files, const Load& load) 
 }
 
 Request request_for(const Recipe& recipe, const DataSource& source, Purpose purpose) {
-  Request request{source, purpose, recipe.model, recipe.labels.by_name};
+  Request request{.source = source,
+                  .purpose = purpose,
+                  .model = recipe.model,
+                  .labels_are_names = recipe.labels.by_name && recipe.model.task != TargetKind::regress,
+                  .label_columns = recipe.labels.columns,
+                  .is_category = std::bind_front(&TableSchema::is_category, &recipe.table)};
   if (recipe.fitted) request.model.classes = recipe.labels.classes;
   return request;
 }
@@ -63,7 +74,7 @@ Dataset convert(Recipe recipe, const Request& request, Samples& samples, Notes& 
            "even if every sequence is whole");
   }
   if (request.purpose != Purpose::prediction && !samples.is_corpus()) {
-    require_labels(samples);
+    require_labels(samples, request);
     drop_unlabelled(samples, recipe.labels.classes, notes);
     if (!recipe.fitted) {
       // Sorting the names gives the training's order only if none is absent.
@@ -159,15 +170,19 @@ class HeldSplit {
       : split_(split),
         request_(request_for(recipe, source, split == Split::test ? Purpose::evaluation : Purpose::validation)) {
     if (path.empty() && !(train.other_splits.contains(split) && source.labels.empty())) return;
-    // The recipe knows the columns, by name where it can.
+    // The recipe knows the columns of the samples' table, by name where it can.
     DataSource& own = request_.source;
-    own.label_columns = own.ignore_columns = own.keep_columns = {};
-    own.layout.reset();
+    own.ignore_columns = own.keep_columns = {};
+    if (source.labels.empty() || labels.empty()) own.label_columns = {};
     own.labels = labels;
     own.split = path.empty() ? std::optional(split) : std::nullopt;
     if (!path.empty()) own.path = path;
     request_.is_users_own = false;
     samples_ = read_for(recipe, request_, notes);
+    // The layout was stated for samples like the training's.
+    if (!train.features || !samples_->features ||
+        samples_->features.shape().sample() != train.features.shape().sample())
+      own.layout.reset();
     const Labels& found = samples_->labels;
     if (path.empty() && !samples_->is_corpus() &&
         (!found || (!found.lines.empty() && labelled_rows(found, {}).empty()))) {
@@ -202,7 +217,7 @@ TrainingData load_training(const DataSource& source, const ModelSpec& model, con
   const Request request = request_for(recipe, source, Purpose::training);
   Samples samples = read_samples(request, notes);
   fitter.take_columns(request, samples, notes);
-  require_labels(samples);
+  require_labels(samples, request);
   naming_broken_images({samples.images}, [&] { fitter.take_labels(samples, source.layout, notes); });
   if (options.limit) keep_first(*options.limit, samples, recipe.labels, notes);
 

@@ -187,7 +187,7 @@ Table read_csv(const std::filesystem::path& file, const CsvOptions& options, Not
   require_memory(table.name, file_bytes);
   RecordReader reader(open_text(file), options.separator);
   const std::vector<Record> head = read_head(reader);
-  const Heading heading = find_heading(table.name, head, options.header, notes);
+  const Heading heading = find_heading(table.name, head, options.header, options.is_category, notes);
 
   table.has_header = !heading.names.empty();
   table.separator = reader.separator();

@@ -9,6 +9,7 @@ struct CsvOptions {
   std::optional<bool> header;
   std::optional<char> separator;
   bool keeps_empty_rows = false;  ///< whether a line such as ",," above other rows is a row of gaps
+  IsCategory is_category;
 };
 
 /// Reads a delimited text file with at least one row.

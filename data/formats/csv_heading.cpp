@@ -55,6 +55,12 @@ bool may_be_title(const Record& record, Index width) {
   return record.width() < width && is_word(first);
 }
 
+/// With no header below it, a line with several cells is more likely a row or a header than a title.
+bool resembles_row(const Record& title, Index width) {
+  const Index filled = std::ranges::count_if(title.cells, [](const auto& cell) { return !cell.empty(); });
+  return !title.cells[0].starts_with('#') && (filled * 2 > width || std::ranges::any_of(title.cells, is_number));
+}
+
 /// Whether `numbers` rise in equal steps, as years and the names that pandas makes up do.
 bool is_sequence(const std::vector<double>& numbers) {
   if (numbers.size() < 2 || numbers[1] <= numbers[0]) return false;
@@ -62,11 +68,11 @@ bool is_sequence(const std::vector<double>& numbers) {
   return std::ranges::adjacent_find(numbers, breaks_step) == numbers.end();
 }
 
-bool is_header(const std::string& file, const Record& first, Records rest) {
-  if (rest.empty()) return std::ranges::none_of(first.cells, is_number);
+bool is_header(const std::string& file, const Record& first, Records rest, const IsCategory& is_category) {
+  bool recurs = is_category && std::ranges::any_of(first.cells, is_category);
+  if (rest.empty()) return !recurs && std::ranges::none_of(first.cells, is_number);
   std::vector<Index> words_over_numbers;
   std::vector<double> numbers;
-  bool recurs = false;
   bool over_fractions = false;
   for (Index column = 0; column < first.width(); ++column) {
     const std::string& cell = first.cells[column];
@@ -105,7 +111,8 @@ bool is_label_name(std::string_view name) {
   return lower == "label" || lower == "class" || lower == "target" || lower == "y";
 }
 
-Heading find_heading(const std::string& file, Records head, std::optional<bool> header, Notes& notes) {
+Heading find_heading(const std::string& file, Records head, std::optional<bool> header, const IsCategory& is_category,
+                     Notes& notes) {
   if (head.empty()) refuse(file, "the table is empty");
   if (header != false && is_sklearn_row(head[0], head.subspan(1))) {
     const std::vector<std::string>& cells = head[0].cells;
@@ -116,9 +123,23 @@ Heading find_heading(const std::string& file, Records head, std::optional<bool> 
 
   Heading heading{.width = usual_width(head)};
   while (may_be_title(head[heading.records], heading.width)) ++heading.records;
-  const Records titles = head.first(heading.records);
-  const Record& first = head[heading.records];
-  if (header ? *header : is_header(file, first, head.subspan(heading.records + 1))) {
+  const auto has_header = [&] {
+    return header ? *header : is_header(file, head[heading.records], head.subspan(heading.records + 1), is_category);
+  };
+  const Records above = head.first(heading.records);
+  const auto row =
+      std::ranges::find_if(above, [&](const Record& title) { return resembles_row(title, heading.width); });
+  if (row != above.end() && !has_header()) {
+    if (std::ssize(row->cells) < heading.width) {
+      refuse(
+          fmt::format("{}, line {}, column {}", file, row->line, row->width()),
+          fmt::format("a cell is missing: the line has {} and the table has {} columns", row->width(), heading.width));
+    }
+    heading.records = row - above.begin();  // its last cells are merely empty
+  }
+  for (const Record& title : head.first(heading.records))
+    notes.remarks.push_back(fmt::format("{}: line {} is skipped as a title", file, title.line));
+  if (const Record& first = head[heading.records]; has_header()) {
     ++heading.records;
     heading.width = std::max(heading.width, first.width());
     for (const std::string& cell : first.cells) heading.names.push_back(composed(cell));
@@ -129,18 +150,6 @@ Heading find_heading(const std::string& file, Records head, std::optional<bool> 
       notes.remarks.push_back(
           fmt::format("{}: line {} is taken as the header, though it holds numbers", file, first.line));
     }
-  }
-  for (const Record& title : titles) {
-    // With no header below it, a line with several cells is more likely a short row, or a short header.
-    const Index filled = std::ranges::count_if(title.cells, [](const auto& cell) { return !cell.empty(); });
-    const bool is_comment = title.cells[0].starts_with('#');
-    if (heading.names.empty() && !is_comment &&
-        (filled * 2 > heading.width || std::ranges::any_of(title.cells, is_number))) {
-      refuse(
-          fmt::format("{}, line {}, column {}", file, title.line, title.width()),
-          fmt::format("a cell is missing: the line has {} and the table has {} columns", title.width(), heading.width));
-    }
-    notes.remarks.push_back(fmt::format("{}: line {} is skipped as a title", file, title.line));
   }
   return heading;
 }

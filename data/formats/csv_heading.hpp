@@ -3,6 +3,7 @@
 #include <span>
 
 #include "yoke/data/formats/csv_records.hpp"
+#include "yoke/data/formats/table.hpp"
 #include "yoke/data/source.hpp"
 
 namespace yoke::detail::io {
@@ -20,6 +21,7 @@ struct Heading {
 bool is_label_name(std::string_view name);
 
 /// Tells titles, a header and data apart from a file's first records, none of which is blank.
-Heading find_heading(const std::string& file, std::span<const Record> head, std::optional<bool> header, Notes& notes);
+Heading find_heading(const std::string& file, std::span<const Record> head, std::optional<bool> header,
+                     const IsCategory& is_category, Notes& notes);
 
 }  // namespace yoke::detail::io

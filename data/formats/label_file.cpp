@@ -130,26 +130,41 @@ void require_whole(const Join& join, const Table& labels, const Samples& samples
     refuse(labels.name, fmt::format("{} does not match up with {}{}", labels.title(join.column), samples.name, faults));
 }
 
+/// None unless the table has them all.
+std::vector<Index> columns_called(const Table& table, const Names& names) {
+  std::vector<Index> columns;
+  for (const std::string& name : names) {
+    const auto column = std::ranges::find(table.columns, folded(name), [](const Column& c) { return folded(c.name); });
+    if (column == table.columns.end()) return {};
+    columns.push_back(column - table.columns.begin());
+  }
+  return columns;
+}
+
 void require_one_order(const Table& labels, const Samples& samples) {
   if (labels.rows() != samples.size()) {
     refuse(labels.name, fmt::format("samples and labels differ in number: {} holds {} samples, and this file {} labels",
                                     samples.name, samples.size(), labels.rows()));
   }
-  const FileList& files = samples.images;
-  for (Index n = 1; n < files.size(); ++n) {
-    if (strverscmp(files[n - 1].c_str(), files[n].c_str()) < 0) continue;
-    refuse(labels.name,
-           fmt::format("does not name the files, and {} may come before {} or after it; add a column of file names",
-                       files[n - 1], files[n]));
-  }
+  require_evident_order(labels.name, samples.images);
 }
 
 }  // namespace
+
+void require_evident_order(const std::string& labels, const FileList& files) {
+  for (Index n = 1; n < files.size(); ++n) {
+    if (strverscmp(files[n - 1].c_str(), files[n].c_str()) < 0) continue;
+    refuse(labels, fmt::format("does not name the files, and {} may come before {} or after it; give the labels as a "
+                               "table with a column of file names",
+                               files[n - 1], files[n]));
+  }
+}
 
 Labels read_label_file(const std::filesystem::path& file, const Request& request, Samples& samples, Notes& notes) {
   const DataSource& source = request.source;
   Table table = read_table(file, source, samples.size(), notes);
   std::vector<Index> columns = source.labels.empty() ? std::vector<Index>() : chosen_labels(table, source);
+  if (columns.empty()) columns = columns_called(table, request.label_columns);
   std::vector<Index> others = indices(table.width());
   std::erase_if(others, [&](Index column) { return std::ranges::count(columns, column) > 0; });
 

@@ -67,6 +67,14 @@ void read_labels(Samples& samples, const fs::path& file, const Request& request,
   StoredArray array = read_array(file);
   if (format == Format::idx) array.values = without_qmnist_extras(array.values);
   set_labels(samples, file.string(), std::move(array));
+  require_evident_order(file.string(), samples.images);
+}
+
+/// Whether to look for a file of labels beside the samples.
+bool seeks_labels(const Request& request) {
+  const DataSource& source = request.source;
+  return request.purpose != Purpose::prediction && source.labels.empty() &&
+         (source.label_columns.empty() || source.label_columns[0] == "none");
 }
 
 void set_lengths(Samples& samples, const std::string& name, const StoredArray& array) {
@@ -165,7 +173,8 @@ Samples read_file(const fs::path& file, const Request& request, Notes& notes) {
   if (format == Format::cifar) return read_cifar({&file, 1});
   if (format == Format::image) return {.name = name, .format = "images", .images = FileList(file), .full_scale = 255};
   if (format != Format::table) return from_array(name, format == Format::idx ? "idx" : "npy", read_array(file));
-  const CsvOptions options{request.source.header, request.source.separator, request.purpose == Purpose::prediction};
+  const CsvOptions options{request.source.header, request.source.separator, request.purpose == Purpose::prediction,
+                           request.is_category};
   return {.name = name, .format = "csv", .table = read_csv(file, options, notes)};
 }
 
@@ -222,10 +231,7 @@ Samples read_data_files(const fs::path& folder, const std::vector<Part>& parts, 
     samples = read_file(file, request, notes);
     samples.file = file;
   }
-  const DataSource& source = request.source;
-  const bool is_told = !source.labels.empty() || (!source.label_columns.empty() && source.label_columns[0] != "none");
-  const auto labels =
-      is_told || request.purpose == Purpose::prediction ? std::nullopt : selection.one(Part::labels, place);
+  const auto labels = seeks_labels(request) ? selection.one(Part::labels, place) : std::nullopt;
   if (labels) read_labels(samples, folder / *labels, request, notes);
   if (const auto name = selection.one(Part::lengths, place)) {
     set_lengths(samples, (folder / *name).string(), read_array(folder / *name));
@@ -243,9 +249,13 @@ Samples read_folder(const fs::path& folder, const Request& request, Notes& notes
   if (is_data_set) return read_data_files(folder, parts, request, notes);
   Notes image_notes;
   Samples images = list_images(folder, request, image_notes);
-  if (images.labels || (parts.empty() && !images.images.empty())) {
+  if (images.labels || (!images.images.empty() && std::ranges::count(parts, Part::features, &Part::role) == 0)) {
     std::ranges::move(image_notes.remarks, std::back_inserter(notes.remarks));
     std::ranges::move(image_notes.warnings, std::back_inserter(notes.warnings));
+    if (images.labels || !seeks_labels(request)) return images;
+    std::ranges::move(data_files(listing, true), std::back_inserter(parts));
+    std::erase_if(parts, [](const Part& part) { return part.role != Part::labels; });
+    if (parts.size() == 1) read_labels(images, folder / parts[0].name, request, notes);
     return images;
   }
   if (parts.empty()) parts = data_files(listing, true, predicts_tokens(request.model));

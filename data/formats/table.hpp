@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <span>
 #include <string>
@@ -89,5 +90,8 @@ struct Table {
   /// For example "people.csv, line 7, column 2 ('age')".
   std::string place(Index row, Index column) const;
 };
+
+/// If set, it tells the words that a training saw in its rows, and which therefore are no header.
+using IsCategory = std::function<bool(const std::string& cell)>;
 
 }  // namespace yoke::detail::io

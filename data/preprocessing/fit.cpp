@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "yoke/data/formats/cells.hpp"
 #include "yoke/data/preprocessing/shapes.hpp"
 #include "yoke/data/streaming/image_files.hpp"
 #include "yoke/runtime/error.hpp"
@@ -24,11 +25,24 @@ std::vector<std::string> label_columns_of(const Recipe& recipe) {
   return names;
 }
 
+/// Cells that were read as text only because an earlier model's classes were words become numbers again.
+void read_as_numbers(Labels& labels) {
+  if (labels.numbers || labels.lines.empty()) return;
+  std::vector<double> numbers;
+  for (const std::string& word : labels.words) {
+    const std::optional<double> number = read_plain_number(word);
+    if (!number) return;
+    numbers.push_back(*number);
+  }
+  labels.numbers = Array({labels.size(), 1}, numbers);
+  labels.words.clear();
+}
+
 /// The scaling of each named input on its own, as one mean and deviation for every value of the joined sample.
-ScalePlan fit_joined_scale(const ScalePlan& stated, const std::vector<Shaped>& inputs) {
-  ScalePlan joined{.scale = Scale::standard, .full_scale = 0};
+void fit_joined_scale(Scale scale, const std::vector<Shaped>& inputs, Recipe& recipe) {
+  ScalePlan& joined = recipe.scale = {.scale = Scale::standard, .full_scale = 0};
   for (const Shaped& input : inputs) {
-    const ScalePlan plan = fit_scale({.scale = stated.scale}, input);
+    ScalePlan& plan = recipe.input_ranges.emplace_back(fit_scale({.scale = scale}, input));
     const Shape sample = input.data.features.shape().sample();
     const Index run = sample.rank() == 3 && !input.is_flat ? sample[1] * sample[2] : 1;
     for (Index i = 0; i < sample.size(); ++i) {
@@ -37,8 +51,8 @@ ScalePlan fit_joined_scale(const ScalePlan& stated, const std::vector<Shaped>& i
                            : plan.std.empty()          ? 1
                                                        : plan.std[i / run % plan.std.size()]);
     }
+    plan.mean = plan.std = {};
   }
-  return joined;
 }
 
 }  // namespace
@@ -57,6 +71,7 @@ RecipeFitter::RecipeFitter(const ModelSpec& model, Scale scale, const std::optio
                  (model.preprocess.empty() || asked.invert == before.scale.invert) &&
                  (asked.mean.empty() || asked.mean == before.scale.mean) &&
                  (asked.std.empty() || asked.std == before.scale.std);
+  if (!keeps_scale_) recipe_.input_ranges.clear();
 }
 
 void RecipeFitter::take_columns(const Request& request, Samples& samples, Notes& notes) {
@@ -74,6 +89,9 @@ bool RecipeFitter::keeps_labels(const Samples& samples) const {
       (!model.classes.empty() && model.classes != earlier_->labels.classes))
     return false;
   if (model.task == TargetKind::regress && keeps_columns_ && label_columns_of(recipe_) != label_columns_of(*earlier_))
+    return false;
+  const std::vector<std::string>&now = samples.labels.columns, &then = earlier_->labels.columns;
+  if (model.task == TargetKind::regress && !now.empty() && !then.empty() && !std::ranges::is_permutation(now, then))
     return false;
   try {
     targets_from(samples, earlier_->labels, is_complete ? model : before);
@@ -118,6 +136,7 @@ void RecipeFitter::take_labels(Samples& samples, std::optional<Layout> layout, N
     recipe_.targets = earlier_->targets;
   } else {
     has_new_outputs_ = earlier_.has_value();
+    if (recipe_.labels.by_name) read_as_numbers(samples.labels);
     if (!is_complete) fit_outputs(samples.labels, model);
     recipe_.labels = fit_label_map(samples.labels, model, notes);
   }
@@ -128,7 +147,8 @@ void RecipeFitter::take_labels(Samples& samples, std::optional<Layout> layout, N
   // The model file's mean and std can be checked only against a whole model.
   stated_recipe(model, Scale::automatic);
   recipe_.has_lengths = static_cast<bool>(samples.lengths);
-  if (recipe_.fitted && model.input == earlier_->model.input) return;
+  // A flat model keeps the order of its first training, to which later images are converted.
+  if (recipe_.fitted && model.input == earlier_->model.input && !(layout && model.input.rank() == 3)) return;
   recipe_.layout = layout;
   recipe_.had_image_files = !samples.images.empty();
   recipe_.stored_sample = stored_shape(recipe_, samples);
@@ -148,8 +168,11 @@ void RecipeFitter::take_scales(const Samples& train, const Shaped& shaped) {
     recipe_.scale = asked;
   } else if (!keeps_scale_) {
     const bool by_input = !train.inputs.empty() && asked.mean.empty() && asked.std.empty();
-    recipe_.scale =
-        by_input ? fit_joined_scale(asked, shape_inputs(recipe_, train, std::nullopt)) : fit_scale(asked, shaped);
+    if (by_input) {
+      fit_joined_scale(asked.scale, shape_inputs(recipe_, train, std::nullopt), recipe_);
+    } else {
+      recipe_.scale = fit_scale(asked, shaped);
+    }
     // Random samples stand in for any data, images among them.
     if (train.format == "synthetic") recipe_.scale.full_scale.reset();
   }

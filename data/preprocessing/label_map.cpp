@@ -21,6 +21,22 @@ Array flat(const Labels& labels) {
   return labels.numbers.converted(DType::f64).reshaped({labels.size(), width_of(labels)});
 }
 
+/// The same, with the columns in the map's order if they have its names.
+Array in_output_order(const Labels& labels, const LabelMap& map) {
+  const Array given = flat(labels);
+  const std::vector<std::string>& wanted = map.columns.empty() ? map.classes : map.columns;
+  if (labels.columns.empty() || labels.columns == wanted || !std::ranges::is_permutation(labels.columns, wanted))
+    return given;
+  const Array ordered(DType::f64, given.shape());
+  const Index width = std::ssize(wanted);
+  for (Index k = 0; k < width; ++k) {
+    const Index from = std::ranges::find(labels.columns, wanted[k]) - labels.columns.begin();
+    for (Index n = 0; n < labels.size(); ++n)
+      ordered.as<double>()[n * width + k] = given.as<double>()[n * width + from];
+  }
+  return ordered;
+}
+
 bool is_whole(double value) { return std::abs(value) < 1e15 && value == std::floor(value); }
 
 bool is_index(double value, Index count) { return is_whole(value) && value >= 0 && value < static_cast<double>(count); }
@@ -57,7 +73,10 @@ Index class_count(const ModelSpec& model) {
 class ClassFinder {
  public:
   ClassFinder(const Labels& labels, const LabelMap& map)
-      : labels_(labels), map_(map), names_(map.classes), rows_(labels.numbers ? flat(labels) : Array()) {
+      : labels_(labels),
+        map_(map),
+        names_(map.classes),
+        rows_(labels.numbers ? in_output_order(labels, map) : Array()) {
     for (Index k = 0; const double label : map.numbers) outputs_.emplace(label, k++);
     has_numerals_ =
         std::ranges::any_of(map.classes, [](const std::string& name) { return read_plain_number(name).has_value(); });
@@ -209,16 +228,24 @@ LabelMap fit_numbers(const Labels& labels, const ModelSpec& model, Notes& notes)
   LabelMap map = stated_label_map(model);
   std::vector<double> found = distinct_numbers(labels);
   const Index count = class_count(model);
+  std::vector<std::string> names(found.size());
+  std::ranges::transform(found, names.begin(), numeral);
+  const NameIndex stated(model.classes);
+  const bool are_names =
+      std::ranges::all_of(names, [&](const std::string& name) { return stated.find(name).has_value(); });
   if (std::ranges::all_of(found, [&](double label) { return is_index(label, count); })) {
+    const auto is_own_index = [&](double label) { return stated.find(numeral(label)) == static_cast<Index>(label); };
+    if (are_names && std::ssize(found) < count && !std::ranges::all_of(found, is_own_index)) {
+      refuse(labels.source,
+             fmt::format("has only the labels {}, which may be the names of the model's classes {} or their "
+                         "indices; add samples of the other classes",
+                         listed(names), listed(model.classes)));
+    }
     if (model.classes.empty())
       std::copy_n(labels.names.begin(), std::min(labels.names.size(), map.classes.size()), map.classes.begin());
     return map;
   }
-  std::vector<std::string> names(found.size());
-  std::ranges::transform(found, names.begin(), numeral);
-  const NameIndex stated(model.classes);
-  if (std::ranges::all_of(names, [&](const std::string& name) { return stated.find(name).has_value(); }))
-    return {model.classes, true};
+  if (are_names) return {model.classes, true};
   // Labels that count from 1 keep their places even if some are absent.
   if (found.front() >= 1 && found.back() == static_cast<double>(count) && std::ranges::all_of(found, is_whole)) {
     found.resize(count), names.resize(count);
@@ -231,6 +258,21 @@ LabelMap fit_numbers(const Labels& labels, const ModelSpec& model, Notes& notes)
   }
   notes.remarks.push_back(fmt::format("the labels {} become outputs 0 to {}", listed(names), found.size() - 1));
   return {has_names ? model.classes : padded(names, labels, model, notes), false, found};
+}
+
+LabelMap fit_classes(const Labels& labels, const ModelSpec& model, Notes& notes) {
+  LabelMap map = stated_label_map(model);
+  if (model.task == TargetKind::regress || model.output.rank() > 0) return map;
+  if (!labels.numbers) return fit_words(labels, model, notes);
+  if (width_of(labels) == 1 && (model.task == TargetKind::classify || model.outputs > 1))
+    return fit_numbers(labels, model, notes);
+  if (width_of(labels) == 1) {
+    // One output takes a share from 0 to 1, or either of two other numbers.
+    const std::vector<double> found = distinct_numbers(labels);
+    if (found.size() == 2 && (found[0] < 0 || found[1] > 1)) return fit_numbers(labels, model, notes);
+  }
+  if (model.classes.empty() && std::ssize(labels.columns) == model.outputs) map.classes = labels.columns;
+  return map;
 }
 
 }  // namespace
@@ -247,17 +289,10 @@ LabelMap stated_label_map(const ModelSpec& model) {
 }
 
 LabelMap fit_label_map(const Labels& labels, const ModelSpec& model, Notes& notes) {
-  LabelMap map = stated_label_map(model);
-  if (model.task == TargetKind::regress || model.output.rank() > 0) return map;
-  if (!labels.numbers) return fit_words(labels, model, notes);
-  if (width_of(labels) == 1 && (model.task == TargetKind::classify || model.outputs > 1))
-    return fit_numbers(labels, model, notes);
-  if (width_of(labels) == 1) {
-    // One output takes a share from 0 to 1, or either of two other numbers.
-    const std::vector<double> found = distinct_numbers(labels);
-    if (found.size() == 2 && (found[0] < 0 || found[1] > 1)) return fit_numbers(labels, model, notes);
-  }
-  if (model.classes.empty() && std::ssize(labels.columns) == model.outputs) map.classes = labels.columns;
+  LabelMap map = fit_classes(labels, model, notes);
+  const bool are_distinct = distinct_names(labels.columns).size() == labels.columns.size();
+  if (are_distinct && std::ranges::count(labels.columns, "") == 0)
+    map.columns = std::ranges::is_permutation(labels.columns, map.classes) ? map.classes : labels.columns;
   return map;
 }
 
@@ -304,7 +339,7 @@ Array targets_from(const Samples& samples, const LabelMap& map, const ModelSpec&
     refuse(labels.source, fmt::format("has {} targets per sample, but the model has {} outputs{}", width_of(labels),
                                       model.outputs, width_of(labels) == 1 ? hint : ""));
   }
-  return checked(flat(labels), samples, model);
+  return checked(in_output_order(labels, map), samples, model);
 }
 
 std::optional<Index> implied_classes(const Labels& labels) {

@@ -9,6 +9,7 @@ struct LabelMap {
   std::vector<std::string> classes;  ///< names by output index
   bool by_name = false;              ///< whether the training labels were text
   std::vector<double> numbers;       ///< the label of each output, if they were numbers other than its index
+  std::vector<std::string> columns;  ///< the names of the labels' columns, in the order of the outputs, if they had any
 };
 
 /// The map that the model file alone gives.

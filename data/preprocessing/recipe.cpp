@@ -43,6 +43,7 @@ void shape_images(const Recipe& recipe, const Samples& samples, std::optional<La
   Array planes = samples.features;
   const Shape shape = planes ? planes.shape().sample() : stored_shape(recipe, samples);
   const bool channels_last = needs_channels_last(recipe, samples, shape[0], layout);
+  shaped.is_deep = planes && planes.dtype() == DType::u16;
   if (!planes) {
     const Index deep = count_deep(samples.images);
     const ImageFiles::Form form{shape, recipe.resize, deep > 0 ? DType::u16 : DType::u8, channels_last};
@@ -200,8 +201,14 @@ Shaped shape_samples(const Recipe& recipe, const Samples& samples, std::optional
     return shaped;
   }
   const Shape& input = recipe.model.input;
-  Array features =
-      samples.inputs.empty() ? samples.features : joined(shape_inputs(recipe, samples, layout), input.size());
+  Array features = samples.features;
+  if (!samples.inputs.empty()) {
+    if (recipe.scale.invert) refuse(samples.name, "holds several inputs, which cannot be inverted");
+    const std::vector<Shaped> inputs = shape_inputs(recipe, samples, layout);
+    for (std::size_t i = 0; i < recipe.input_ranges.size(); ++i)
+      check_unconverted(recipe.input_ranges[i], inputs[i], notes);
+    features = joined(inputs, input.size());
+  }
   if (samples.format == "csv") {
     shaped.source = Shaped::table;
     if (!recipe.table.columns.empty()) fill_gaps(recipe.table, samples, notes);

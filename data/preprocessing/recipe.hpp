@@ -22,6 +22,7 @@ struct Recipe {
   Resize resize;
   LabelMap labels;
   ScalePlan scale;
+  std::vector<ScalePlan> input_ranges;  ///< what each of several inputs was like, if `scale` joins their scalings
   TargetScale targets;
 };
 

@@ -144,6 +144,27 @@ void complete_older(const Reader& reader, Recipe& recipe) {
   }
 }
 
+/// What a plan says of the training's values.
+json range_of(const ScalePlan& plan) {
+  json object{{"scale", name_of(plan.scale)},
+              {"white", plan.white},
+              {"is_deep", plan.is_deep},
+              {"expects_small", plan.expects_small}};
+  if (plan.full_scale) object["full_scale"] = *plan.full_scale;
+  if (plan.brightness) object["brightness"] = *plan.brightness;
+  return object;
+}
+
+void read_range(const Reader& reader, ScalePlan& plan) {
+  if (reader.has("scale")) plan.scale = reader.choice<Scale>("scale", spellings::scales());
+  if (reader.has("full_scale")) plan.full_scale = reader.get<double>("full_scale");
+  plan.is_deep = reader.flag("is_deep");
+  plan.white = reader.get<double>("white");
+  if (plan.white <= 0) reader.fail("white", "must be above zero");
+  plan.expects_small = reader.get<bool>("expects_small");
+  if (reader.has("brightness")) plan.brightness = reader.get<double>("brightness");
+}
+
 json extents(const Shape& shape) { return std::vector<Index>(shape.begin(), shape.end()); }
 
 template <class Enum>
@@ -206,15 +227,12 @@ std::string to_json(const Recipe& recipe) {
   object["classes_stated"] = !recipe.model.classes.empty();
   object["classes_by_name"] = recipe.labels.by_name;
   object["class_numbers"] = recipe.labels.numbers;
-  object["scale"] = name_of(plan.scale);
+  if (!recipe.labels.columns.empty()) object["label_columns"] = recipe.labels.columns;
   object["invert"] = plan.invert;
-  object["white"] = plan.white;
   object["mean"] = plan.mean;
   object["std"] = plan.std;
-  if (plan.full_scale) object["full_scale"] = *plan.full_scale;
-  object["is_deep"] = plan.is_deep;
-  object["expects_small"] = plan.expects_small;
-  if (plan.brightness) object["brightness"] = *plan.brightness;
+  object.update(range_of(plan));
+  for (const ScalePlan& range : recipe.input_ranges) object["input_ranges"].push_back(range_of(range));
   object["target_mean"] = recipe.targets.origin;
   object["target_std"] = recipe.targets.unit;
   return dump(object);
@@ -249,6 +267,7 @@ Recipe recipe_from_json(std::string_view text) {
   recipe.labels.classes = reader.get<std::vector<std::string>>("classes");
   recipe.labels.by_name = reader.get<bool>("classes_by_name");
   recipe.labels.numbers = reader.numbers("class_numbers");
+  if (reader.has("label_columns")) recipe.labels.columns = reader.get<std::vector<std::string>>("label_columns");
   if (reader.get<bool>("classes_stated")) model.classes = recipe.labels.classes;
   const Index classes = recipe.labels.classes.size();
   const bool is_binary = model.task == TargetKind::multilabel && model.outputs == 1 && classes == 2;
@@ -260,12 +279,10 @@ Recipe recipe_from_json(std::string_view text) {
     reader.fail("class_numbers", "must have at most one value per class");
 
   read_stated(reader, recipe);
-  if (reader.has("full_scale")) recipe.scale.full_scale = reader.get<double>("full_scale");
-  recipe.scale.is_deep = reader.flag("is_deep");
-  recipe.scale.white = reader.get<double>("white");
-  if (recipe.scale.white <= 0) reader.fail("white", "must be above zero");
-  recipe.scale.expects_small = reader.get<bool>("expects_small");
-  if (reader.has("brightness")) recipe.scale.brightness = reader.get<double>("brightness");
+  read_range(reader, recipe.scale);
+  for (const json& entry : reader.has("input_ranges") ? reader.at("input_ranges") : json::array())
+    read_range(Reader(place + ", an input's range", entry), recipe.input_ranges.emplace_back());
+  if (recipe.input_ranges.size() > model.inputs.size()) reader.fail("input_ranges", "must have one entry per input");
 
   recipe.targets.origin = reader.numbers("target_mean");
   recipe.targets.unit = reader.numbers("target_std");

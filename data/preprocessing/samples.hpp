@@ -66,8 +66,10 @@ struct Request {
   DataSource source;
   Purpose purpose = Purpose::training;
   ModelSpec model;
-  bool labels_are_names = false;  ///< whether they are text even if they look like numbers
-  bool is_users_own = true;       ///< false if the options were given for other data, and so need not apply
+  bool labels_are_names = false;           ///< whether they are text even if they look like numbers
+  bool is_users_own = true;                ///< false if the options were given for other data, and so need not apply
+  std::vector<std::string> label_columns;  ///< the names of those that the model was trained on
+  IsCategory is_category;
 };
 
 /// A copy of the given entries of the first axis.

@@ -114,16 +114,17 @@ double unit_of(const ScalePlan& plan, const Shaped& shaped) {
            "the model was trained on numbers that do not run from 0 to 1, 255 or 65535, so it is not known "
            "how an image becomes such numbers; prepare an array as for the training");
   }
-  if (is_deep && (shaped.source == Shaped::images || plan.is_deep)) return deep_white / full_scale;
   // Bytes of 0 and 1 are a mask, and not an image that is almost black.
-  const bool has_8_bits =
-      shaped.source == Shaped::images || (shaped.full_scale == byte_white && plan.full_scale > 0 &&
-                                          full_scale != byte_white && statistics_of(shaped.data).most > 1);
+  const bool has_8_bits = shaped.source == Shaped::images
+                              ? !shaped.is_deep
+                              : shaped.full_scale == byte_white && plan.full_scale > 0 && full_scale != byte_white &&
+                                    statistics_of(shaped.data).most > 1;
   if (has_8_bits && plan.scale == Scale::pixels && full_scale == deep_white && plan.white < deep_white) {
     refuse(shaped.name,
            fmt::format("has 8 bits, but the model was trained on 16-bit values up to {}; pass the 16-bit originals",
                        plan.white));
   }
+  if (is_deep && (shaped.source == Shaped::images || plan.is_deep)) return deep_white / full_scale;
   return has_8_bits ? byte_white / full_scale : 1;
 }
 
@@ -232,6 +233,14 @@ void check_range(const ScalePlan& plan, const Shaped& shaped, Notes& notes) {
     warn(range + " and are not scaled, as the model expects small ones");
   if (seems_scaled && plan.white > 1)
     warn(fmt::format("no value is above 1, yet all are divided by {}; were they scaled already?", plan.white));
+}
+
+void check_unconverted(const ScalePlan& plan, const Shaped& shaped, Notes& notes) {
+  check_range(plan, shaped, notes);
+  if (unit_of(plan, shaped) == 1) return;
+  refuse(shaped.name,
+         fmt::format("holds {}, but the model was trained on values from 0 to {}; scale them as its training data was",
+                     to_string(type_of(shaped)), plan.full_scale.value_or(plan.white)));
 }
 
 Dataset scaled(const ScalePlan& plan, const Shaped& shaped) {

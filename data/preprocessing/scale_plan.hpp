@@ -14,7 +14,7 @@ struct Shaped {
   Source source = array;
   double full_scale = 0;  ///< the largest value of their type, for images and 8-bit arrays
   bool is_flat = false;   ///< whether each sample was a plain list of features
-  bool is_deep = false;   ///< whether they are image files that all have 16 bits
+  bool is_deep = false;   ///< whether they are images that all have 16 bits
 };
 
 /// x becomes white - x if `invert`, is divided by white under `pixels`, and then becomes (x - mean) / std.
@@ -39,6 +39,8 @@ ScalePlan settle_scale(ScalePlan stated, const Shaped& shaped);
 
 /// Refuses samples that are unlike those of the training, and warns about those that may be.
 void check_range(const ScalePlan& plan, const Shaped& shaped, Notes& notes);
+/// The same for samples that `scaled` will not see, and so cannot convert from another type.
+void check_unconverted(const ScalePlan& plan, const Shaped& shaped, Notes& notes);
 
 /// The samples with the plan as their `scaling`. The features may be changed in place.
 Dataset scaled(const ScalePlan& plan, const Shaped& shaped);

@@ -166,6 +166,13 @@ std::vector<const ColumnUse*> TableSchema::features() const {
   return uses;
 }
 
+bool TableSchema::is_category(const std::string& cell) const {
+  const std::string word = composed(cell);
+  return !word.empty() && std::ranges::count(columns, word, &ColumnUse::name) == 0 &&
+         std::ranges::any_of(columns,
+                             [&](const ColumnUse& use) { return std::ranges::binary_search(use.categories, word); });
+}
+
 TableSchema convert_table(const TableSchema& schema, const Request& request, Samples& samples, Notes& notes) {
   Table& table = *samples.table;
   const Match match(schema.columns, table, request.source, static_cast<bool>(samples.labels), notes);

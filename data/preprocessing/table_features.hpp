@@ -12,6 +12,8 @@ struct TableSchema {
 
   /// The columns that give features, in the order of `Samples::features`.
   std::vector<const ColumnUse*> features() const;
+  /// Whether a cell is one of the categories, and names no column.
+  bool is_category(const std::string& cell) const;
 };
 
 /// Replaces the table of `samples` by features, and by its labels or, for a prediction, its ids. Returns `schema` with

@@ -22,7 +22,6 @@ class ImageFiles final : public SampleStream {
 
   ImageFiles(FileList paths, const Form& form) : paths_(std::move(paths)), form_(form) {}
 
-  const FileList& paths() const { return paths_; }
   Index size() const override { return paths_.size(); }
   Array sample(Index n) const override;
   /// Decodes on all cores.

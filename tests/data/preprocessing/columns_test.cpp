@@ -200,5 +200,19 @@ TEST(Label, IsNotGuessedAmongSeveralCandidates) {
   EXPECT_EQ(train_on("speed,won,hand\n" + rows, {.ignore_columns = {"won"}}).train.classes, (Names{"left", "right"}));
 }
 
+TEST(FirstRow, OfKnownCategoriesIsNoHeader) {
+  const Preprocessing trained = stored(load_training(
+      File("sunny,hot,no\nrain,mild,yes\nsunny,mild,no\nrain,hot,yes\n").source({.label_columns = {"2"}}), {}));
+  EXPECT_EQ(load_inputs(File("sunny,hot\nrain,mild\n").source(), trained).data.size(), 2);
+  EXPECT_EQ(load_inputs(File("sunny,hot\n").source(), trained).data.size(), 1);
+  EXPECT_EQ(load_inputs(File("sky,air\nrain,mild\n").source(), trained).data.size(), 1);
+}
+
+TEST(FirstRow, MayEndWithAnEmptyCell) {
+  const File table("red,1,\nblue,2,3\nred,4,5\n");
+  const Dataset data = load_training(table.source({.label_columns = {"0"}}), {}, {.scale = Scale::none}).train;
+  EXPECT_EQ(values_of(data.features), (Numbers{1, 4, 2, 3, 4, 5}));
+}
+
 }  // namespace
 }  // namespace yoke::test

@@ -33,6 +33,24 @@ TEST(Classes, ThatAreNotIndicesKeepTheirNamesInNumericOrder) {
   EXPECT_EQ(targets({4, 2}, {.outputs = 5}), (Numbers{4, 2}));
 }
 
+TEST(Classes, ThatMayBeNamesOrIndicesAreRefused) {
+  const Preprocessing bare({.input = {1}, .outputs = 3, .classes = {"1", "2", "3"}}, Scale::none);
+  const auto targets = [&](const Numbers& labels) {
+    return values_of(load_labelled(labelled(labels).source(), bare).data.targets);
+  };
+  EXPECT_EQ(targets({1, 3}), (Numbers{0, 2}));
+  EXPECT_EQ(targets({0, 2}), (Numbers{0, 2}));
+  EXPECT_THAT([&] { targets({1, 2}); }, throws("names of the model's classes", "or their indices"));
+}
+
+TEST(Classes, OfAnEarlierModelDoNotTurnNewNumbersIntoWords) {
+  const LoadOptions tuning{.earlier = stored(load_training(File("x,label\n0,p\n1,q\n").source(), {}))};
+  const File ages("x,label\n0,10\n1,9\n2,2\n");
+  EXPECT_EQ(load_training(ages.source(), {}, tuning).train.classes, (Names{"2", "9", "10"}));
+  const TrainingData values = load_training(ages.source(), {.task = TargetKind::regress}, tuning);
+  EXPECT_THAT(values_of(values.preprocessing.in_target_units(values.train.targets)), near({10, 9, 2}));
+}
+
 TEST(Shapes, ThatAreLeftOutComeFromTheData) {
   const auto model_for = [](const DataSource& source, const ModelSpec& model) {
     return load_training(source, model).preprocessing.model();
@@ -70,6 +88,55 @@ TEST(LabelFile, IsJoinedByFileName) {
   EXPECT_THAT([&] { targets("id,label\n1,a\n2,b\n3,c\n"); }, throws("no label for", "10.png", "'3'"));
   EXPECT_THAT([&] { targets("id,label\n1,a\n2,b\n2,a\n10,c\n"); }, throws("repeated", "'2'"));
   EXPECT_THAT([&] { targets("a\nb\nc\n"); }, throws("10.png", "2.png", "column of file names"));
+}
+
+TEST(LabelFile, ThatIsAnArrayNeedsImagesInAnEvidentOrder) {
+  const auto targets = [](const std::string& last) {
+    const Folder folder({{"img/1.png", dot(1)}, {"img/2.png", dot(2)}, {last, dot(3)}, {"y", npy("(3,)", {2, 0, 1})}});
+    return values_of(load_training({folder / "img", folder / "y"}, {}).train.targets);
+  };
+  EXPECT_EQ(targets("img/3.png"), (Numbers{2, 0, 1}));
+  EXPECT_THAT([&] { targets("img/10.png"); }, throws("10.png", "2.png", "column of file names"));
+}
+
+TEST(LabelFile, MayLieAmongTheImages) {
+  for (const auto& labels :
+       Files{{"labels.npy", npy("(2,)", {1, 0})}, {"labels.csv", "file,label\nb.png,0\na.png,1\n"}}) {
+    const Folder folder({{"a.png", dot(1)}, {"b.png", dot(2)}, labels});
+    const TrainingData data = load_training({folder.path()}, {});
+    EXPECT_EQ(values_of(data.train.targets), (Numbers{1, 0})) << labels.first;
+    EXPECT_EQ(load_inputs({folder.path()}, stored(data)).data.size(), 2);
+  }
+}
+
+TEST(LabelFile, GivesLaterDataTheColumnsOfTheTrainingByName) {
+  const Folder folder({{"img/a.png", dot(1)},
+                       {"img/b.png", dot(2)},
+                       {"y", "file,cat,dog,target\na,1,0,0.5\nb,1,1,0.25\n"},
+                       {"swapped", "file,target,dog,cat\na,0.5,0,1\nb,0.25,1,1\n"},
+                       {"bare", "a,1,0,0.5\nb,1,1,0.25\n"}});
+  const auto load = [&](const char* labels, const Names& columns, const char* test_labels, const ModelSpec& model) {
+    return load_training({.path = folder / "img", .labels = folder / labels, .label_columns = columns}, model,
+                         {.test = folder / "img", .test_labels = folder / test_labels});
+  };
+  const Numbers cat_then_dog{1, 0, 1, 1};
+  for (const TargetKind task : {TargetKind::multilabel, TargetKind::regress}) {
+    const Preprocessing trained = stored(load("y", {"cat", "dog"}, "swapped", {.task = task}));
+    for (const Names& columns : {Names{}, Names{"dog", "cat"}}) {
+      const DataSource later{.path = folder / "img", .labels = folder / "swapped", .label_columns = columns};
+      EXPECT_THAT(values_of(trained.in_target_units(load_labelled(later, trained).data.targets)), near(cat_then_dog));
+    }
+  }
+  EXPECT_EQ(values_of(load("y", {"dog"}, "swapped", {.task = TargetKind::multilabel}).test.targets), (Numbers{0, 1}));
+  EXPECT_EQ(values_of(load("bare", {"2"}, "bare", {.task = TargetKind::multilabel}).test.targets), (Numbers{0, 1}));
+  const ModelSpec stated{.outputs = 2, .task = TargetKind::multilabel, .classes = {"cat", "dog"}};
+  EXPECT_EQ(values_of(load("y", {"dog", "cat"}, "swapped", stated).train.targets), cat_then_dog);
+}
+
+TEST(LabelFile, ThatTheTestSamplesLackIsAskedForByItsOwnFlag) {
+  const Folder folder({{"x", npy("(2, 1)", {0, 1})}, {"y", npy("(2,)", {0, 1})}});
+  EXPECT_THAT([&] { load_training({folder / "x", folder / "y"}, {}, {.test = folder / "x"}); },
+              throws("pass --test-labels"));
 }
 
 TEST(LabelFile, IsJoinedById) {
@@ -210,6 +277,24 @@ TEST(NamedInputs, AreMatchedByNameScaledApartAndJoined) {
   EXPECT_THAT([&] { load_inputs(File(npz({{"photo", photo}})).source(), stored(data)); }, throws("input 'facts'"));
   EXPECT_THAT([&] { load_inputs(File(npz({{"facts", photo}, {"photo", photo}})).source(), stored(data)); },
               throws("[facts]", "[2,2]"));
+}
+
+TEST(NamedInputs, MustEachHaveTheRangeOfTheTraining) {
+  ModelSpec model{.input = {66}, .outputs = 2, .inputs = {{"photo", {1, 8, 8}}, {"facts", {2}}}};
+  const auto with = [](double white, const std::string& type) {
+    Numbers pixels = counting(128, 2);
+    for (double& pixel : pixels) pixel *= white;
+    return File(npz({{"photo", npy("(2, 8, 8)", pixels, type)},
+                     {"facts", npy("(2, 2)", {1, 2, 3, 4})},
+                     {"y", npy("(2,)", {0, 1})}}));
+  };
+  const File bytes = with(255, "|u1"), floats = with(1, "<f4");
+  EXPECT_THAT([&] { load_inputs(floats.source(), stored(load_training(bytes.source(), model))); },
+              throws("[photo]", "from 0 to 255"));
+  EXPECT_THAT([&] { load_inputs(bytes.source(), stored(load_training(floats.source(), model))); },
+              throws("[photo]", "from 0 to 1;"));
+  model.preprocess = R"({"invert": true})";
+  EXPECT_THAT([&] { load_training(bytes.source(), model); }, throws("cannot be inverted"));
 }
 
 }  // namespace

@@ -263,5 +263,17 @@ TEST(Limits, AreEnforcedBeforeMemoryIsSpent) {
   EXPECT_THAT([] { Preprocessing::from_json(std::string(1'000'000, '[')); }, throws("nests deeper"));
 }
 
+TEST(Shapes, TheLayoutOfAFineTuningHoldsForItsTestAndForLaterRows) {
+  const std::string x = npy("(2, 12)", counting(24), "|u1"), y = npy("(2,)", {0, 1});
+  const File rows(npz({{"x_train", x}, {"y_train", y}, {"x_test", x}, {"y_test", y}}));
+  const ModelSpec model{.input = {3, 2, 2}, .outputs = 2};
+  const LoadOptions tuning{.earlier = stored(load_training(rows.source({.layout = Layout::chw}), model))};
+  const TrainingData data = load_training(rows.source({.layout = Layout::hwc}), model, tuning);
+  const Numbers planes = values_of(data.train.features);
+  EXPECT_EQ(planes[1], 3);
+  EXPECT_EQ(values_of(data.test.features), planes);
+  EXPECT_EQ(values_of(load_inputs(File(x).source(), stored(data)).data.features), planes);
+}
+
 }  // namespace
 }  // namespace yoke::test

@@ -154,5 +154,13 @@ TEST(OlderPreprocessing, KeepsItsMeaning) {
   EXPECT_EQ(values_of(data.targets), (Numbers{1, 0}));
 }
 
+TEST(Scaling, RefusesAnEightBitImageAmongTenBitOnes) {
+  const std::string deep = png(1, 1, grey, {1000}, 16);
+  const Folder scans({{"a/1.png", deep}, {"b/1.png", png(1, 1, grey, {3}, 16)}});
+  const Folder mixed({{"1.png", deep}, {"2.png", png(1, 1, grey, {200})}});
+  EXPECT_THAT([&] { load_inputs({mixed.path()}, stored(load_training({scans.path()}, {}))); },
+              throws("16-bit originals"));
+}
+
 }  // namespace
 }  // namespace yoke::test
