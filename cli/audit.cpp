@@ -115,8 +115,11 @@ void run(Arguments arguments) {
   if (placement) io::write_file(*placement, {Json(result.placement()).dump(2), "\n"});
   if (arguments.json) print_json(json_of(result));
   if (const auto wrong = result.disagreements(); !wrong.empty()) {
-    throw Error(fmt::format("{} and {} disagree by {}, past the tolerance {:g}", result.compared[0], result.compared[1],
-                            difference_text(std::ranges::max(wrong, {}, &Difference::value)), result.tolerance));
+    const Difference worst = std::ranges::max(wrong, {}, &Difference::value);
+    const std::string subject = worst.codelet == Audit::finite_differences
+                                    ? "a gradient is wrong"
+                                    : fmt::format("{} and {} disagree", result.compared[0], result.compared[1]);
+    throw Error(fmt::format("{} by {}, past the tolerance {:g}", subject, difference_text(worst), result.tolerance));
   }
 }
 

@@ -25,6 +25,9 @@ struct AuditOptions {
 
 /// Where each operator of a training step ran, and whether two devices compute the same.
 struct Audit {
+  /// Stands for the codelet in a gradient's difference from its finite differences, which needs no second worker.
+  static constexpr auto finite_differences = "finite differences";
+
   struct Operator {
     std::string label, codelet;  ///< such as "0.forward" and "conv2d_forward"
     std::vector<Shape> inputs, outputs;

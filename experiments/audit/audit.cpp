@@ -31,7 +31,7 @@ Audit::Operator describe(const Task& task, const std::vector<double>& prediction
     times[engine.kind_of(event.worker, false)].push_back(event.end - event.start);
     result.bytes_moved += event.bytes;
   }
-  if (runs == 0) throw Error("the task " + call.label + " never ran; is STARPU_DISABLE_KERNELS set?");
+  if (runs == 0) throw Error("the task " + call.label + " never ran");
   result.bytes_moved /= runs;
   result.worker = most_frequent(result.runs);
   const auto worker = std::ranges::find(timeline.workers, result.worker, &Worker::name) - timeline.workers.begin();
@@ -124,7 +124,7 @@ Audit audit(const Runtime& runtime, const Architecture& architecture, const Audi
   const auto new_model = [&] { return Model(runtime, architecture, {options.precision, options.train.seed}); };
   watch_operators(new_model(), samples, options.train, result);
   for (const WrongGradient& wrong : wrong_gradients(runtime, architecture))
-    result.differences.push_back({wrong.name, "finite differences", Difference::Pass::gradient, wrong.error});
+    result.differences.push_back({wrong.name, Audit::finite_differences, Difference::Pass::gradient, wrong.error});
 
   const auto devices = two_devices(runtime);
   if (!devices) return result;

@@ -35,6 +35,15 @@ TEST_F(Plugins, AreNamedWhenTheyFail) {
                     "twin.so: there is already a scheduling policy called 'least_copying'"));
 }
 
+TEST_F(Plugins, HaveAWrongGradientNamedByAnAuditWithAnyWorkers) {
+  copy_file(std::filesystem::read_symlink("/proc/self/exe").parent_path() / "../lib/libfaulty_layer.so",
+            path("faulty.so"));
+  folder.write("faulty.json", R"({"input": [4], "layers": [{"type": "dense", "units": 3}, {"type": "faulty"}]})");
+  for (const std::string workers : {"STARPU_NCUDA=0", "YOKE_EMULATE=1,1"})
+    EXPECT_TRUE(
+        fails(workers + " YOKE_PLUGINS=faulty.so yoke audit faulty.json --dtype f64", "a gradient is wrong by", 1));
+}
+
 TEST_F(Plugins, ReachASweepsRunsFromTheEnvironmentOrItsFile) {
   for (const std::string name : {"inherited", "stated"}) {
     Json sweep{{"models", {"gated.json"}},
