@@ -140,10 +140,12 @@ class Recomputation {
   std::vector<Value> results_;
 };
 
+bool is_comparison(Primitive primitive) { return primitive >= Primitive::less && primitive <= Primitive::equal; }
+
 /// In mixed precision a result is as narrow as an operand of its size, unless PyTorch's autocast would keep it wide.
 DType result_type(Primitive primitive, const std::vector<Value>& inputs, const ValueType& result, const Graph& graph) {
   using enum Primitive;
-  if (primitive >= less && primitive <= equal) return DType::boolean;
+  if (is_comparison(primitive)) return DType::boolean;
   const auto is_narrow = [&](const Value& x) {
     return activation_type(x) == DType::bf16 && x.shape().size() == result.shape.size() &&
            x.type().batching == result.batching;
@@ -241,7 +243,12 @@ Shape broadcast_shapes(const Shape& a, const Shape& b) {
 
 Node compose(const Node& writer, const Node& reader) {
   ExpressionBuilder builder;
-  const int written = builder.add(writer);
+  int written = builder.add(writer);
+  // Storing a boolean would have made it 0 or 1.
+  if (writer.outputs[0].dtype() == DType::boolean && !is_comparison(builder.expression[written].primitive)) {
+    const int zero = builder.add({Primitive::constant}), is_zero = builder.add({Primitive::equal, {written, zero}});
+    written = builder.add({Primitive::equal, {is_zero, zero}});
+  }
   builder.add(reader, writer.outputs[0], written);
   return {std::make_shared<op::Elementwise>(std::move(builder.expression)), std::move(builder.inputs), reader.outputs,
           reader.origin};
