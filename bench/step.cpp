@@ -11,7 +11,6 @@
 
 #include "yoke/runtime/support/stopwatch.hpp"
 #include "yoke/training/run_options.hpp"
-#include "yoke/training/safetensors.hpp"
 
 namespace {
 
@@ -25,7 +24,7 @@ void print_step_time(Trainer& trainer, double seconds) {
 }
 
 void print_losses(const Model& timed, const Plan& plan, const std::string& file) {
-  StateDict tensors = detail::read_safetensors(file).tensors;
+  StateDict tensors = read_weights(file);
   Dataset batch{tensors.extract("x").mapped(), tensors.extract("y").mapped()};
   if (batch.features.dtype() == DType::u8) batch.scaling = {{1 / 255.0}, {0}};
   Model model(timed.runtime(), timed.architecture(), {timed.precision()});

@@ -26,13 +26,13 @@ TrainingJob job_of(Arguments arguments) {
   return job;
 }
 
-std::string epoch_line(const EpochReport& epoch, const TrainingProgress& progress, detail::Metric metric) {
+std::string epoch_line(const EpochReport& epoch, const TrainingProgress& progress) {
   const EpochResult& result = epoch.result;
   return fmt::format("epoch {}/{}: {}{} ({})", result.epoch + 1, progress.epochs,
                      describe({.loss = result.loss, .accuracy = result.accuracy}),
-                     epoch.validation
-                         ? "; validation " + describe(*epoch.validation) + describe_further(*epoch.validation, metric)
-                         : "",
+                     epoch.validation ? "; validation " + describe(*epoch.validation) +
+                                            describe_further(*epoch.validation, progress.metric)
+                                      : "",
                      format_seconds(result.seconds));
 }
 
@@ -66,7 +66,7 @@ Json json_of_workers(const TrainingReport& report) {
     double busy = 0;
     for (const Placement::Row& row : report.placement.rows) busy += row.worker == worker.name ? row.seconds : 0;
     workers.push_back({{"name", worker.name},
-                       {"device", worker.device == Device::cuda ? "cuda" : "cpu"},
+                       {"device", to_string(worker.device)},
                        {"hardware", worker.hardware},
                        {"busy_seconds", busy}});
   }
@@ -104,7 +104,6 @@ Json json_of(const TrainingJob& job, const TrainingReport& report) {
 void run(Arguments arguments) {
   const std::optional<std::string> page = arguments.take("report");
   const TrainingJob job = job_of(arguments);
-  const detail::Metric metric = detail::parse_flags(job.flags).choice.of_epochs();
   if (page && rank() == 0) detail::io::prepare_to_write(*page);
   const Console console(arguments.json);
   ProgressBar bar(console);
@@ -117,7 +116,7 @@ void run(Arguments arguments) {
   };
   listener.after_epoch = [&](const EpochReport& epoch, const TrainingProgress& progress) {
     bar.clear();
-    console.say(epoch_line(epoch, progress, metric));
+    console.say(epoch_line(epoch, progress));
   };
   listener.after_training = release_signals;
   const TrainingReport report = train(job, listener);

@@ -1,6 +1,7 @@
 #include "yoke/runtime/context.hpp"
 
 #include <algorithm>
+#include <cstdlib>
 
 #include "yoke/runtime/arena.hpp"
 
@@ -13,6 +14,12 @@ void* Context::allocate(std::size_t bytes) {
   if (used_ <= capacity_) return scratch_ + start;
   ++allocations_;
   return spills_.emplace_back(spill(detail::aligned(std::max<std::size_t>(bytes, 1)))).get();
+}
+
+std::shared_ptr<void> CpuContext::spill(std::size_t bytes) {
+  void* memory = std::aligned_alloc(detail::aligned(1), bytes);
+  if (!memory) throw std::bad_alloc();
+  return {memory, std::free};
 }
 
 void CpuContext::split(Index count, Index grain, const std::function<void(Index, Index, int)>& body) const {

@@ -94,6 +94,7 @@ class CpuContext : public Context {
   int threads_ = 1;
 
  private:
+  std::shared_ptr<void> spill(std::size_t bytes) final;
   void split(Index count, Index grain, const std::function<void(Index, Index, int)>& body) const;
 };
 

@@ -10,6 +10,9 @@ namespace yoke::detail {
 
 /// The tasks of one step, in the order of submission.
 struct Program {
+  /// So many first steps make primitives, size the scratch memory and capture graphs, and are not worth timing.
+  static constexpr int cold_steps = 3;
+
   std::vector<std::shared_ptr<Task>> tasks;
   std::vector<std::uint32_t> worker_mask;  ///< where any of them may run
   double step_time = 0;                    ///< microseconds, if known; bounds how many steps are in flight

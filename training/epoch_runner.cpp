@@ -70,7 +70,6 @@ void EpochRunner::adopt(AnyPlanner& planner) {
 
 void EpochRunner::plan_again() {
   execution_.wait();
-  full_ = short_ = {};
   Planner planner(workload_, batch_, watch_.settings(settings_), 0);
   watch_.follow(planner.plan(), {});
   adopt(planner);

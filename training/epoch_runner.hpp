@@ -52,7 +52,7 @@ class EpochRunner {
   Planner::Record record_{};
   Program full_, short_;
   std::optional<BatchStream> stream_;
-  int cold_steps_ = 3;  // the first ones make primitives, size the scratch memory and capture graphs
+  int cold_steps_ = Program::cold_steps;
   double best_step_time_ = INFINITY;
 };
 

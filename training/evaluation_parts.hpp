@@ -1,5 +1,6 @@
 #pragma once
 
+#include "yoke/runtime/support/explained.hpp"
 #include "yoke/training/scores.hpp"
 
 /// Running a trained model over a few samples, or over so many that their outputs would not fit in memory.
@@ -13,6 +14,12 @@ inline Runtime runtime_for_few_samples() {
 
 /// How many samples of `data` to run at a time: a multiple of `batch` whose outputs take some tens of megabytes.
 Index samples_per_part(const Model& model, const Dataset& data, Index batch);
+
+/// Runs a part that starts at sample `first`, whose errors would otherwise seem to be about earlier samples.
+template <class Action>
+auto counting_from(Index first, const Action& action) {
+  return first == 0 ? action() : explained("counting from sample " + std::to_string(first), action);
+}
 
 /// As `evaluate`, and then returns the memory that it used to the system.
 Evaluation evaluate_part(const Model& model, const Dataset& part, const EvaluateOptions& options = {});

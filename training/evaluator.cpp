@@ -24,8 +24,7 @@ class Evaluator::State {
             Feed(model, data,
                  {.batch = options.batch, .training = false, .may_stream = true, .plan = plan_of(options)}),
             // A corpus's outputs are larger than it by the size of the vocabulary.
-            io::corpus_of(data) ? ScoringStep::UseOutputs()
-                                : [this](const std::vector<Value>& outputs) { keep(outputs); }),
+            io::corpus_of(data) ? ScoringStep::UseOutputs() : [this](const Network& network) { keep(network); }),
         runner_(step_.workload(), step_.feed, plan_of(options), evaluation_trial_budget) {
     // The planner recorded other shards too.
     std::map<Place, std::vector<Tensor>> used;
@@ -50,6 +49,7 @@ class Evaluator::State {
     const double accuracy = step_.model.architecture().has_accuracy() ? totals[1] / samples : NAN;
     Evaluation evaluation{step_.feed.samples(), totals[0] / samples, accuracy, shapes_.empty() ? Array() : collect(0)};
     for (std::size_t i = 1; i < shapes_.size(); ++i) evaluation.further_outputs.push_back(collect(i));
+    evaluation.has_probabilities = has_probabilities_;
     return evaluation;
   }
 
@@ -62,12 +62,13 @@ class Evaluator::State {
     return {options.plan.grain, options.plan.shards.value_or("auto"), options.plan.place};
   }
 
-  void keep(const std::vector<Value>& outputs) {
-    Graph& graph = outputs[0].graph();
+  void keep(const Network& network) {
+    has_probabilities_ = static_cast<bool>(network.logits);
+    Graph& graph = network.graph;
     graph.origin = {"outputs"};
     std::vector inputs{graph.step};
     shapes_.clear();
-    for (const Value& output : outputs) {
+    for (const Value& output : network.outputs) {
       inputs.push_back(convert_sample(output, {}));
       shapes_.push_back(output.shape());
     }
@@ -101,6 +102,7 @@ class Evaluator::State {
 
   std::map<Place, std::vector<Tensor>> kept_;
   std::vector<Shape> shapes_;
+  bool has_probabilities_ = false;
   ScoringStep step_;
   EpochRunner runner_;
 };

@@ -19,6 +19,7 @@ struct Evaluation {
   double accuracy;                     ///< NaN without targets, and for regression
   Array outputs;                       ///< the last layer's, as [samples, ...] in the model's type; none for a corpus
   std::vector<Array> further_outputs;  ///< of a model that has several
+  bool has_probabilities = false;  ///< rather than logits, because the model ends with its loss's sigmoid or softmax
 };
 
 /// Runs a model over a data set without training it: dropout is off, and batch norm uses its running statistics.

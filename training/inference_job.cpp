@@ -214,13 +214,14 @@ PredictionReport predict_files(const InferenceJob& job, std::span<const fs::path
                 count = samples_per_part(predictor.model(), input.data, EvaluateOptions().batch);
     for (Index first = 0; first < size; first += count) {
       const Dataset data = input.data.slice(first, std::min(count, size - first));
-      const Array outputs =
-          size < many_samples ? predictor.outputs(data) : evaluate_part(predictor.model(), data).outputs;
+      const Array outputs = counting_from(first, [&] {
+        return size < many_samples ? predictor.outputs(data) : evaluate_part(predictor.model(), data).outputs;
+      });
       // Predictions take several times the memory of the outputs.
       for (Index row = 0; row < data.size(); row += interpreted_at_once) {
         const Array some = outputs.rows(row, std::min(interpreted_at_once, data.size() - row));
-        part.predictions = predictor.interpret(some);
-        const auto origins = std::span(input.origins).subspan(first + row, part.predictions.size());
+        const auto origins = std::span(input.origins).subspan(first + row, some.shape()[0]);
+        part.predictions = predictor.interpret(some, origins);
         part.origins.assign(origins.begin(), origins.end());
         if (file) file->add(some, part);
         take ? take(part) : append(part, all);

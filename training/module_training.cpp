@@ -83,9 +83,10 @@ void ModuleTraining::compile(Step& step, const Inputs& example) {
     store(score, slot.score);
   };
   const Array rates(DType::f64, {std::ssize(of_buckets_), RatesAndSettings::doubles});
-  step.planned.emplace(runtime_, execution_, Batch{example.per_sample}, with_rates(example.shared, rates),
-                       PlannedStep::Recipe{{model_.precision(), true, step.seed}, add_forward, add_rest},
-                       options_for(example.per_sample.at(0).shape()[0]), step.watch);
+  step.planned =
+      std::make_unique<PlannedStep>(runtime_, execution_, Batch{example.per_sample}, with_rates(example.shared, rates),
+                                    PlannedStep::Recipe{{model_.precision(), true, step.seed}, add_forward, add_rest},
+                                    options_for(example.per_sample.at(0).shape()[0]), step.watch);
 }
 
 PlanOptions ModuleTraining::options_for(Index samples) const {
@@ -112,10 +113,7 @@ Array ModuleTraining::rates_for(const std::vector<Group>& groups) const {
 
 std::shared_ptr<PendingScore> ModuleTraining::submit(Step& step, const Inputs& inputs,
                                                      const std::vector<Group>& groups) {
-  if (step.watch.review()) {
-    wait();  // so that an earlier step's error leaves the plan whole
-    compile(step, inputs);
-  }
+  if (step.watch.review()) compile(step, inputs);
   step.planned->submit({inputs.per_sample}, {.step = steps_}, with_rates(inputs.shared, rates_for(groups)));
   ++steps_;
   for (std::size_t i = 0; i < of_buckets_.size(); ++i) of_buckets_[i]->updates += step.has_gradient[i] ? 1 : 0;

@@ -32,7 +32,7 @@ class ModuleTraining {
     std::uint64_t seed;
     PlanWatch watch;
     std::vector<bool> has_gradient;  ///< by bucket
-    std::optional<PlannedStep> planned;
+    std::unique_ptr<PlannedStep> planned;
   };
 
   /// The tensors are those of `listing`, and start as zeros.

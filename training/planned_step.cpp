@@ -1,13 +1,24 @@
 #include "yoke/training/planned_step.hpp"
 
+#include <utility>
+
 #include "yoke/runtime/starpu/engine.hpp"
 #include "yoke/runtime/starpu/idle_workers.hpp"
 #include "yoke/runtime/starpu/storage.hpp"
 
 namespace yoke::detail {
 
+void PendingScore::settle() noexcept {
+  try {
+    if (pending_) fetched_ = std::exchange(pending_, {}).values<double>();
+  } catch (...) {
+    failure_ = std::current_exception();
+  }
+}
+
 const std::vector<double>& PendingScore::sums() {
-  if (pending_) fetched_ = pending_.values<double>(), pending_ = {};
+  settle();
+  if (failure_) std::rethrow_exception(failure_);
   return fetched_;
 }
 
@@ -53,7 +64,7 @@ const PlannedStep::Slot& PlannedStep::submit(const Batch& batch, const StagedBat
   const Engine::Awake awake(execution_.engine());
   if (execution_.failure()) execution_.wait();
   Slot& slot = slots_.front();
-  if (const auto earlier = slot.result.lock()) earlier->loss();
+  if (const auto earlier = slot.result.lock()) earlier->settle();
   slot.batch.write(batch, header, shared);
   slot.check->run();
   // StarPU would fetch the batch only once the step before has ended.

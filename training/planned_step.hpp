@@ -18,6 +18,8 @@ class PendingScore {
   /// The means over the batch. They wait for the step, and rethrow its error.
   double loss() { return sums()[0] / samples_; }
   double accuracy() { return sums()[1] / samples_; }
+  /// Fetches them, or the error, so that another step may use the tensor.
+  void settle() noexcept;
 
  private:
   const std::vector<double>& sums();
@@ -25,6 +27,7 @@ class PendingScore {
   Tensor pending_;
   double samples_;
   std::vector<double> fetched_;
+  std::exception_ptr failure_;
 };
 
 /// A step on batches of one shape that the host supplies.

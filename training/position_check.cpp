@@ -1,29 +1,16 @@
 #include "yoke/training/position_check.hpp"
 
 #include <cmath>
-#include <cstdlib>
 #include <set>
 
 #include <fmt/core.h>
 
 #include "yoke/graph/lowering.hpp"
 #include "yoke/graph/passes/optimize.hpp"
-#include "yoke/runtime/arena.hpp"
 #include "yoke/runtime/error.hpp"
 #include "yoke/runtime/starpu/storage.hpp"
 
 namespace yoke::detail {
-namespace {
-
-class CallingThread final : public CpuContext {
-  std::shared_ptr<void> spill(std::size_t bytes) override {
-    void* memory = std::aligned_alloc(aligned(1), bytes);
-    if (!memory) throw std::bad_alloc();
-    return {memory, std::free};
-  }
-};
-
-}  // namespace
 
 PositionCheck::PositionCheck(const Runtime& runtime, Graph& graph, const std::vector<Value>& batch, Index samples)
     : calls_(runtime, {samples}) {
@@ -79,7 +66,7 @@ void PositionCheck::run(Index first_sample) const {
 }
 
 void PositionCheck::compute(Memory& memory, Index first_sample) const {
-  CallingThread context;
+  CpuContext context;
   for (const auto& storage : storages_) {
     if (!memory.contains(storage.get())) memory[storage.get()] = context.workspace<std::byte>(storage->bytes());
   }

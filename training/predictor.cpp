@@ -115,21 +115,27 @@ Array Predictor::outputs(const Dataset& data) const {
   if (data.size() == 0) throw InputError("there are no samples to predict for");
   Array all;
   for (Index first = 0; first < data.size(); first += batch) {
-    const Array part = state_->run(data.slice(first, std::min(batch, data.size() - first)).resident());
+    const Dataset some = data.slice(first, std::min(batch, data.size() - first)).resident();
+    const Array part = counting_from(first, [&] { return state_->run(some); });
     if (!all) all = Array(part.dtype(), part.shape().sample().batched(data.size()));
     std::ranges::copy(part.bytes(), all.rows(first, part.shape()[0]).bytes().begin());
   }
   return all;
 }
 
-std::vector<Prediction> Predictor::interpret(const Array& outputs) const {
+std::vector<Prediction> Predictor::interpret(const Array& outputs, std::span<const Origin> origins) const {
   const Architecture& architecture = model().architecture();
   const Array values = preprocessing().in_target_units(outputs);
   std::vector<Prediction> predictions;
   for (Index n = 0; n < values.shape()[0]; ++n) {
     const std::span<double> row = values.rows(n, 1).as<double>();
-    if (!std::ranges::all_of(row, [](double value) { return std::isfinite(value); }))
-      throw Error(fmt::format("the model's outputs for sample {} are not finite; are its values far too large?", n));
+    if (!std::ranges::all_of(row, [](double value) { return std::isfinite(value); })) {
+      const std::string sample = origins.empty() ? fmt::format("sample {}", n)
+                                 : origins[n].is_image
+                                     ? origins[n].input
+                                     : fmt::format("sample {} of {}", origins[n].row, origins[n].input);
+      throw Error(fmt::format("the model's outputs for {} are not finite; are its values far too large?", sample));
+    }
     std::vector y(row.begin(), row.end());
     predictions.push_back(
         architecture.target_kind() == TargetKind::regress ? Prediction{.values = std::move(y)}

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "yoke/data/load.hpp"
 #include "yoke/training/checkpoint.hpp"
 
 namespace yoke {
@@ -44,8 +45,8 @@ class Predictor {
 
   /// The last layer's outputs, as [samples, ...] in the weights' type, for data that `preprocessing()` has prepared.
   Array outputs(const Dataset& data) const;
-  /// What such outputs mean. Throws Error if one is not finite.
-  std::vector<Prediction> interpret(const Array& outputs) const;
+  /// What such outputs mean. Throws Error if one is not finite, and names it by its origin if those are given.
+  std::vector<Prediction> interpret(const Array& outputs, std::span<const Origin> origins = {}) const;
 
   const Model& model() const;
   const Preprocessing& preprocessing() const;

@@ -13,7 +13,7 @@ class Replicas {
  public:
   using GoOn = std::function<bool(Index step)>;
 
-  /// Throws InputError unless every rank has the same model, options and data.
+  /// Throws InputError unless every rank has the same model, options, targets and number of samples.
   Replicas(const TrainingStep& step, const Dataset& data);
 
   /// Calls `run_steps` on every rank, from rank 0's weights. It is given a function to ask instead of `go_on`, which

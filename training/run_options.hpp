@@ -2,11 +2,11 @@
 
 #include "yoke/data/load.hpp"
 #include "yoke/training/flags.hpp"
+#include "yoke/training/scores.hpp"
 #include "yoke/training/train_options.hpp"
 
 namespace yoke::detail {
 
-enum class Metric { loss, accuracy, balanced_accuracy, f1, auc, rmse, mae };
 enum class Keep { last, best };
 
 /// As the flag spells it.

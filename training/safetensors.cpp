@@ -38,7 +38,7 @@ float from_f16(std::uint16_t bits) {
   return bits >> 15 != 0 ? -magnitude : magnitude;
 }
 
-float from_bf16(std::uint16_t bits) { return std::bit_cast<float>(std::uint32_t{bits} << 16); }
+float from_bf16(std::uint16_t bits) { return std::bit_cast<BFloat16>(bits); }
 
 struct ElementType {
   std::string_view name;
@@ -295,12 +295,6 @@ void require_room_for(const fs::path& file, const TensorSources& tensors) {
   double bytes = 0;
   for (const auto& [name, tensor] : tensors) bytes += static_cast<double>(tensor.shape.size() * size_of(tensor.dtype));
   explained(file.string(), [&] { io::require_memory("its tensors", bytes); });
-}
-
-TensorFile read_safetensors(const fs::path& file) {
-  const Safetensors content = open_safetensors(file);
-  require_room_for(file, content.tensors);
-  return {read_whole(content.tensors), content.metadata};
 }
 
 }  // namespace yoke::detail

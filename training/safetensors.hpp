@@ -26,12 +26,4 @@ void write_safetensors(const std::filesystem::path& file, const Safetensors& con
 /// Throws InputError, naming `file`, unless all of its `tensors` fit in memory at once.
 void require_room_for(const std::filesystem::path& file, const TensorSources& tensors);
 
-/// The same content in memory.
-struct TensorFile {
-  std::map<std::string, Array> tensors;
-  std::map<std::string, std::string> metadata;
-};
-
-TensorFile read_safetensors(const std::filesystem::path& file);
-
 }  // namespace yoke::detail

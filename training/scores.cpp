@@ -28,6 +28,7 @@ class ScoreSums {
   }
 
   void add(const Evaluation& evaluation, const Dataset& data) {
+    has_probabilities_ = evaluation.has_probabilities;
     // A running mean leaves the figures of a single part exactly as they are.
     samples_ += evaluation.samples;
     const double share = static_cast<double>(evaluation.samples) / static_cast<double>(samples_);
@@ -69,11 +70,9 @@ class ScoreSums {
     values_ += std::ssize(outputs);
   }
 
-  /// Whether the model ends with its own sigmoid or softmax.
-  bool gives_probabilities() const { return model_.reach.least == 0 && model_.reach.most == 1; }
-
   void add_choice(std::span<const double> outputs, std::span<const double> targets, Index position) {
-    const auto is_chosen = [&](Index i) { return outputs[i] > (gives_probabilities() ? 0.5 : 0); };
+    const double even_odds = has_probabilities_ || model_.loss == Loss::mse ? 0.5 : 0;
+    const auto is_chosen = [&](Index i) { return outputs[i] > even_odds; };
     if (!is_exclusive_) {
       const Index stride = detail::io::output_stride(model_.output),
                   first = stride > 1 ? position : position * classes_;
@@ -91,7 +90,7 @@ class ScoreSums {
   void add_ranks(std::span<const double> outputs, std::span<const double> targets) {
     if (!metrics_.can_rank()) return;
     std::vector<double> probabilities(outputs.begin(), outputs.end());
-    if (!gives_probabilities()) detail::to_probabilities(model_.loss, probabilities);
+    if (!has_probabilities_) detail::to_probabilities(model_.loss, probabilities);
     for (Index k = 0; k < model_.outputs; ++k) {
       const bool truth = model_.task == TargetKind::classify ? static_cast<Index>(targets[0]) == k : targets[k] > 0.5;
       metrics_.rank(k + classes_ - model_.outputs, truth, probabilities[k]);  // a lone output is the second class's
@@ -101,6 +100,7 @@ class ScoreSums {
   const Preprocessing& preprocessing_;
   const ModelSpec& model_;
   bool is_exclusive_;  // whether each sample has one class
+  bool has_probabilities_ = false;
   Index classes_;
   detail::ClassMetrics metrics_;
   Index samples_ = 0, values_ = 0;
@@ -141,7 +141,7 @@ Scores detail::score_in_parts(const Model& model, const Dataset& data, const Pre
   const Index count = samples_per_part(model, data, options.batch);
   for (Index first = 0; first < data.size(); first += count) {
     const Dataset part = data.slice(first, std::min(count, data.size() - first));
-    sums.add(evaluate_part(model, part, options), part);
+    sums.add(counting_from(first, [&] { return evaluate_part(model, part, options); }), part);
   }
   return sums.scores();
 }

@@ -30,4 +30,9 @@ struct Scores {
 /// `evaluation` must come from running `data`, which `preprocessing` prepared.
 Scores score(const Evaluation& evaluation, const Dataset& data, const Preprocessing& preprocessing);
 
+namespace detail {
+/// One of those scores, by which trainings are compared.
+enum class Metric { loss, accuracy, balanced_accuracy, f1, auc, rmse, mae };
+}  // namespace detail
+
 }  // namespace yoke

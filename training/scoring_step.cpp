@@ -20,7 +20,7 @@ void ScoringStep::build(Graph& graph, const Cutting& cutting) const {
   const auto [inputs, targets] = feed.add_to(graph);
   const Network network = apply_model(graph, model, inputs);
   const Value score = targets ? sum_over_batch(network.objective(model.architecture(), targets).score) : Value();
-  if (use_outputs_) use_outputs_(network.outputs);
+  if (use_outputs_) use_outputs_(network);
   graph.origin = {.layer = "tally", .whole_batch = true};
   graph.add(op::EndOfStep(step_counter, totals), {score});
   optimize_forward(graph, cutting, {});

@@ -9,7 +9,7 @@ namespace yoke::detail {
 
 /// One step of running a model without training it, which scores the samples if they have targets.
 struct ScoringStep {
-  using UseOutputs = std::function<void(const std::vector<Value>& outputs)>;
+  using UseOutputs = std::function<void(const Network&)>;
 
   /// `use_outputs` may add more operations.
   ScoringStep(Model scored, Feed samples, UseOutputs use_outputs = nullptr);

@@ -72,28 +72,35 @@ class Stepper::State {
   StepResult train(const Batch& batch, Purpose purpose) {
     if (!batch.targets && !model.architecture().loss_function) throw InputError("the batch has no labels or targets");
     Planned& planned = planned_for(batch, purpose);
-    const Index samples = submit(planned, batch).batch.samples();
+    const Batch checked = checked_batch(model, planned.output, batch);
     if (purpose == Purpose::update) {
+      planned.step->submit(checked, header_for(0));
       ++updates;
     } else {
-      if (accumulated_samples == 0) has_gradient = planned.has_gradient;
+      const double earlier = accumulated_batches == 0 ? 0 : accumulated_weight_,
+                   all = earlier + loss_weight(model.architecture(), options, planned.output, checked);
+      planned.step->submit(checked, header_for(earlier / all));
+      if (accumulated_batches == 0) has_gradient = planned.has_gradient;
       std::transform(has_gradient.begin(), has_gradient.end(), planned.has_gradient.begin(), has_gradient.begin(),
                      std::logical_or{});
-      accumulated_samples += samples, ++accumulated_batches;
+      accumulated_weight_ = all, ++accumulated_batches;
     }
     return {planned.step->score(), model.architecture().has_accuracy()};
   }
 
-  const Slot& evaluate(const Batch& batch) { return submit(planned_for(batch, Purpose::evaluate), batch); }
+  const Slot& evaluate(const Batch& batch) {
+    Planned& planned = planned_for(batch, Purpose::evaluate);
+    return planned.step->submit(checked_batch(model, planned.output, batch), header_for(0));
+  }
 
   void update() {
-    if (accumulated_samples == 0) throw InputError("there is no gradient to apply; call accumulate first");
+    if (accumulated_batches == 0) throw InputError("there is no gradient to apply; call accumulate first");
     const Engine::Awake awake(execution.engine());
     if (updated_buckets_ != has_gradient) compile_update();
-    const StagedBatch::Header header = header_for(1);
+    const StagedBatch::Header header = header_for(0);
     rates_.storage()->write(0, std::as_bytes(std::span(header.rates)));
     execution.submit(update_program_);
-    ++updates, accumulated_samples = accumulated_batches = 0;
+    ++updates, accumulated_batches = 0;
   }
 
   const Model model;
@@ -101,23 +108,17 @@ class Stepper::State {
   Updater updater;
   std::vector<Tensor> accumulated;  // by bucket
   std::vector<bool> has_gradient;   // in some accumulated batch
-  Index updates = 0, accumulated_samples = 0, accumulated_batches = 0;
+  Index updates = 0, accumulated_batches = 0;
   double lr_factor = 1;
   Execution execution;
 
  private:
-  StagedBatch::Header header_for(Index samples) const {
+  StagedBatch::Header header_for(double earlier_share) const {
     // Each batch of an update has random numbers of its own.
-    StagedBatch::Header header{
-        .step = updates + (accumulated_batches << 40),
-        .earlier_share = static_cast<double>(accumulated_samples) / static_cast<double>(accumulated_samples + samples)};
+    StagedBatch::Header header{.step = updates + (accumulated_batches << 40), .earlier_share = earlier_share};
     updater.schedule(1).write_rates(updates, header.rates);
     header.rates[rate_factor] = lr_factor;
     return header;
-  }
-
-  const Slot& submit(Planned& planned, const Batch& batch) {
-    return planned.step->submit(checked_batch(model, planned.output, batch), header_for(batch.inputs[0].shape()[0]));
   }
 
   Planned& planned_for(const Batch& batch, Purpose purpose) {
@@ -228,6 +229,7 @@ class Stepper::State {
   }
 
   std::list<Planned> plans_;  // the most recently used first
+  double accumulated_weight_ = 0;
   std::string last_workers_;
   Tensor rates_;
   Program update_program_;
@@ -241,7 +243,7 @@ Stepper& Stepper::operator=(Stepper&&) noexcept = default;
 Stepper::~Stepper() = default;
 
 StepResult Stepper::operator()(const Batch& batch) {
-  if (state_->accumulated_samples == 0) return state_->train(batch, State::Purpose::update);
+  if (state_->accumulated_batches == 0) return state_->train(batch, State::Purpose::update);
   StepResult result = accumulate(batch);
   update();
   return result;
@@ -250,7 +252,7 @@ StepResult Stepper::operator()(const Batch& batch) {
 StepResult Stepper::accumulate(const Batch& batch) { return state_->train(batch, State::Purpose::accumulate); }
 
 StateDict Stepper::gradients() const {
-  if (state_->accumulated_samples == 0) throw InputError("there is no gradient to read; call accumulate first");
+  if (state_->accumulated_batches == 0) throw InputError("there is no gradient to read; call accumulate first");
   TensorSources gradients;
   for (std::size_t i = 0; i < state_->accumulated.size(); ++i) {
     const Updater::Bucket& bucket = state_->updater.buckets()[i];
@@ -263,7 +265,7 @@ StateDict Stepper::gradients() const {
 
 void Stepper::update() { state_->update(); }
 
-void Stepper::zero_gradients() { state_->accumulated_samples = state_->accumulated_batches = 0; }
+void Stepper::zero_gradients() { state_->accumulated_batches = 0; }
 
 void Stepper::set_lr_factor(double factor) {
   if (!(factor >= 0 && std::isfinite(factor)))

@@ -24,7 +24,7 @@ class Trainer::Training : public TrainingStep {
 
   Replicas replicas;
   EpochRunner runner;
-  Index steps = 0;
+  std::optional<Index> steps = 0;  // unknown after an epoch that threw
 };
 
 Trainer::Trainer(const Model& model, const Dataset& data, const TrainOptions& options) {
@@ -39,16 +39,22 @@ EpochResult Trainer::run_epoch(const std::function<bool(Index)>& go_on) {
   Training& t = *training_;
   const Stopwatch watch;
   const Engine::Awake awake(*t.model.runtime().engine());
-  const auto epoch = static_cast<int>(t.steps / steps_per_epoch());
+  const Index first = steps();
+  const auto epoch = static_cast<int>(first / steps_per_epoch());
   if (epoch >= t.options.epochs && t.options.schedule != Schedule::constant) {
     throw InputError(
         fmt::format("the learning-rate schedule ends after {} epochs; raise the option 'epochs'", t.options.epochs));
   }
   t.feed.refresh();
   Index reached = 0;
-  t.replicas.run(plan(), t.steps, go_on, [&](const Replicas::GoOn& all_go_on) {
-    reached = t.runner.run(epoch, t.steps % steps_per_epoch(), steps_per_epoch(), all_go_on);
-  });
+  try {
+    t.replicas.run(plan(), first, go_on, [&](const Replicas::GoOn& all_go_on) {
+      reached = t.runner.run(epoch, first % steps_per_epoch(), steps_per_epoch(), all_go_on);
+    });
+  } catch (...) {
+    t.steps.reset();
+    throw;
+  }
   t.steps = epoch * steps_per_epoch() + reached;
 
   const std::vector<double> totals = t.totals.values<double>();
@@ -76,7 +82,10 @@ std::vector<EpochResult> Trainer::run(const std::function<void(const EpochResult
 
 Index Trainer::steps_per_epoch() const { return training_->feed.steps_per_epoch(); }
 
-Index Trainer::steps() const { return training_->steps; }
+Index Trainer::steps() const {
+  if (!training_->steps) training_->steps = training_->step_counter.values<Index>()[0];
+  return *training_->steps;
+}
 
 const Plan& Trainer::plan() const { return training_->runner.plan(); }
 

@@ -33,6 +33,7 @@ class Trainer {
 
   /// Runs what is left of the current epoch. Throws Error if the loss stops being finite.
   /// `go_on` is called every few milliseconds or every step with the epoch's steps submitted so far; false stops.
+  /// If it throws, a later call goes on from there. A failed task's error is thrown again until `restore`.
   EpochResult run_epoch(const std::function<bool(Index steps)>& go_on = nullptr);
   /// Runs the epochs that are left of `options.epochs`. Under a launcher only rank 0 calls `after_epoch`.
   std::vector<EpochResult> run(const std::function<void(const EpochResult&)>& after_epoch = nullptr);

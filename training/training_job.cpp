@@ -137,7 +137,7 @@ class JobRun {
   bool is_finished() const { return epochs_done() >= options_.train.epochs || is_out_of_patience_; }
 
   TrainingProgress progress(Index step) const {
-    return {step, trainer_.steps_per_epoch(), options_.train.epochs, data_.train.size()};
+    return {step, trainer_.steps_per_epoch(), options_.train.epochs, data_.train.size(), options_.choice.of_epochs()};
   }
 
   /// A batch that suits training needs less memory without the backward pass, so it suits evaluation too.

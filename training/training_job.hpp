@@ -28,7 +28,8 @@ struct EpochReport {
 struct TrainingProgress {
   Index step, steps_per_epoch;  ///< `step` counts over all epochs
   int epochs;
-  Index samples;  ///< in an epoch
+  Index samples;          ///< in an epoch
+  detail::Metric metric;  ///< by which epochs are compared; a resumed training has that of its checkpoint
 };
 
 /// How a job tells its caller what happens. Each function is optional, and is called on the caller's thread.

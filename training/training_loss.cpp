@@ -35,6 +35,20 @@ Value weighted_cross_entropy(const Value& logits, const Value& labels, const Val
                              .label_smoothing = smoothing});
 }
 
+std::vector<double> class_counts(Index classes, const Array& targets, const Array& lengths) {
+  std::vector<double> counts(classes);
+  const Index each = targets.shape().sample().size();
+  visit_dtype(targets.dtype(), [&]<class T>(T) {
+    for (Index i = 0; const T target : targets.as<T>()) {
+      const bool is_padding = lengths && each > 1 && i % each >= lengths.as<std::int32_t>()[i / each];
+      if (!is_padding)
+        ++counts[is_floating(targets.dtype()) ? static_cast<double>(target) > 0.5 : static_cast<Index>(target)];
+      ++i;
+    }
+  });
+  return counts;
+}
+
 }  // namespace
 
 Objective training_objective(const Network& network, const Architecture& architecture, const Value& targets,
@@ -69,20 +83,21 @@ Objective training_objective(const Network& network, const Architecture& archite
   return own;
 }
 
+double loss_weight(const Architecture& architecture, const TrainOptions& options, const Shape& output,
+                   const Batch& batch) {
+  const std::vector<double>& weights = options.class_weights.values;
+  if (architecture.loss != Loss::cross_entropy || (weights.empty() && options.label_smoothing == 0))
+    return static_cast<double>(batch.inputs[0].shape()[0]);
+  const std::vector<double> counts = class_counts(output[class_axis(output)], batch.targets, batch.lengths);
+  return weights.empty() ? std::reduce(counts.begin(), counts.end())
+                         : std::transform_reduce(counts.begin(), counts.end(), weights.begin(), 0.0);
+}
+
 TrainOptions with_class_weights(TrainOptions options, const Architecture& architecture, const Array& targets,
                                 const Array& lengths) {
   if (!std::exchange(options.class_weights.balanced, false)) return options;
   if (!targets) throw InputError("balanced class weights need labels, which a corpus does not have");
-  std::vector<double> counts(classes_of(architecture, architecture.output()));
-  const Index each = targets.shape().sample().size();
-  visit_dtype(targets.dtype(), [&]<class T>(T) {
-    for (Index i = 0; const T target : targets.as<T>()) {
-      const bool is_padding = lengths && each > 1 && i % each >= lengths.as<std::int32_t>()[i / each];
-      if (!is_padding)
-        ++counts[is_floating(targets.dtype()) ? static_cast<double>(target) > 0.5 : static_cast<Index>(target)];
-      ++i;
-    }
-  });
+  std::vector<double> counts = class_counts(classes_of(architecture, architecture.output()), targets, lengths);
   const double even = std::reduce(counts.begin(), counts.end()) /
                       static_cast<double>(std::ssize(counts) - std::ranges::count(counts, 0));
   for (double& count : counts) count = count > 0 ? even / count : 1;

@@ -53,7 +53,8 @@ class TrialRun {
   TrialRun(const TrialRun&) = delete;
   TrialRun& operator=(const TrialRun&) = delete;
 
-  /// Notes what has finished and submits more, without waiting. False once the trial has ended.
+  /// Notes what has finished and submits more. It waits only for the scores by which epochs are compared, if those are
+  /// asked for. False once the trial has ended.
   bool advance();
   /// Has the tasks in flight skip their work.
   void abandon();

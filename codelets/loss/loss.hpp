@@ -33,6 +33,12 @@ struct LossRow {
       rivals += i < label ? !(y[i] < y[label]) : !(y[i] <= y[label]);
     return Lanes::sum(rivals) == 0;
   }
+
+  /// Against values, it is the share of the outputs that are right, of which this lane has counted `right`.
+  template <class Lanes>
+  YOKE_HOST_DEVICE double accuracy(int right) const {
+    return targets ? static_cast<double>(Lanes::sum(right)) / outputs : is_classified_right<Lanes>();
+  }
 };
 
 // Each loss gives one sample's Score, and dy = scale * the gradient of that sample's loss.
@@ -57,25 +63,26 @@ struct CrossEntropyLoss {
   }
 };
 
-/// The mean of (y - target)^2
+/// The mean of (y - target)^2. An output is right if it is on its target's side of one half.
 struct MseLoss {
   static constexpr auto name = "mse";
 
   template <class Lanes, class S, class T>
   YOKE_HOST_DEVICE static Score score(const LossRow<S>& row, T scale) {
     T sum = 0;
+    int right = 0;
     for (Index i = Lanes::lane(); i < row.outputs; i += Lanes::count) {
-      const T error = row.y[i] - row.target(i);
+      const T y = row.y[i], target = row.target(i), error = y - target;
       sum += error * error;
+      right += (y > T(0.5)) == (target > T(0.5));
       if (row.dy) store(row.dy[i], 2 * error * scale / row.outputs);
     }
-    return {Lanes::sum(sum) / row.outputs,
-            static_cast<double>(!row.targets && row.template is_classified_right<Lanes>())};
+    return {Lanes::sum(sum) / row.outputs, row.template accuracy<Lanes>(right)};
   }
 };
 
-/// The mean of -log(sigmoid(y)) * target - log(1 - sigmoid(y)) * (1 - target). Against values, it counts the share of
-/// outputs on the right side of zero as correct.
+/// The mean of -log(sigmoid(y)) * target - log(1 - sigmoid(y)) * (1 - target). An output is right if it is positive
+/// exactly when its target is over one half.
 struct BceLoss {
   static constexpr auto name = "bce";
 
@@ -89,9 +96,7 @@ struct BceLoss {
       right += (y > 0) == (target > T(0.5));
       if (row.dy) store(row.dy[i], (sigmoid(y) - target) * scale / row.outputs);
     }
-    const double correct =
-        row.targets ? static_cast<double>(Lanes::sum(right)) / row.outputs : row.template is_classified_right<Lanes>();
-    return {Lanes::sum(sum) / row.outputs, correct};
+    return {Lanes::sum(sum) / row.outputs, row.template accuracy<Lanes>(right)};
   }
 };
 

@@ -32,9 +32,8 @@ DryRun::DryRun(const Model& model, const Dataset& data, const TrainOptions& opti
 }
 
 double DryRun::warm_up() {
-  constexpr int cold_steps = 3;
   const Engine::Awake awake(execution_.engine());
-  for (int step = 1; step < cold_steps; ++step) run(1);
+  for (int step = 1; step < Program::cold_steps; ++step) run(1);
   return run(1);
 }
 

@@ -9,7 +9,7 @@ namespace yoke::detail {
 std::string format_percent(double share);
 /// A row for each class, with its precision, recall, F1 and AUC.
 TextTable class_table(const Scores& scores, const std::vector<std::string>& classes);
-/// For example "kept epoch 4, whose validation loss 0.1612 was the best".
+/// For example "epoch 4 had the best validation loss, 0.1612; the weights are that epoch's".
 std::string describe(const TrainingReport::Choice& choice);
 
 /// A page with a training's curves, its scores and what ran where.

@@ -49,12 +49,6 @@ class CpuRunner final : public RunnerFor<CpuContext> {
     });
   }
 
-  std::shared_ptr<void> spill(std::size_t bytes) override {
-    void* memory = std::aligned_alloc(256, bytes);
-    if (!memory) throw std::bad_alloc();
-    return {memory, std::free};
-  }
-
   /// Sleeps, so that emulated workers can outnumber cores, and spins through the last part, which a sleep would
   /// overrun.
   static void idle_until(double end) {

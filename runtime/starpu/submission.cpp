@@ -72,7 +72,7 @@ void Submission::submit_task(unsigned context) {
   task->epilogue_callback_func = [](void* self) { static_cast<Submission*>(self)->account(); };
   task->callback_func = [](void* self) {
     auto& submission = *static_cast<Submission*>(self);
-    if (submission.event_ && submission.worker_ >= 0) {
+    if (submission.event_) {
       submission.event_->released = now();
       Trace::add(*submission.task_, *submission.event_);
     }
@@ -170,7 +170,6 @@ void Submission::run_calls(void** buffers) {
 }
 
 void Submission::account() noexcept {
-  if (worker_ < 0) return;  // STARPU_DISABLE_KERNELS
   starvation::note_running(-1);
   if (options_.queue) options_.queue->release(worker_);
   const double end = now(), time = end - std::max(started_, std::exchange(last_finish(worker_), end));

@@ -6,8 +6,6 @@
 namespace yoke::detail {
 namespace {
 
-/// The first steps of a plan make primitives and size its scratch memory.
-constexpr Index cold_steps = 3;
 /// A window spans many of the system's time slices, and a few steps.
 constexpr double window_us = 150'000;
 constexpr Index window_steps = 2;
@@ -46,7 +44,7 @@ bool PlanWatch::review() {
   if (!pace_) return false;
   const Pace::Reading reading = pace_->read();
   if (!window_start_) {
-    if (reading.steps >= cold_steps) window_start_ = reading;
+    if (reading.steps >= Program::cold_steps) window_start_ = reading;
     return false;
   }
   const Index steps = reading.steps - window_start_->steps;

@@ -133,7 +133,7 @@ Plan RankPlanner::plan_shares(Index own_samples, const std::string& own_setting,
 
 /// The microseconds per step. Every rank must run the same number of steps, so none decides that from its own clock.
 double RankPlanner::try_out(const Plan& plan, Sandbox& sandbox, Calibration& calibration) const {
-  constexpr int cold_steps = 3, rounds = 3, most_steps = 16;
+  constexpr int rounds = 3, most_steps = 16;
   Program program;
   together(topic, [&] {
     const Shards own = shards_of_rank(rank(), plan.shards);
@@ -141,7 +141,7 @@ double RankPlanner::try_out(const Plan& plan, Sandbox& sandbox, Calibration& cal
     program = sandbox.compile(cut.runs, cut.in_team);
     calibration.seed(program, cut);
   });
-  for (int step = 0; step < cold_steps; ++step) together(topic, [&] { sandbox.run(program, 1); });
+  for (int step = 0; step < Program::cold_steps; ++step) together(topic, [&] { sandbox.run(program, 1); });
   double best = INFINITY;
   for (int round = 0; round < rounds; ++round) {
     const std::vector<json> times =

@@ -27,7 +27,7 @@ WorkerSet Workload::workers_named(const std::string& name) const {
   for (const int index : kinds()) {
     const WorkerKind& kind = engine().kinds()[index];
     for (const int worker : kind.workers) {
-      const std::string device = kind.device == Device::cpu ? "cpu" : "cuda";
+      const std::string device(to_string(kind.device));
       for (const std::string& alias : {kind.name, device, engine().workers()[worker].name}) {
         names.insert(alias);
         if (!name.empty() && name != alias) continue;

@@ -54,6 +54,11 @@ TEST_F(Choosing, KeepsTheWeightsOfTheBestEpochAndResumesFromTheLast) {
   EXPECT_TRUE(fails(train + "--epochs 70 --resume --keep last --out pieced", "--keep best, not --keep last"));
 }
 
+TEST_F(Choosing, ShowsTheCheckpointsMetricAfterResuming) {
+  output_of(train + "--epochs 1 --metric f1 --keep best --out m");
+  EXPECT_THAT(output_of(train + "--epochs 2 --resume --out m"), testing::ContainsRegex("epoch 2/2[^\n]*, f1 "));
+}
+
 TEST_F(Choosing, EndsWhenItsPatienceRunsOutAlsoAfterResuming) {
   const std::string line = train + "--epochs 100 --metric auc --resume --out m ";
   const Json first = json_of(line + "--patience 3");

@@ -211,7 +211,7 @@ TEST_F(Commands, BceGivesOneOfTwoClassesOrSeveralLabels) {
 TEST_F(Commands, BareWeightsNeedTheirModelFile) {
   const std::string fixtures = source_path("tests/fixtures/weights");
   output_of("cp '" + fixtures + "'/residual.* '" + fixtures + "'/convolutional.json .");
-  const auto samples = detail::read_safetensors(path("residual.samples.safetensors")).tensors;
+  const auto samples = read_weights(path("residual.samples.safetensors"));
   // So many copies that the planner runs them, between two inputs that a Predictor runs.
   const Array &x = samples.at("x"), many(DType::f32, x.shape().sample().batched(1200));
   for (Index n = 0; n < 1200; n += 3) std::ranges::copy(x.bytes(), many.rows(n, 3).bytes().begin());

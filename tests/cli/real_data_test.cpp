@@ -55,6 +55,14 @@ TEST_F(RealData, AFinalSigmoidIsAppliedOnce) {
   EXPECT_NEAR(first["probability"], json_of("yoke predict p t.csv")["predictions"][0]["probability"], 1e-5);
 }
 
+TEST_F(RealData, ARowWhoseOutputsOverflowIsNamed) {
+  folder.write("sum.json", R"({"loss": "mse", "layers": [{"type": "dense"}]})");
+  table("t.csv", "x,y", 64, [](int n) { return fmt::format("{},{}", n / 64.0, n / 16.0 + 0.01); });
+  output_of("yoke train sum.json --data t.csv --lr 0.3 --batch 16 --epochs 20 --scale none --out m");
+  table("new.csv", "x", 100, [](int n) { return n == 70 ? "3e38" : "0.5"; });
+  EXPECT_TRUE(fails("yoke predict m new.csv", "sample 70 of new.csv are not finite", 1));
+}
+
 TEST_F(RealData, ABoundedLastLayerCoversEveryTarget) {
   table("t.csv", "x,target", 64, [](int n) { return fmt::format("{},{}", n, 90'000 + 1000 * n); });
   for (const std::string last : {"relu", "sigmoid"}) {

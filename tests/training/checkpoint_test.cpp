@@ -1,6 +1,7 @@
 #include "support/errors.hpp"
 #include "support/files.hpp"
 #include "support/runtimes.hpp"
+#include "support/tensor_file.hpp"
 #include "support/values.hpp"
 #include "yoke/training/checkpoint_sources.hpp"
 #include "yoke/training/safetensors.hpp"
@@ -10,7 +11,6 @@ namespace yoke::test {
 namespace {
 
 namespace fs = std::filesystem;
-using detail::read_safetensors;
 
 Checkpoint sample_checkpoint() { return read_checkpoint(source_path("tests/fixtures/format1/model.safetensors")); }
 

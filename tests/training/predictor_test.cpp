@@ -49,6 +49,35 @@ TEST(Predictor, GivesTheProbabilitiesThatTheLossMeans) {
   EXPECT_EQ(regression.values, (Values{-1, 5}));
 }
 
+TEST(Predictor, NamesASampleByItsPlaceAmongAll) {
+  const Model model(runtime(), {{1}, {Embedding{5, 2}, Flatten{}}});
+  Values tokens(40);
+  tokens[35] = 5;
+  EXPECT_THAT([&] { Predictor(checkpoint_of(model)).outputs({Array({40, 1}, tokens)}); },
+              throws("counting from sample 32", "sample 3 has token 5"));
+}
+
+YOKE_TEST_ON_EACH_DEVICE(Scoring);
+
+TEST_P(Scoring, ChoosesALabelAtEvenOddsHoweverTheModelIsWritten) {
+  const Values chances{0.1, 0.4, 0.6, 0.9, 0.45};
+  Values logits = chances;
+  for (double& p : logits) p = std::log(p / (1 - p));
+  const auto squash = [](Scope&, const std::vector<Value>& x) { return std::vector{ops::sigmoid(x[0])}; };
+  const std::vector<std::pair<Architecture, Values>> cases{
+      {{{1}, {Flatten{}}, Loss::bce}, logits},
+      {{{1}, {Sigmoid{}}, Loss::bce}, logits},
+      {{.input = {1}, .loss = Loss::bce, .forward = squash}, logits},
+      {{{1}, {Flatten{}}, Loss::mse, TargetKind::multilabel}, chances}};
+  for (const auto& [architecture, x] : cases) {
+    const Dataset data{Array({5, 1}, x), Array({5, 1}, Values{0, 0, 1, 1, 1})};
+    const Scores scores =
+        score(evaluate(Model(runtime(), architecture), data), data, Preprocessing(spec_of(architecture)));
+    EXPECT_EQ(scores.confusion, (std::vector<std::vector<Index>>{{2, 0}, {1, 2}}));
+    EXPECT_DOUBLE_EQ(scores.accuracy, 0.8);
+  }
+}
+
 TEST(Predictor, RefusesBadInputsAndGoesOn) {
   const Predictor predictor(fruit_model());
   EXPECT_THAT([&] { predictor.row({150.0, "long", "smooth"}); }, throws("long"));

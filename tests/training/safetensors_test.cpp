@@ -6,6 +6,7 @@
 
 #include "support/errors.hpp"
 #include "support/files.hpp"
+#include "support/tensor_file.hpp"
 #include "support/values.hpp"
 
 namespace yoke::test {

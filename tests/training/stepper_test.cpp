@@ -70,6 +70,23 @@ TEST_P(Accumulation, OfUnequalBatchesIsOneLargeBatch) {
   EXPECT_TRUE(near(model.state_dict(), expected.state_dict(), 1e-12));
 }
 
+TEST_P(Accumulation, CountsEachBatchByTheWeightsOfItsLabels) {
+  const Architecture tagger{{3, 2}, {Gru{4, true}}};
+  const Array x({3, 3, 2}, random_values(18, 1)), classes({3, 3}, std::vector{0, 0, 1, 3, 2, 2, 1, 3, 0});
+  const Array lengths({3}, std::vector{3, 1, 2});
+  const auto part = [&](Index first, Index count) {
+    return Batch{{x.rows(first, count)}, classes.rows(first, count), lengths.rows(first, count)};
+  };
+  for (const TrainOptions& options : {TrainOptions{.class_weights = {{1, 2, 4, 30}}}, {.label_smoothing = 0.1}, {}}) {
+    Stepper step(exact(runtime(), tagger), options);
+    step.accumulate(part(0, 3));
+    const StateDict whole = step.gradients();
+    step.zero_gradients();
+    for (Index n = 0; n < 3; ++n) step.accumulate(part(n, 1));
+    EXPECT_TRUE(near(step.gradients(), whole, 1e-13));
+  }
+}
+
 TEST_P(Accumulation, ShowsTheGradientThatAnUpdateSubtracts) {
   const Dataset data = data_for(cnn, 6);
   const Model model = exact(runtime(), cnn);

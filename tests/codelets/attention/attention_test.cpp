@@ -175,9 +175,6 @@ TEST(AttentionDropout, DropsItsShareOfEachKeyAndEachQuery) {
 class MeasuringContext final : public CpuContext {
  public:
   std::size_t peak() const { return peak_; }
-
- private:
-  std::shared_ptr<void> spill(std::size_t bytes) override { return std::make_shared<std::byte[]>(bytes); }
 };
 
 TEST(AttentionMemory, IsLinearInTheLength) {
