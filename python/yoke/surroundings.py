@@ -8,6 +8,7 @@ from collections.abc import Callable, Hashable, Iterable
 from types import CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -115,8 +116,9 @@ class Surroundings:
             self._follow_class_member(owner, name)
             if name not in own:
                 continue
-            # A Snapshot sees it when a trained module's attribute is replaced, but not when a list of numbers changes.
-            if id(owner) not in self._trained or (isinstance(own[name], list) and is_plain(own[name])):
+            # A Snapshot sees it when a trained module's attribute is replaced, but not when its numbers change.
+            has_numbers = isinstance(own[name], np.ndarray) or (isinstance(own[name], list) and is_plain(own[name]))
+            if id(owner) not in self._trained or has_numbers:
                 self._watch(owner, name, functools.partial(own.get, name), members)
             else:
                 self._follow(own[name], members)

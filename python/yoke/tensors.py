@@ -90,12 +90,6 @@ class ModuleTensors:
             elif tensor.numel() > 0:
                 self.by_name[name], self.names[id(tensor)] = tensor, name
         self.shapes = [tensor.shape for tensor in self.by_name.values()]
-        self.without_gradient = {  # the paths of such attributes, one of which may be a parameter's `detach()`
-            f"{path}.{name}".removeprefix(".")
-            for path, module in model.named_modules(remove_duplicate=False)
-            for name, value in (vars(module) | module._buffers).items()
-            if isinstance(value, Tensor) and not value.requires_grad
-        }
         self._filters = {
             id(module._parameters.get("weight"))
             for module in model.modules()

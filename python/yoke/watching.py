@@ -75,7 +75,7 @@ def is_plain(value: object) -> bool:
 
 @dataclass(frozen=True)
 class Reading:
-    """Equal for equal plain values, and otherwise only for the same object, though a later one may get its id."""
+    """Equal for equal plain values and arrays, and otherwise only for one object, though another may get its id."""
 
     key: Hashable
     kept: object = field(default=None, compare=False)
@@ -84,6 +84,8 @@ class Reading:
     def of(value: object) -> "Reading":
         if is_plain(value) or isinstance(value, np.number | np.bool_):
             return Reading((type(value), repr(value)))
+        if isinstance(value, np.ndarray):
+            return Reading((value.shape, value.dtype, hash(value.tobytes())))
         if isinstance(value, Tensor | nn.Module):  # which may be too large to keep alive
             return Reading(("serial", _SERIALS.setdefault(value, next(_NEXT_SERIAL))))
         return Reading(id(value), value)

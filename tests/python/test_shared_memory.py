@@ -42,6 +42,9 @@ def check(statements):
     [
         "b.weight = a.weight",
         "self.shift = b.bias.detach()",
+        "del self.shift; self.register_buffer('shift', b.bias.detach(), persistent=False)",
+        "twin = b.bias.detach(); b.register_forward_hook(lambda module, x, y: y + twin)",
+        "live = b.bias; twins = [live.detach()]; b.register_forward_hook(lambda module, x, y: y * live + twins[0])",
         "self.unread = a.weight.data[1]; nn.utils.spectral_norm(b)",
         "a.weight.data, b.weight.data = torch.randn(8, 4).chunk(2)",
         "a.weight.data, b.weight.data = torch.randn(4, 8).chunk(2, 1)",

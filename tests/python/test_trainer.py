@@ -106,6 +106,14 @@ def test_a_change_takes_effect(name):
         twins.step()
 
 
+def test_an_array_may_change_in_place_between_steps():
+    factors = np.ones(2)
+    with Twins(network(), lambda y, target: float(factors[0]) * F.cross_entropy(y, target)) as twins:
+        twins.step()
+        factors[0] = 3
+        twins.step()
+
+
 def test_a_frozen_weight_and_a_constant_may_change_between_steps():
     class_weights = torch.ones(2, dtype=torch.float64)
     model = network()

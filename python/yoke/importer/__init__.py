@@ -95,7 +95,8 @@ class _Translation:
             held = {**program.state_dict, **program.constants}
             specs = program.graph_signature.input_specs
             arguments = [
-                next(given) if s.kind == InputKind.USER_INPUT else self._tensor(s.target, held[s.target]) for s in specs
+                next(given) if s.kind == InputKind.USER_INPUT else self._tensor(s.kind, s.target, held[s.target])
+                for s in specs
             ]
             self.result: Variable = Interpreter().run(program.graph_module, arguments)[-1]
             for target, variable in self._variables.values():
@@ -108,7 +109,7 @@ class _Translation:
         sample = self.listing.add("reshape", leaf, (1, *example.shape[1:]))
         return Variable(Value(sample, example.shape, Kind.of(example.dtype), Place(0)), example.dtype, 0)
 
-    def _tensor(self, target: str, tensor: Tensor) -> Variable:
+    def _tensor(self, kind: InputKind, target: str, tensor: Tensor) -> Variable:
         if _address(tensor) not in self._variables:
             if name := self._names.get(_address(tensor)):
                 content = Value(self.listing.add(f"%%{name}"), tensor.shape, Kind.of(tensor.dtype), None)
@@ -120,8 +121,7 @@ class _Translation:
                 Variable(content, tensor.dtype, None),
             )
         name, variable = self._variables[_address(tensor)]
-        is_parameter = name in self._tensors.by_name and self._tensors.by_name[name].requires_grad
-        if is_parameter and target.removeprefix("model.") in self._tensors.without_gradient:
+        if kind == InputKind.BUFFER and isinstance(self._tensors.by_name.get(name), nn.Parameter):  # its `detach()`
             return Variable(p.detach(variable.as_value()), tensor.dtype, None, variable)
         return variable
 

@@ -20,6 +20,7 @@ from torch.export import Dim, ExportedProgram
 from torch.fx._lazy_graph_module import _use_lazy_graph_module
 from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 from torch.overrides import TorchFunctionMode
+from torch.utils import _pytree as pytree
 
 from yoke.errors import UnsupportedError
 from yoke.importer import attributes
@@ -43,10 +44,11 @@ class _Wrapper(nn.Module):
         super().__init__()
         self.model, self.loss = model, loss if isinstance(loss, nn.Module) else None
         self._compute, self.findings = compute, _Findings()
+        self._trained = {weight.data_ptr() for weight in model.parameters() if weight.requires_grad}
 
     def forward(self, inputs: list[Tensor]) -> Tensor:
         found, before = self.findings, attributes.attributes_of(self)
-        with _Spy(found.obstacles.append, inputs) as spy:
+        with _Spy(found.obstacles.append, inputs, self._trained) as spy:
             result = self._compute(inputs)
         found.assigned = attributes.take_back_assignments(self, before)
         found.read = attributes.holding(before, spy.operands)
@@ -67,9 +69,10 @@ def _where(frames: Sequence[traceback.FrameSummary]) -> str:
 class _Spy(TorchFunctionMode):
     """Sees the module's calls first, to note or replace those that the export would lose or be slow at."""
 
-    def __init__(self, note: Callable[[str], None], inputs: list[Tensor]) -> None:
+    def __init__(self, note: Callable[[str], None], inputs: list[Tensor], trained: set[int]) -> None:
         super().__init__()
         self._note = note
+        self._trained = trained  # the addresses of the parameters that have gradients
         self._last_draw: Any = None  # for LayerDrop, whose outcome is known if it is off
         self.operands: set[int] = set()  # their ids
         self.from_batch = {id(x): x for x in inputs}  # kept, so that no other tensor gets their ids
@@ -88,12 +91,18 @@ class _Spy(TorchFunctionMode):
         compares_draw = function in (Tensor.lt, Tensor.__lt__) and args[0] is self._last_draw and args[0].dim() == 0
         if compares_draw and isinstance(args[1], int | float) and args[1] <= 0:
             return False
+        if any(map(self._is_detached_weight, operands)):  # the export would not tell it from the weight itself
+            args, kwargs = pytree.tree_map_only(self._is_detached_weight, Tensor.detach, (args, kwargs))
         result = stand_in_for(function, args)(*args, **(kwargs or {}))
         if function is torch.rand:
             self._last_draw = result
         if any(id(x) in self.from_batch for x in _sources(getattr(function, "__name__", ""), operands)):
             self.from_batch |= {id(y): y for y in attributes.tensors_in(operands[0] if result is None else result)}
         return result
+
+    def _is_detached_weight(self, x: object) -> bool:
+        with torch._C.DisableTorchFunction():
+            return type(x) is Tensor and not x.requires_grad and x.data_ptr() in self._trained
 
 
 def _sources(function: str, operands: list[Tensor]) -> list[Tensor]:
