@@ -60,8 +60,8 @@ Request request_for(const Recipe& recipe, const DataSource& source, Purpose purp
                   .purpose = purpose,
                   .model = recipe.model,
                   .labels_are_names = recipe.labels.by_name && recipe.model.task != TargetKind::regress,
-                  .label_columns = recipe.labels.columns,
                   .is_category = std::bind_front(&TableSchema::is_category, &recipe.table)};
+  if (purpose != Purpose::training) request.label_columns = recipe.labels.columns;  // a fine-tuning may have new ones
   if (recipe.fitted) request.model.classes = recipe.labels.classes;
   return request;
 }
@@ -170,10 +170,10 @@ class HeldSplit {
       : split_(split),
         request_(request_for(recipe, source, split == Split::test ? Purpose::evaluation : Purpose::validation)) {
     if (path.empty() && !(train.other_splits.contains(split) && source.labels.empty())) return;
-    // The recipe knows the columns of the samples' table, by name where it can.
+    // The recipe knows the columns, except those of a labels file without a header.
     DataSource& own = request_.source;
     own.ignore_columns = own.keep_columns = {};
-    if (source.labels.empty() || labels.empty()) own.label_columns = {};
+    if (source.labels.empty() || labels.empty() || !recipe.labels.columns.empty()) own.label_columns = {};
     own.labels = labels;
     own.split = path.empty() ? std::optional(split) : std::nullopt;
     if (!path.empty()) own.path = path;

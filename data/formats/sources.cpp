@@ -254,7 +254,9 @@ Samples read_folder(const fs::path& folder, const Request& request, Notes& notes
     std::ranges::move(image_notes.warnings, std::back_inserter(notes.warnings));
     if (images.labels || !seeks_labels(request)) return images;
     std::ranges::move(data_files(listing, true), std::back_inserter(parts));
-    std::erase_if(parts, [](const Part& part) { return part.role != Part::labels; });
+    std::erase_if(parts, [&](const Part& part) {
+      return part.role != Part::labels || (images.split && part.split.value_or(Split::train) != images.split);
+    });
     if (parts.size() == 1) read_labels(images, folder / parts[0].name, request, notes);
     return images;
   }

@@ -90,9 +90,9 @@ bool RecipeFitter::keeps_labels(const Samples& samples) const {
     return false;
   if (model.task == TargetKind::regress && keeps_columns_ && label_columns_of(recipe_) != label_columns_of(*earlier_))
     return false;
-  const std::vector<std::string>&now = samples.labels.columns, &then = earlier_->labels.columns;
-  if (model.task == TargetKind::regress && !now.empty() && !then.empty() && !std::ranges::is_permutation(now, then))
-    return false;
+  const std::vector<std::string>&now = samples.labels.columns, &then = columns_of(earlier_->labels, before);
+  const bool names_outputs = model.task == TargetKind::regress ? !now.empty() : now.size() > 1;
+  if (names_outputs && now.size() == then.size() && !std::ranges::is_permutation(now, then)) return false;
   try {
     targets_from(samples, earlier_->labels, is_complete ? model : before);
     return true;

@@ -21,10 +21,9 @@ Array flat(const Labels& labels) {
   return labels.numbers.converted(DType::f64).reshaped({labels.size(), width_of(labels)});
 }
 
-/// The same, with the columns in the map's order if they have its names.
-Array in_output_order(const Labels& labels, const LabelMap& map) {
-  const Array given = flat(labels);
-  const std::vector<std::string>& wanted = map.columns.empty() ? map.classes : map.columns;
+/// The same, with the columns in the order of `wanted` if they have those names.
+Array in_output_order(const Labels& labels, const std::vector<std::string>& wanted) {
+  Array given = flat(labels);
   if (labels.columns.empty() || labels.columns == wanted || !std::ranges::is_permutation(labels.columns, wanted))
     return given;
   const Array ordered(DType::f64, given.shape());
@@ -72,11 +71,11 @@ Index class_count(const ModelSpec& model) {
 /// Finds the output for one label.
 class ClassFinder {
  public:
-  ClassFinder(const Labels& labels, const LabelMap& map)
+  ClassFinder(const Labels& labels, const LabelMap& map, const ModelSpec& model)
       : labels_(labels),
         map_(map),
         names_(map.classes),
-        rows_(labels.numbers ? in_output_order(labels, map) : Array()) {
+        rows_(labels.numbers ? in_output_order(labels, columns_of(map, model)) : Array()) {
     for (Index k = 0; const double label : map.numbers) outputs_.emplace(label, k++);
     has_numerals_ =
         std::ranges::any_of(map.classes, [](const std::string& name) { return read_plain_number(name).has_value(); });
@@ -123,7 +122,7 @@ class ClassFinder {
 };
 
 Array class_targets(const Labels& labels, const LabelMap& map, const ModelSpec& model) {
-  const ClassFinder find(labels, map);
+  const ClassFinder find(labels, map, model);
   const Index count = labels.size();
   Array targets =
       model.task == TargetKind::classify ? Array(DType::i32, {count}) : Array(DType::f64, {count, model.outputs});
@@ -277,6 +276,10 @@ LabelMap fit_classes(const Labels& labels, const ModelSpec& model, Notes& notes)
 
 }  // namespace
 
+const std::vector<std::string>& columns_of(const LabelMap& map, const ModelSpec& model) {
+  return map.columns.empty() && model.classes.empty() ? map.classes : map.columns;
+}
+
 LabelMap stated_label_map(const ModelSpec& model) {
   if (model.task == TargetKind::regress || model.outputs == 0) return {};
   if (model.classes.empty()) return {numerals(model.outputs)};
@@ -339,7 +342,7 @@ Array targets_from(const Samples& samples, const LabelMap& map, const ModelSpec&
     refuse(labels.source, fmt::format("has {} targets per sample, but the model has {} outputs{}", width_of(labels),
                                       model.outputs, width_of(labels) == 1 ? hint : ""));
   }
-  return checked(in_output_order(labels, map), samples, model);
+  return checked(in_output_order(labels, columns_of(map, model)), samples, model);
 }
 
 std::optional<Index> implied_classes(const Labels& labels) {

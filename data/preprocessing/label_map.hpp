@@ -12,6 +12,9 @@ struct LabelMap {
   std::vector<std::string> columns;  ///< the names of the labels' columns, in the order of the outputs, if they had any
 };
 
+/// The names of the columns that the outputs learnt. Without `columns`, they are the classes that the data gave.
+const std::vector<std::string>& columns_of(const LabelMap& map, const ModelSpec& model);
+
 /// The map that the model file alone gives.
 LabelMap stated_label_map(const ModelSpec& model);
 LabelMap fit_label_map(const Labels& labels, const ModelSpec& model, Notes& notes);

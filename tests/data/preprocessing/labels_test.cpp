@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include <nlohmann/json.hpp>
+
 #include "data/folder.hpp"
 
 namespace yoke::test {
@@ -109,11 +111,48 @@ TEST(LabelFile, MayLieAmongTheImages) {
   }
 }
 
+TEST(LabelFile, BesideFoldersOfImagesServesOnlyItsOwnSplit) {
+  Files files{{"train/a.png", dot(1)},
+              {"train/b.png", dot(2)},
+              {"test/a.png", dot(1)},
+              {"test/b.png", dot(2)},
+              {"train_labels.npy", npy("(2,)", {1, 0})}};
+  EXPECT_EQ(load_training({Folder(files).path()}, {}).test.size(), 0);
+  files.emplace_back("test_labels.npy", npy("(2,)", {0, 1}));
+  const TrainingData data = load_training({Folder(files).path()}, {});
+  EXPECT_EQ(values_of(data.train.targets), (Numbers{1, 0}));
+  EXPECT_EQ(values_of(data.test.targets), (Numbers{0, 1}));
+}
+
+TEST(LabelFile, WithOtherColumnsGivesAFineTuningNewOutputs) {
+  const auto load = [](const std::string& labels, const LoadOptions& options = {}) {
+    const Folder folder({{"img/a.png", dot(1)}, {"img/b.png", dot(2)}, {"y", labels}});
+    return load_training({folder / "img", folder / "y"}, {.task = TargetKind::multilabel}, options);
+  };
+  const LoadOptions tuning{.earlier = stored(load("file,cat,dog\na,1,0\nb,1,1\n"))};
+  EXPECT_EQ(load("file,cat,dog,bird\na,1,0,0\nb,1,1,1\n", tuning).train.classes, (Names{"cat", "dog", "bird"}));
+  EXPECT_EQ(load("file,car,bus\na,1,0\nb,1,1\n", tuning).train.classes, (Names{"car", "bus"}));
+  const TrainingData swapped = load("file,dog,cat\na,0,1\nb,1,1\n", tuning);
+  EXPECT_FALSE(swapped.has_new_outputs);
+  EXPECT_EQ(values_of(swapped.train.targets), (Numbers{1, 0, 1, 1}));
+}
+
+TEST(Classes, ThatAnOlderModelStatedDoNotReorderItsTargets) {
+  const File table("x,dog,cat\n1,0,1\n2,1,1\n");
+  const DataSource source = table.source({.label_columns = {"dog", "cat"}});
+  const ModelSpec model{.outputs = 2, .task = TargetKind::multilabel, .classes = {"cat", "dog"}};
+  nlohmann::json older = nlohmann::json::parse(load_training(source, model).preprocessing.to_json());
+  ASSERT_EQ(older.erase("label_columns"), 1);
+  EXPECT_EQ(values_of(load_training(source, model, {.earlier = Preprocessing::from_json(older.dump())}).train.targets),
+            (Numbers{0, 1, 1, 1}));
+}
+
 TEST(LabelFile, GivesLaterDataTheColumnsOfTheTrainingByName) {
   const Folder folder({{"img/a.png", dot(1)},
                        {"img/b.png", dot(2)},
                        {"y", "file,cat,dog,target\na,1,0,0.5\nb,1,1,0.25\n"},
                        {"swapped", "file,target,dog,cat\na,0.5,0,1\nb,0.25,1,1\n"},
+                       {"list", "0\n1\n"},
                        {"bare", "a,1,0,0.5\nb,1,1,0.25\n"}});
   const auto load = [&](const char* labels, const Names& columns, const char* test_labels, const ModelSpec& model) {
     return load_training({.path = folder / "img", .labels = folder / labels, .label_columns = columns}, model,
@@ -127,7 +166,8 @@ TEST(LabelFile, GivesLaterDataTheColumnsOfTheTrainingByName) {
       EXPECT_THAT(values_of(trained.in_target_units(load_labelled(later, trained).data.targets)), near(cat_then_dog));
     }
   }
-  EXPECT_EQ(values_of(load("y", {"dog"}, "swapped", {.task = TargetKind::multilabel}).test.targets), (Numbers{0, 1}));
+  for (const char* test : {"swapped", "list"})
+    EXPECT_EQ(values_of(load("y", {"dog"}, test, {.task = TargetKind::multilabel}).test.targets), (Numbers{0, 1}));
   EXPECT_EQ(values_of(load("bare", {"2"}, "bare", {.task = TargetKind::multilabel}).test.targets), (Numbers{0, 1}));
   const ModelSpec stated{.outputs = 2, .task = TargetKind::multilabel, .classes = {"cat", "dog"}};
   EXPECT_EQ(values_of(load("y", {"dog", "cat"}, "swapped", stated).train.targets), cat_then_dog);
