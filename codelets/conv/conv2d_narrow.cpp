@@ -153,7 +153,8 @@ void convolve(const Planes<T>& layout, Index length, const T* planes, const Inde
         choice = sums[f][q] > best ? Vector{} + static_cast<T>(q) : choice;
         best = sums[f][q] > best ? sums[f][q] : best;
       }
-      const Vector any = (sums[f][0] + sums[f][1]) + (sums[f][2] + sums[f][3]);
+      Vector any{};  // of squares, since infinities of both signs would add up to NaN
+      for (int q = 0; q < quad; ++q) any += sums[f][q] * sums[f][q];
       S::store(values + out, any == any ? best : any);  // NOLINT(misc-redundant-expression): a NaN must come through
       S::store(choices + out, choice);
     }

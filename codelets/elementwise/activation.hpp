@@ -15,13 +15,14 @@ YOKE_HOST_DEVICE T value_of(FusedActivation activation, T x) {
   return activation == FusedActivation::tanh ? std::tanh(x) : x;
 }
 
+/// The gradient of the activation's input. A ReLU that is off stops even an infinite `dy`.
 template <class T>
-YOKE_HOST_DEVICE T derivative_of(FusedActivation activation, T y) {
+YOKE_HOST_DEVICE T gradient_of(FusedActivation activation, T y, T dy) {
   // Selections, since branches would make the loads of a sum's terms wait for each other.
-  const T of_relu = y <= 0 ? 0 : 1, of_sigmoid = y * (1 - y);
+  const T of_relu = y <= 0 ? 0 : dy, of_sigmoid = y * (1 - y);
   T derivative = activation == FusedActivation::tanh ? 1 - y * y : 1;
-  derivative = activation == FusedActivation::relu ? of_relu : derivative;
-  return activation == FusedActivation::sigmoid ? of_sigmoid : derivative;
+  derivative = activation == FusedActivation::sigmoid ? of_sigmoid : derivative;
+  return activation == FusedActivation::relu ? of_relu : dy * derivative;
 }
 
 }  // namespace yoke::detail

@@ -26,7 +26,8 @@ class FusedLoss {
                         : kind_ == Kind::bce ? BceLoss::score<Warp>(row, scale_)
                                              : CrossEntropyLoss::score<Warp>(row, scale_);
 #pragma unroll 1
-    for (int i = Warp::lane(); i < row.outputs; i += Warp::count) row.dy[i] *= derivative_of(activation, row.y[i]);
+    for (int i = Warp::lane(); i < row.outputs; i += Warp::count)
+      row.dy[i] = gradient_of(activation, row.y[i], row.dy[i]);
     return score;
   }
 

@@ -41,6 +41,10 @@ struct LossRow {
   }
 };
 
+/// One lane alone would lose the small terms of a long row in f32.
+template <class Lanes, class T>
+using RowSum = std::conditional_t<Lanes::count == 1, double, T>;
+
 // Each loss gives one sample's Score, and dy = scale * the gradient of that sample's loss.
 
 /// -log softmax(y)[label]
@@ -50,9 +54,9 @@ struct CrossEntropyLoss {
   template <class Lanes, class S, class T>
   YOKE_HOST_DEVICE static Score score(const LossRow<S>& row, T scale) {
     const T most = largest_along<Lanes>(row.outputs, row.y);
-    T sum = 0;
-    for (Index i = Lanes::lane(); i < row.outputs; i += Lanes::count) sum += std::exp(row.y[i] - most);
-    sum = Lanes::sum(sum);
+    RowSum<Lanes, T> own = 0;
+    for (Index i = Lanes::lane(); i < row.outputs; i += Lanes::count) own += std::exp(row.y[i] - most);
+    const auto sum = static_cast<T>(Lanes::sum(own));
     // Read first, since the gradient may overwrite the outputs.
     const Score result{std::log(sum) - (row.y[row.label] - most),
                        static_cast<double>(row.template is_classified_right<Lanes>())};
@@ -69,7 +73,7 @@ struct MseLoss {
 
   template <class Lanes, class S, class T>
   YOKE_HOST_DEVICE static Score score(const LossRow<S>& row, T scale) {
-    T sum = 0;
+    RowSum<Lanes, T> sum = 0;
     int right = 0;
     for (Index i = Lanes::lane(); i < row.outputs; i += Lanes::count) {
       const T y = row.y[i], target = row.target(i), error = y - target;
@@ -88,7 +92,7 @@ struct BceLoss {
 
   template <class Lanes, class S, class T>
   YOKE_HOST_DEVICE static Score score(const LossRow<S>& row, T scale) {
-    T sum = 0;
+    RowSum<Lanes, T> sum = 0;
     int right = 0;
     for (Index i = Lanes::lane(); i < row.outputs; i += Lanes::count) {
       const T y = row.y[i], target = row.target(i);

@@ -32,7 +32,7 @@ void DenseBackward<T>::cpu(CpuContext& context, In<T, 2> x, In<T, 2> w, In<T> y,
   In<T, 2> dz = dy;
   visit_activation(activation, [&]<FusedActivation F> {
     T* scaled = context.workspace<T>(dy.size());
-    for_each(context, dy.size(), [=](Index i) { scaled[i] = dy[i] * derivative_of(F, y[i]); });
+    for_each(context, dy.size(), [=](Index i) { scaled[i] = gradient_of(F, y[i], dy[i]); });
     dz.data = scaled;
   });
   dense_gradients(context, x, w, dz, dx, dw, db, precision);

@@ -45,7 +45,7 @@ void DenseForward<T>::cuda(CudaContext& context, In<T, 2> x, In<T, 2> w, In<T> b
 template <class T>
 void DenseBackward<T>::cuda(CudaContext& context, In<T, 2> x, In<T, 2> w, In<T> y, In<T, 2> dy, Out<T, 2> dx,
                             Out<T, 2> dw, Out<T> db, FusedActivation activation, Precision precision) {
-  const auto dz = [=] __device__(Index i) -> T { return dy[i] * derivative_of(activation, y ? y[i] : T{}); };
+  const auto dz = [=] __device__(Index i) -> T { return gradient_of(activation, y ? y[i] : T{}, dy[i]); };
   if (!is_small_product(dy.extent(1), x.extent(1), x.extent(0)) ||
       !is_small_product(x.extent(0), x.extent(1), dy.extent(1))) {
     In<T, 2> stored = dy;

@@ -237,7 +237,7 @@ class DenseNetworkBlock {
 #pragma unroll 1
           for (int o = Warp::lane(); o < layer.units; o += Warp::count)
             sum += values_[layer.dz_at + n * layer.units + o] * values_[layer.rows_at + o * layer.pitch + i];
-          sum = Warp::sum(sum) * derivative_of(before.activation, frame[layer.x_in_frame + n * layer.pitch + i]);
+          sum = gradient_of(before.activation, frame[layer.x_in_frame + n * layer.pitch + i], Warp::sum(sum));
           if (Warp::lane() == 0) values_[before.dz_at + n * before.units + i] = sum;
         }
       }

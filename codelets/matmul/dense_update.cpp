@@ -47,8 +47,7 @@ bool run(CpuContext& context, Parts parts) {
   const Index padded = samples == 1 ? 1 : dense_update_samples;
   T *kept_x = context.workspace<T>(padded * inputs), *dz = context.workspace<T>(padded * units);
   std::fill(std::copy_n(x.data, x.size(), kept_x), kept_x + padded * inputs, T{});
-  for (Index i = 0; i < padded * units; ++i)
-    dz[i] = i < dy.size() ? dy[i] * derivative_of(activation, y ? y[i] : T{}) : 0;
+  for (Index i = 0; i < padded * units; ++i) dz[i] = i < dy.size() ? gradient_of(activation, y ? y[i] : T{}, dy[i]) : 0;
   if (tally) std::apply([&](const auto&... arguments) { Tally::cpu(context, arguments...); }, *tally);
   (samples == 1 ? update_dense<Rule, 1, T>
                 : update_dense<Rule, dense_update_samples, T>)(context, kept_x, dz, inputs, units, parameters, state,

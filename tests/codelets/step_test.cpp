@@ -105,6 +105,19 @@ TEST_P(StepCodelets, LossesMatchTheirFormulas) {
   }
 }
 
+TEST_P(StepCodelets, ALossKeepsTheSmallTermsOfALongRow) {
+  constexpr Index classes = 50'000;
+  Values y(classes, -17);
+  y[0] = 0;
+  const Runtime on = runtime();
+  const Tensor score = nan_tensor(on, DType::f64, {2});
+  on.submit<LossPass<float, CrossEntropyLoss>>(tensor_of(on, DType::f32, {1, classes}, y),
+                                               tensor_of(on, DType::i32, {1}, {0}), Tensor(), Tensor(), score, Tensor(),
+                                               1, 1);
+  // One of a warp's 32 lanes has the large term, and loses its share of the 0.002.
+  EXPECT_TRUE(near(score, {std::log1p((classes - 1) * std::exp(-17.0)), 1}, 1e-4));
+}
+
 TEST_P(StepCodelets, ASumClippedAndAppliedMatchesTheFormula) {
   constexpr Index count = 600'001;
   const Values w = random_values(count, 1), a = random_values(count, 2), b = random_values(count, 3);

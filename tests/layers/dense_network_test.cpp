@@ -94,5 +94,18 @@ TEST_P(DenseNetwork, FusedStepsMatchSeparateCallsInF64) {
   }
 }
 
+TEST_P(DenseNetwork, AFusedReluThatIsOffStopsAnInfiniteGradient) {
+  const auto roots = [](Scope& scope, const std::vector<Value>& x) {
+    return std::vector{ops::sqrt(ops::relu(scope("wide", Dense{6}, x[0])))};
+  };
+  const Dataset data = synthetic_dataset({.samples = 4, .shape = {3}, .outputs = 6, .task = TargetKind::regress});
+  const auto trained = [&](Grain grain) {
+    const Model model(runtime(), {.input = {3}, .loss = Loss::mse, .forward = roots}, {Precision::f64});
+    Trainer(model, data, {.epochs = 2, .batch = 4, .optimizer = Optimizer::sgd, .plan = {grain, "1"}}).run();
+    return model.state_dict();
+  };
+  EXPECT_TRUE(near(trained(Grain::step), trained(Grain::layer), 1e-12));
+}
+
 }  // namespace
 }  // namespace yoke::test

@@ -5,6 +5,7 @@
 #include "support/runtimes.hpp"
 #include "support/values.hpp"
 #include "yoke/layers/all.hpp"
+#include "yoke/training/evaluator.hpp"
 #include "yoke/training/trainer.hpp"
 
 namespace yoke::test {
@@ -64,6 +65,16 @@ TEST_P(Fusions, TrainAResidualNetworkAsItsSeparateLayersDo) {
     // Seven bits change a few ReLUs' and pools' choices, so only the direction is kept.
     EXPECT_GT(cosine(change_of_weights(runtime(), Precision::bf16, {Grain::step, shards}), plain), 0.99);
   }
+}
+
+TEST(FusedPool, PassesOnInfinitiesOfBothSignsAsInfinity) {
+  Model model(runtime(Devices::cpu), {{1, 4, 4}, {Conv2d{1, 3}, Relu{}, MaxPool2d{2}, Flatten{}}});
+  model.load_state_dict(
+      {{"0.weight", Array({1, 1, 3, 3}, Values{1, -1, 1, -1, 1, -1, 1, -1, 1})}, {"0.bias", Array({1}, Values{0})}});
+  Values pixels(16);
+  pixels[5] = INFINITY;
+  const Dataset data{Array({1, 1, 4, 4}, pixels)};
+  EXPECT_EQ(values_of(evaluate(model, data, {.plan = {Grain::step, "1"}}).outputs), Values{INFINITY});
 }
 
 }  // namespace
