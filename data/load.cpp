@@ -60,8 +60,8 @@ Request request_for(const Recipe& recipe, const DataSource& source, Purpose purp
                   .purpose = purpose,
                   .model = recipe.model,
                   .labels_are_names = recipe.labels.by_name && recipe.model.task != TargetKind::regress,
+                  .label_columns = recipe.labels.columns,
                   .is_category = std::bind_front(&TableSchema::is_category, &recipe.table)};
-  if (purpose != Purpose::training) request.label_columns = recipe.labels.columns;  // a fine-tuning may have new ones
   if (recipe.fitted) request.model.classes = recipe.labels.classes;
   return request;
 }
@@ -169,11 +169,18 @@ class HeldSplit {
             const Recipe& recipe, const DataSource& source, Notes& notes)
       : split_(split),
         request_(request_for(recipe, source, split == Split::test ? Purpose::evaluation : Purpose::validation)) {
-    if (path.empty() && !(train.other_splits.contains(split) && source.labels.empty())) return;
+    if (path.empty() && !train.other_splits.contains(split)) return;
+    if (path.empty() && !source.labels.empty()) {
+      notes.remarks.push_back(
+          fmt::format("{}: the {} split is not used, since --labels serves only the training samples",
+                      source.path.string(), name_of(split)));
+      return;
+    }
     // The recipe knows the columns, except those of a labels file without a header.
     DataSource& own = request_.source;
     own.ignore_columns = own.keep_columns = {};
-    if (source.labels.empty() || labels.empty() || !recipe.labels.columns.empty()) own.label_columns = {};
+    if (!recipe.labels.columns.empty() || (train.format == "csv" && (source.labels.empty() || labels.empty())))
+      own.label_columns = {};
     own.labels = labels;
     own.split = path.empty() ? std::optional(split) : std::nullopt;
     if (!path.empty()) own.path = path;
@@ -193,6 +200,10 @@ class HeldSplit {
   }
 
   FileList images() const { return samples_ ? samples_->images : FileList(); }
+
+  std::uint64_t checksum(const Dataset& loaded) const {
+    return samples_ ? loaded.lengths.checksum(loaded.targets.checksum(checksum_of_features(*samples_, loaded))) : 0;
+  }
 
   Dataset load(const Recipe& recipe, Notes& notes) {
     if (!samples_) return {};
@@ -244,6 +255,7 @@ TrainingData load_training(const DataSource& source, const ModelSpec& model, con
     result.fingerprint = fmt::format("{:016x}", result.train.lengths.checksum(targets.checksum(checksum)));
     notes.remarks.push_back(report("training samples", samples, result.train, true));
     result.validation = validation ? validation->load(recipe, notes) : finish(recipe, held_out, notes);
+    if (validation) result.validation_fingerprint = fmt::format("{:016x}", validation->checksum(result.validation));
     if (!validation)
       notes.remarks.push_back(fmt::format("{} more are held out for validation", result.validation.size()));
     result.test = test.load(recipe, notes);

@@ -28,7 +28,8 @@ struct TrainingData {
   Preprocessing preprocessing;
   std::string fingerprint;  ///< a checksum of `train`, by which a resumed run notices other data
   Notes notes;
-  bool has_new_outputs = false;  ///< whether the outputs stand for other classes or targets than `earlier` had
+  bool has_new_outputs = false;        ///< whether the outputs stand for other classes or targets than `earlier` had
+  std::string validation_fingerprint;  ///< that of `validation`, unless it was held out of `train`
 };
 
 /// Reads data to train `model` on, and fits the preprocessing to the training samples. Its `model()` has the input and

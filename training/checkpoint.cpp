@@ -66,7 +66,8 @@ Checkpoint::Run read_run(const Metadata& metadata) try {
           .fingerprint = position.at("fingerprint"),
           .best = position.contains("best_epoch")
                       ? std::optional(BestEpoch{position["best_epoch"], position.at("best_value")})
-                      : std::nullopt};
+                      : std::nullopt,
+          .validation_fingerprint = position.value("validation_fingerprint", "")};
 } catch (const json::exception& error) {
   throw InputError(fmt::format("its record of the run is damaged: {}", error.what()));
 }
@@ -180,6 +181,7 @@ void detail::stream_checkpoint(const fs::path& file, const CheckpointSources& so
                   {"samples", run->samples},
                   {"fingerprint", run->fingerprint}};
     if (run->best) position["best_epoch"] = run->best->epoch, position["best_value"] = run->best->value;
+    if (!run->validation_fingerprint.empty()) position["validation_fingerprint"] = run->validation_fingerprint;
     content.metadata["yoke.position"] = dump(position);
   }
   write_safetensors(file, content);

@@ -20,10 +20,11 @@ struct Checkpoint {
   /// How the training got here, so that it can go on.
   struct Run {
     TrainingState state;
-    Flags flags;                    ///< its options
-    Index samples = 0;              ///< trained on in each epoch
-    std::string fingerprint;        ///< of those samples
-    std::optional<BestEpoch> best;  ///< if the run chooses among its epochs
+    Flags flags;                         ///< its options
+    Index samples = 0;                   ///< trained on in each epoch
+    std::string fingerprint;             ///< of those samples
+    std::optional<BestEpoch> best;       ///< if the run chooses among its epochs
+    std::string validation_fingerprint;  ///< of the samples that scored the best one
   };
 
   Architecture architecture;

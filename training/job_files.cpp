@@ -25,6 +25,7 @@ void save_run(const fs::path& out, const Model& model, TrainingState position, T
               const RunOptions& options, const TrainingData& data, const EpochChoice& choice) {
   Checkpoint checkpoint{model.architecture(), data.preprocessing, {}, options.precision};
   checkpoint.run = Checkpoint::Run{std::move(position), recorded_flags(options), data.train.size(), data.fingerprint};
+  if (options.choice.follows_epochs()) checkpoint.run->validation_fingerprint = data.validation_fingerprint;
   CheckpointSources sources{std::move(checkpoint), model.sources(), std::move(optimizer)};
   choice.complete(sources);
   stream_checkpoint(out, sources);

@@ -40,17 +40,13 @@ PredictionFile::PredictionFile(const std::filesystem::path& file, std::span<cons
     : file_(file),
       is_table_(extension_of(file) == ".csv"),
       has_ids_(std::ranges::all_of(inputs, [](const LoadedData& input) { return input.id_column.has_value(); })),
-      has_several_inputs_(inputs.size() > 1) {
+      has_several_inputs_(inputs.size() > 1),
+      target_names_(preprocessing.recipe().labels.columns) {
   const bool are_images =
       std::ranges::all_of(inputs, [](const LoadedData& input) { return input.origins[0].is_image; });
   first_column_ = has_ids_ ? *inputs[0].id_column : are_images ? "file" : has_several_inputs_ ? "input" : "row";
   if (first_column_.empty()) first_column_ = "id";
   for (const LoadedData& input : inputs) samples_ += input.data.size();
-  for (const io::ColumnUse& use : preprocessing.recipe().table.columns) {
-    if (use.role != io::ColumnUse::label || use.name.empty()) continue;
-    target_names_.resize(std::max<std::size_t>(target_names_.size(), use.output + 1));
-    target_names_[use.output] = use.name;
-  }
 }
 
 void PredictionFile::add(const Array& outputs, const PredictionReport& part) {

@@ -32,6 +32,9 @@ void require_same_data(const Checkpoint& earlier, const TrainingData& data) {
   require(run.fingerprint == data.fingerprint, "samples or labels with other values");
   require(earlier.preprocessing.classes() == data.preprocessing.classes(), "classes with other names");
   require(!data.has_new_outputs, "labels of another kind");
+  if (!run.validation_fingerprint.empty() && run.validation_fingerprint != data.validation_fingerprint)
+    throw InputError(
+        "its best epoch was chosen on other validation samples, whose scores cannot be compared with these");
 }
 
 }  // namespace yoke::detail

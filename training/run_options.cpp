@@ -317,8 +317,9 @@ RunOptions resumed_options(const Flags& recorded, const Flags& given) {
   for (const auto& [flag, text] : given) {
     const std::string was = describe(flag, old_flags), is = describe(flag, new_flags);
     const bool has_grown = flag == "epochs" && after.train.epochs > before.train.epochs;
-    const bool has_moved =
-        names_data_file(flag) || (flag == "validation" && before.load.validation == 0 && after.load.validation == 0);
+    std::error_code absent;
+    const bool has_moved = names_data_file(flag) || (flag == "init" && equivalent(before.init, after.init, absent)) ||
+                           (flag == "validation" && before.load.validation == 0 && after.load.validation == 0);
     const bool is_more_patient =
         flag == "patience" && before.choice.patience && after.choice.patience > before.choice.patience;
     if (was == is || is_more_patient || has_moved || (has_grown && may_grow)) continue;

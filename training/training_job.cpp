@@ -65,7 +65,7 @@ struct JobInputs {
     if (job.flags.contains("momentum") && options.train.optimizer != Optimizer::sgd)
       throw InputError("--momentum applies only to --optimizer sgd");
     require_holdout(job.flags, options);
-    if (options.choice.metric && !options.choice.follows_epochs())
+    if (job.flags.contains("metric") && !options.choice.follows_epochs())
       throw InputError("--metric needs --keep best or --patience");
     options.train.plan = job.plan;
 

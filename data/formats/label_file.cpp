@@ -130,13 +130,15 @@ void require_whole(const Join& join, const Table& labels, const Samples& samples
     refuse(labels.name, fmt::format("{} does not match up with {}{}", labels.title(join.column), samples.name, faults));
 }
 
-/// None unless the table has them all.
-std::vector<Index> columns_called(const Table& table, const Names& names) {
-  std::vector<Index> columns;
-  for (const std::string& name : names) {
-    const auto column = std::ranges::find(table.columns, folded(name), [](const Column& c) { return folded(c.name); });
-    if (column == table.columns.end()) return {};
-    columns.push_back(column - table.columns.begin());
+/// The columns that a model was trained on, if the table has them. It is refused for having only some.
+std::vector<Index> remembered(const Table& table, const Names& known) {
+  Names headings(table.width());
+  std::ranges::transform(table.columns, headings.begin(), &Column::name);
+  std::vector<Index> columns = positions_of(known, headings);
+  const auto is_there = [&](const std::string& name) { return !positions_of({&name, 1}, headings).empty(); };
+  if (columns.empty() && std::ranges::any_of(known, is_there)) {
+    refuse(table.name, fmt::format("has only some of the model's label columns {}; choose its own with --label-column",
+                                   listed(known)));
   }
   return columns;
 }
@@ -163,8 +165,11 @@ void require_evident_order(const std::string& labels, const FileList& files) {
 Labels read_label_file(const std::filesystem::path& file, const Request& request, Samples& samples, Notes& notes) {
   const DataSource& source = request.source;
   Table table = read_table(file, source, samples.size(), notes);
-  std::vector<Index> columns = source.labels.empty() ? std::vector<Index>() : chosen_labels(table, source);
-  if (columns.empty()) columns = columns_called(table, request.label_columns);
+  std::vector<Index> columns =
+      source.labels.empty() && samples.table ? std::vector<Index>() : chosen_labels(table, source);
+  const bool is_chosen = !columns.empty();
+  if (!is_chosen) columns = remembered(table, request.label_columns);
+  const bool is_remembered = !is_chosen && !columns.empty();
   std::vector<Index> others = indices(table.width());
   std::erase_if(others, [&](Index column) { return std::ranges::count(columns, column) > 0; });
 
@@ -176,6 +181,16 @@ Labels read_label_file(const std::filesystem::path& file, const Request& request
   if (columns.empty()) columns = named_as_label(table, others);
   if (columns.empty()) columns = others;
   if (columns.empty()) refuse(table.name, "has no column of labels");
+  if (is_remembered && !others.empty() && request.purpose == Purpose::training) {
+    notes.remarks.push_back(
+        fmt::format("{}: not among the model's labels, and left out: {}; --label-column chooses others", table.name,
+                    table.titles(others)));
+  }
+  if (!is_chosen && !is_remembered && table.has_header && !request.label_columns.empty() &&
+      request.purpose != Purpose::training) {
+    notes.warnings.push_back(fmt::format("{}: lacks the model's label {}, so it is scored on {}", table.name,
+                                         listed(request.label_columns), table.titles(columns)));
+  }
 
   Labels labels = labels_from(table, columns, request.labels_are_names, source, {});
   if (!join) return labels;

@@ -71,10 +71,10 @@ void read_labels(Samples& samples, const fs::path& file, const Request& request,
 }
 
 /// Whether to look for a file of labels beside the samples.
-bool seeks_labels(const Request& request) {
+bool seeks_labels(const Request& request, const Samples& samples) {
   const DataSource& source = request.source;
   return request.purpose != Purpose::prediction && source.labels.empty() &&
-         (source.label_columns.empty() || source.label_columns[0] == "none");
+         (!samples.table || source.label_columns.empty() || source.label_columns[0] == "none");
 }
 
 void set_lengths(Samples& samples, const std::string& name, const StoredArray& array) {
@@ -231,7 +231,7 @@ Samples read_data_files(const fs::path& folder, const std::vector<Part>& parts, 
     samples = read_file(file, request, notes);
     samples.file = file;
   }
-  const auto labels = seeks_labels(request) ? selection.one(Part::labels, place) : std::nullopt;
+  const auto labels = seeks_labels(request, samples) ? selection.one(Part::labels, place) : std::nullopt;
   if (labels) read_labels(samples, folder / *labels, request, notes);
   if (const auto name = selection.one(Part::lengths, place)) {
     set_lengths(samples, (folder / *name).string(), read_array(folder / *name));
@@ -252,10 +252,11 @@ Samples read_folder(const fs::path& folder, const Request& request, Notes& notes
   if (images.labels || (!images.images.empty() && std::ranges::count(parts, Part::features, &Part::role) == 0)) {
     std::ranges::move(image_notes.remarks, std::back_inserter(notes.remarks));
     std::ranges::move(image_notes.warnings, std::back_inserter(notes.warnings));
-    if (images.labels || !seeks_labels(request)) return images;
+    if (images.labels || !seeks_labels(request, images)) return images;
     std::ranges::move(data_files(listing, true), std::back_inserter(parts));
     std::erase_if(parts, [&](const Part& part) {
-      return part.role != Part::labels || (images.split && part.split.value_or(Split::train) != images.split);
+      const bool serves_any = !images.split || (!part.split && images.other_splits.empty());
+      return part.role != Part::labels || !(serves_any || part.split.value_or(Split::train) == images.split);
     });
     if (parts.size() == 1) read_labels(images, folder / parts[0].name, request, notes);
     return images;

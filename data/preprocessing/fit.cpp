@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "yoke/data/formats/cells.hpp"
+#include "yoke/data/preprocessing/names.hpp"
 #include "yoke/data/preprocessing/shapes.hpp"
 #include "yoke/data/streaming/image_files.hpp"
 #include "yoke/runtime/error.hpp"
@@ -17,12 +18,15 @@ bool carries_over(const Recipe& earlier, const Shape& input) {
          (input.rank() == 3 && before.rank() == 3 && input[0] == before[0] && earlier.stored_sample.rank() == 3);
 }
 
-std::vector<std::string> label_columns_of(const Recipe& recipe) {
-  std::vector<std::string> names;
-  for (const ColumnUse& use : recipe.table.columns) {
-    if (use.role == ColumnUse::label) names.push_back(use.name);
-  }
-  return names;
+/// Whether the labels are in other columns than an earlier model's, and so stand for something else. A renamed column
+/// of classes does so only if the model has names that it does not use.
+bool mean_otherwise(const Labels& labels, const LabelMap& map, const ModelSpec& model) {
+  const std::vector<std::string>& known = columns_of(map, model);
+  if (labels.columns.empty() || labels.columns.size() != known.size() || are_same_columns(known, labels.columns))
+    return false;
+  if (model.task == TargetKind::regress || known.size() > 1) return true;
+  const NameIndex classes(map.classes);
+  return map.by_name && std::ranges::any_of(labels.words, [&](const std::string& word) { return !classes.find(word); });
 }
 
 /// Cells that were read as text only because an earlier model's classes were words become numbers again.
@@ -88,11 +92,7 @@ bool RecipeFitter::keeps_labels(const Samples& samples) const {
       (is_complete && model.output.rank() != before.output.rank()) ||
       (!model.classes.empty() && model.classes != earlier_->labels.classes))
     return false;
-  if (model.task == TargetKind::regress && keeps_columns_ && label_columns_of(recipe_) != label_columns_of(*earlier_))
-    return false;
-  const std::vector<std::string>&now = samples.labels.columns, &then = columns_of(earlier_->labels, before);
-  const bool names_outputs = model.task == TargetKind::regress ? !now.empty() : now.size() > 1;
-  if (names_outputs && now.size() == then.size() && !std::ranges::is_permutation(now, then)) return false;
+  if (mean_otherwise(samples.labels, earlier_->labels, before)) return false;
   try {
     targets_from(samples, earlier_->labels, is_complete ? model : before);
     return true;
@@ -133,6 +133,7 @@ void RecipeFitter::take_labels(Samples& samples, std::optional<Layout> layout, N
     model.outputs = earlier_->model.outputs;
     if (!is_complete) model.output = earlier_->model.output;
     recipe_.labels = earlier_->labels;
+    if (samples.labels.columns.size() == 1) recipe_.labels.columns = if_distinct(samples.labels.columns);
     recipe_.targets = earlier_->targets;
   } else {
     has_new_outputs_ = earlier_.has_value();
@@ -141,6 +142,7 @@ void RecipeFitter::take_labels(Samples& samples, std::optional<Layout> layout, N
     recipe_.labels = fit_label_map(samples.labels, model, notes);
   }
   if (!samples.is_corpus()) samples.targets = targets_from(samples, recipe_.labels, model);
+  recipe_.table.order_labels(recipe_.labels.columns);
   samples.labels = {};
   if (samples.format == "csv") require_variation(recipe_.table, samples);
 

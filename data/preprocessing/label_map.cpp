@@ -24,14 +24,13 @@ Array flat(const Labels& labels) {
 /// The same, with the columns in the order of `wanted` if they have those names.
 Array in_output_order(const Labels& labels, const std::vector<std::string>& wanted) {
   Array given = flat(labels);
-  if (labels.columns.empty() || labels.columns == wanted || !std::ranges::is_permutation(labels.columns, wanted))
-    return given;
+  if (wanted.size() < 2 || labels.columns == wanted || !are_same_columns(wanted, labels.columns)) return given;
+  const std::vector<Index> from = positions_of(wanted, labels.columns);
   const Array ordered(DType::f64, given.shape());
   const Index width = std::ssize(wanted);
   for (Index k = 0; k < width; ++k) {
-    const Index from = std::ranges::find(labels.columns, wanted[k]) - labels.columns.begin();
     for (Index n = 0; n < labels.size(); ++n)
-      ordered.as<double>()[n * width + k] = given.as<double>()[n * width + from];
+      ordered.as<double>()[n * width + k] = given.as<double>()[n * width + from[k]];
   }
   return ordered;
 }
@@ -293,9 +292,7 @@ LabelMap stated_label_map(const ModelSpec& model) {
 
 LabelMap fit_label_map(const Labels& labels, const ModelSpec& model, Notes& notes) {
   LabelMap map = fit_classes(labels, model, notes);
-  const bool are_distinct = distinct_names(labels.columns).size() == labels.columns.size();
-  if (are_distinct && std::ranges::count(labels.columns, "") == 0)
-    map.columns = std::ranges::is_permutation(labels.columns, map.classes) ? map.classes : labels.columns;
+  map.columns = if_distinct(are_same_columns(map.classes, labels.columns) ? map.classes : labels.columns);
   return map;
 }
 

@@ -1,5 +1,6 @@
 #include "yoke/data/preprocessing/names.hpp"
 
+#include <algorithm>
 #include <cmath>
 #include <map>
 #include <set>
@@ -41,6 +42,26 @@ std::vector<std::string> look_alikes(std::span<const std::string> names) {
     if (!is_new && name.size() > 1) return {entry->second, name};
   }
   return {};
+}
+
+std::vector<Index> positions_of(std::span<const std::string> wanted, std::span<const std::string> headings) {
+  std::vector<Index> positions;
+  for (const std::string& name : wanted) {
+    auto found = std::ranges::find(headings, name);
+    if (found == headings.end()) found = std::ranges::find(headings, folded(name), folded);
+    if (found == headings.end() || std::ranges::count(positions, found - headings.begin()) > 0) return {};
+    positions.push_back(found - headings.begin());
+  }
+  return positions;
+}
+
+std::vector<std::string> if_distinct(const std::vector<std::string>& headings) {
+  return std::ranges::count(headings, "") == 0 && are_same_columns(headings, headings) ? headings
+                                                                                       : std::vector<std::string>();
+}
+
+bool are_same_columns(std::span<const std::string> first, std::span<const std::string> second) {
+  return first.size() == second.size() && positions_of(first, second).size() == first.size();
 }
 
 NameIndex::NameIndex(std::span<const std::string> names) {

@@ -17,6 +17,13 @@ std::vector<std::string> distinct_names(std::span<const std::string> spellings);
 /// The first two of these distinct `names` that differ only in letter case or a closing full stop; or none.
 std::vector<std::string> look_alikes(std::span<const std::string> names);
 
+/// Where each of the `wanted` columns is among `headings`, by its name or else in another case; none unless all are.
+std::vector<Index> positions_of(std::span<const std::string> wanted, std::span<const std::string> headings);
+/// These names, or none if they do not tell their columns apart.
+std::vector<std::string> if_distinct(const std::vector<std::string>& headings);
+/// Whether these are the same columns, in any order.
+bool are_same_columns(std::span<const std::string> first, std::span<const std::string> second);
+
 /// Finds a name as it is spelt or, if that leaves one choice, as a spreadsheet respells it: TRUE for True, 7 for 007.
 class NameIndex {
  public:

@@ -5,6 +5,7 @@
 
 #include "yoke/data/formats/limits.hpp"
 #include "yoke/data/formats/text.hpp"
+#include "yoke/data/preprocessing/names.hpp"
 #include "yoke/data/preprocessing/recipe.hpp"
 #include "yoke/runtime/support/spellings.hpp"
 #include "yoke/runtime/support/strict_json.hpp"
@@ -132,6 +133,8 @@ void complete_older(const Reader& reader, Recipe& recipe) {
     for (std::size_t k = 0; k < recipe.labels.classes.size(); ++k)
       recipe.labels.numbers.push_back(static_cast<double>(k + 1));
   }
+  if (const auto names = recipe.table.label_names(); !reader.has("label_columns"))
+    recipe.labels.columns = if_distinct(names);
   if (!recipe.fitted || reader.has("has_lengths")) return;
   if (!recipe.layout && recipe.stored_sample.rank() == 1) recipe.layout = Layout::chw;
   const ScalePlan& plan = recipe.scale;

@@ -166,6 +166,21 @@ std::vector<const ColumnUse*> TableSchema::features() const {
   return uses;
 }
 
+std::vector<std::string> TableSchema::label_names() const {
+  std::vector<std::string> names(std::ranges::count(columns, label, &ColumnUse::role));
+  for (const ColumnUse& use : columns) {
+    if (use.role == label) names[use.output] = use.name;
+  }
+  return names;
+}
+
+void TableSchema::order_labels(std::span<const std::string> names) {
+  const std::vector<Index> outputs = positions_of(label_names(), names);
+  for (ColumnUse& use : columns) {
+    if (use.role == label && !outputs.empty() && outputs.size() == names.size()) use.output = outputs[use.output];
+  }
+}
+
 bool TableSchema::is_category(const std::string& cell) const {
   const std::string word = composed(cell);
   return !word.empty() && std::ranges::count(columns, word, &ColumnUse::name) == 0 &&
@@ -213,12 +228,8 @@ TableSchema convert_table(const TableSchema& schema, const Request& request, Sam
   samples.table.reset();
 
   // Fine-tuning may be for other labels than the first training was.
-  std::vector<std::string> before(std::ranges::count(schema.columns, label, &ColumnUse::role));
-  for (const ColumnUse& use : schema.columns) {
-    if (use.role == label) before[use.output] = use.name;
-  }
-  const std::vector<std::string>& now = samples.labels.columns;
-  if (reads_labels && !now.empty() && before != now && std::ranges::count(before, "") == 0) {
+  const std::vector<std::string> before = schema.label_names(), &now = samples.labels.columns;
+  if (reads_labels && !now.empty() && !are_same_columns(before, now) && std::ranges::count(before, "") == 0) {
     std::erase_if(updated.columns,
                   [&](const ColumnUse& use) { return use.role == label || std::ranges::count(now, use.name) > 0; });
     for (Index output = 0; const std::string& name : now)

@@ -12,6 +12,10 @@ struct TableSchema {
 
   /// The columns that give features, in the order of `Samples::features`.
   std::vector<const ColumnUse*> features() const;
+  /// In the order of the outputs.
+  std::vector<std::string> label_names() const;
+  /// Gives the label columns their places among `names`, if those are theirs.
+  void order_labels(std::span<const std::string> names);
   /// Whether a cell is one of the categories, and names no column.
   bool is_category(const std::string& cell) const;
 };

@@ -59,6 +59,31 @@ TEST_F(Choosing, ShowsTheCheckpointsMetricAfterResuming) {
   EXPECT_THAT(output_of(train + "--epochs 2 --resume --out m"), testing::ContainsRegex("epoch 2/2[^\n]*, f1 "));
 }
 
+TEST_F(Choosing, ResumesOnlyOnTheValidationSamplesThatChoseItsBest) {
+  write_table("other.csv", 40, [](double a, double, double) { return a > 0 ? "yes" : "no"; });
+  const std::string line = "yoke train mlp.json --data noisy.csv --keep best --resume --out m --validation ";
+  output_of(line + "other.csv --epochs 1");
+  EXPECT_TRUE(fails(line + "noisy.csv --epochs 2", "other validation samples"));
+  EXPECT_EQ(json_of("mv other.csv moved.csv; " + line + "moved.csv --epochs 2")["epochs"].size(), 1);
+}
+
+TEST_F(Choosing, ResumesTheWinnerOfASearchByAMetricAndAFineTuningOfIt) {
+  output_of("yoke search" + noisy + "--metric f1 --grid lr=0.1,0.01 --epochs 1 --out s");
+  EXPECT_EQ(json_of("yoke train mlp.json --out s --resume --epochs 3")["epochs"].size(), 2);
+  output_of("yoke train s --data noisy.csv --epochs 1 --out tuned");
+  EXPECT_EQ(json_of("yoke train ./s --resume --epochs 2 --out tuned")["epochs"].size(), 1);
+}
+
+TEST_F(Choosing, NamesEachPredictedTargetAfterAFineTuningInAnotherOrder) {
+  folder.write("two.json", R"({"loss": "mse", "layers": [{"type": "dense"}]})");
+  folder.write("two.csv", "x,small,large\n0,1,1000\n1,2,2000\n2,3,3000\n");
+  output_of("yoke train two.json --data two.csv --label-column large,small --epochs 200 --lr 0.05 --out first");
+  output_of("yoke train first --data two.csv --label-column small,large --epochs 1 --out second");
+  output_of("yoke predict second two.csv --out p.csv");
+  EXPECT_THAT(contents(path("p.csv")),
+              testing::ContainsRegex("prediction_large,prediction_small\r?\n0,(99[0-9]|100[0-9])[.,]"));
+}
+
 TEST_F(Choosing, EndsWhenItsPatienceRunsOutAlsoAfterResuming) {
   const std::string line = train + "--epochs 100 --metric auc --resume --out m ";
   const Json first = json_of(line + "--patience 3");

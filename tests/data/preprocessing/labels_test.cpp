@@ -125,26 +125,61 @@ TEST(LabelFile, BesideFoldersOfImagesServesOnlyItsOwnSplit) {
 }
 
 TEST(LabelFile, WithOtherColumnsGivesAFineTuningNewOutputs) {
-  const auto load = [](const std::string& labels, const LoadOptions& options = {}) {
+  const auto load = [](const std::string& labels, const LoadOptions& options = {}, const Names& columns = {}) {
     const Folder folder({{"img/a.png", dot(1)}, {"img/b.png", dot(2)}, {"y", labels}});
-    return load_training({folder / "img", folder / "y"}, {.task = TargetKind::multilabel}, options);
+    return load_training({.path = folder / "img", .labels = folder / "y", .label_columns = columns},
+                         {.task = TargetKind::multilabel}, options);
   };
   const LoadOptions tuning{.earlier = stored(load("file,cat,dog\na,1,0\nb,1,1\n"))};
-  EXPECT_EQ(load("file,cat,dog,bird\na,1,0,0\nb,1,1,1\n", tuning).train.classes, (Names{"cat", "dog", "bird"}));
+  const std::string more = "file,cat,dog,bird\na,1,0,0\nb,1,1,1\n";
+  EXPECT_EQ(load(more, tuning, {"cat", "dog", "bird"}).train.classes, (Names{"cat", "dog", "bird"}));
+  EXPECT_EQ(load(more, tuning).train.classes, (Names{"cat", "dog"}));
+  EXPECT_THAT(load(more, tuning).notes.remarks, testing::Contains(testing::ContainsRegex("left out: .*bird")));
+  EXPECT_THAT([&] { load("file,cat,bus\na,1,0\nb,1,1\n", tuning); }, throws("only some", "'cat', 'dog'"));
   EXPECT_EQ(load("file,car,bus\na,1,0\nb,1,1\n", tuning).train.classes, (Names{"car", "bus"}));
-  const TrainingData swapped = load("file,dog,cat\na,0,1\nb,1,1\n", tuning);
+  const TrainingData swapped = load("file,Dog,CAT\na,0,1\nb,1,1\n", tuning);
   EXPECT_FALSE(swapped.has_new_outputs);
   EXPECT_EQ(values_of(swapped.train.targets), (Numbers{1, 0, 1, 1}));
 }
 
-TEST(Classes, ThatAnOlderModelStatedDoNotReorderItsTargets) {
+TEST(Classes, ThatAModelStatesOrderItsTargetsUnlessItIsOlder) {
   const File table("x,dog,cat\n1,0,1\n2,1,1\n");
   const DataSource source = table.source({.label_columns = {"dog", "cat"}});
   const ModelSpec model{.outputs = 2, .task = TargetKind::multilabel, .classes = {"cat", "dog"}};
-  nlohmann::json older = nlohmann::json::parse(load_training(source, model).preprocessing.to_json());
+  const Preprocessing trained = stored(load_training(source, model));
+  EXPECT_EQ(values_of(load_labelled(File("1,0,1\n2,1,1\n").source(), trained).data.targets), (Numbers{1, 0, 1, 1}));
+
+  nlohmann::json older = nlohmann::json::parse(trained.to_json());
   ASSERT_EQ(older.erase("label_columns"), 1);
+  older["columns"][1]["output"] = 0, older["columns"][2]["output"] = 1;
   EXPECT_EQ(values_of(load_training(source, model, {.earlier = Preprocessing::from_json(older.dump())}).train.targets),
             (Numbers{0, 1, 1, 1}));
+}
+
+TEST(LabelFile, GivesAFineTuningOnAnotherColumnItsOwnClassesAndTest) {
+  const Folder folder({{"img/a.png", dot(1)},
+                       {"img/b.png", dot(2)},
+                       {"y", "file,pet,sick,old\na,cat,1,0\nb,dog,0,1\n"},
+                       {"other", "file,ill\na,1\nb,0\n"}});
+  const auto load = [&](const std::string& column, const std::optional<Preprocessing>& earlier) {
+    return load_training({.path = folder / "img", .labels = folder / "y", .label_columns = {column}}, {},
+                         {.test = folder / "img", .test_labels = folder / "y", .earlier = earlier});
+  };
+  const TrainingData sick = load("sick", stored(load("pet", {})));
+  EXPECT_EQ(sick.train.classes, (Names{"0", "1"}));
+  EXPECT_EQ(values_of(sick.test.targets), (Numbers{1, 0}));
+  EXPECT_EQ(values_of(load("old", stored(sick)).test.targets), (Numbers{0, 1}));
+  EXPECT_THAT(load_labelled({folder / "img", folder / "other"}, stored(sick)).notes.warnings,
+              mentions("lacks the model's label 'sick'"));
+}
+
+TEST(LabelFile, InTheFolderTakesAChoiceOfColumnAndServesALoneSplit) {
+  const std::string labels = "file,p,q\na,0,1\nb,1,0\n";
+  const Folder flat({{"a.png", dot(1)}, {"b.png", dot(2)}, {"labels.csv", labels}});
+  const TrainingData data = load_training({.path = flat.path(), .label_columns = {"q"}}, {});
+  EXPECT_EQ(values_of(data.train.targets), (Numbers{1, 0}));
+  const Folder lone({{"test/a.png", dot(1)}, {"test/b.png", dot(2)}, {"labels.csv", labels}});
+  EXPECT_EQ(values_of(load_labelled({lone.path()}, stored(data)).data.targets), (Numbers{1, 0}));
 }
 
 TEST(LabelFile, GivesLaterDataTheColumnsOfTheTrainingByName) {
