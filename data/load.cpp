@@ -10,6 +10,7 @@
 #include "yoke/data/preprocessing/fit.hpp"
 #include "yoke/data/preprocessing/holdout.hpp"
 #include "yoke/data/preprocessing/statistics.hpp"
+#include "yoke/data/preprocessing/targets.hpp"
 #include "yoke/data/streaming/image_files.hpp"
 #include "yoke/data/streaming/token_rows.hpp"
 #include "yoke/runtime/error.hpp"

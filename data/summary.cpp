@@ -10,6 +10,7 @@
 #include "yoke/data/preprocessing/recipe.hpp"
 #include "yoke/data/preprocessing/shapes.hpp"
 #include "yoke/data/preprocessing/statistics.hpp"
+#include "yoke/data/preprocessing/targets.hpp"
 #include "yoke/data/preview.hpp"
 #include "yoke/data/streaming/image_files.hpp"
 

@@ -5,6 +5,7 @@
 #include "yoke/data/formats/cells.hpp"
 #include "yoke/data/preprocessing/names.hpp"
 #include "yoke/data/preprocessing/shapes.hpp"
+#include "yoke/data/preprocessing/targets.hpp"
 #include "yoke/data/streaming/image_files.hpp"
 #include "yoke/runtime/error.hpp"
 

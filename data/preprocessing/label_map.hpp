@@ -24,9 +24,6 @@ std::vector<Index> labelled_rows(const Labels& labels, std::span<const std::stri
 /// Leaves out the other rows.
 void drop_unlabelled(Samples& samples, std::span<const std::string> classes, Notes& notes);
 
-/// Class indices as i32 [N], or values as f64 [N, outputs]. A model with an `output` takes them for each pixel or step.
-Array targets_from(const Samples& samples, const LabelMap& map, const ModelSpec& model);
-
 /// The number of outputs that a classifier of these labels would have, or none if they are not classes.
 std::optional<Index> implied_classes(const Labels& labels);
 /// Gives a model that left out its input or its outputs those outputs that the labels call for.

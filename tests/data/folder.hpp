@@ -30,6 +30,9 @@ struct File : Folder {
   }
 };
 
+/// A PNG file of one grey pixel.
+inline std::string dot(double value, int bits = 8) { return png(1, 1, grey, {value}, bits); }
+
 /// The features as the model will see them, for a scaling of one entry or of one per value of the last axis.
 inline Numbers scaled(const Dataset& data) {
   Numbers values = values_of(data.features);
