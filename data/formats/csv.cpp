@@ -192,6 +192,9 @@ Table read_csv(const std::filesystem::path& file, const CsvOptions& options, Not
   table.has_header = !heading.names.empty();
   table.separator = reader.separator();
   table.heading_lines = heading.records > 0 ? head[heading.records - 1].last_line : 0;
+  // Empty rows below a title only set it apart.
+  if (heading.records > 0 && !table.has_header && !heading.sklearn_rows)
+    table.heading_lines = head[heading.records].line - 1;
   const double rows_expected = 1.1 * head.size() * file_bytes / std::max<Index>(reader.bytes_consumed(), 1);
   std::vector<Column> columns;
   columns.reserve(heading.width);

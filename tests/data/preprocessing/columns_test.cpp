@@ -208,6 +208,12 @@ TEST(FirstRow, OfKnownCategoriesIsNoHeader) {
   EXPECT_EQ(load_inputs(File("sky,air\nrain,mild\n").source(), trained).data.size(), 1);
 }
 
+TEST(FirstRow, IsNotTheEmptyOneBelowATitle) {
+  const Preprocessing trained = stored(load_training(File("0.5,1.5,p\n2.5,3.5,q\n").source(), {}));
+  EXPECT_EQ(values_of(load_inputs(File("Report,,\n,,\n4.5,5.5,p\n6.5,7.5,q\n").source(), trained).data.features),
+            (Numbers{4.5, 5.5, 6.5, 7.5}));
+}
+
 TEST(FirstRow, MayEndWithAnEmptyCell) {
   const File table("red,1,\nblue,2,3\nred,4,5\n");
   const Dataset data = load_training(table.source({.label_columns = {"0"}}), {}, {.scale = Scale::none}).train;
