@@ -209,7 +209,8 @@ TEST(FirstRow, OfKnownCategoriesIsNoHeader) {
 }
 
 TEST(FirstRow, IsNotTheEmptyOneBelowATitle) {
-  const Preprocessing trained = stored(load_training(File("0.5,1.5,p\n2.5,3.5,q\n").source(), {}));
+  const Preprocessing trained =
+      stored(load_training(File("0.5,1.5,p\n2.5,3.5,q\n").source({.label_columns = {"2"}}), {}));
   EXPECT_EQ(values_of(load_inputs(File("Report,,\n,,\n4.5,5.5,p\n6.5,7.5,q\n").source(), trained).data.features),
             (Numbers{4.5, 5.5, 6.5, 7.5}));
 }
