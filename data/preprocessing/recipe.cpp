@@ -259,6 +259,7 @@ Dataset finish(const Recipe& recipe, const Shaped& shaped, Notes& notes) {
     const ScalePlan settled = recipe.fitted ? ScalePlan{} : settle_scale(recipe.scale, shaped);
     const ScalePlan& plan = recipe.fitted ? recipe.scale : settled;
     check_range(plan, shaped, notes);
+    if (recipe.resize.crop_fraction) check_photos(plan, shaped);
     data = scaled(plan, shaped);
   }
   data.classes = recipe.labels.classes;

@@ -220,7 +220,8 @@ void check_range(const ScalePlan& plan, const Shaped& shaped, Notes& notes) {
   if (has_known_scale || !(plan.expects_small || is_pixels || expects_pixels)) return;
   const auto [mean, deviation, least, most] = statistics_of(shaped.data);
   const std::string range = fmt::format("values run from {:g} to {:g}", least, most);
-  const bool seems_scaled = is_pixels && is_floating(type_of(shaped)) && most > 0 && most <= 1;
+  const bool seems_normalised = least < 0 && most <= small && plan.full_scale > 1;
+  const bool seems_scaled = is_pixels && is_floating(type_of(shaped)) && ((most > 0 && most <= 1) || seems_normalised);
   if (expects_pixels) {
     const double limit = 2 * *plan.full_scale * unit_of(plan, shaped);
     if ((is_pixels ? most : mean) > limit || (seems_scaled && plan.full_scale > 1)) {
@@ -233,6 +234,17 @@ void check_range(const ScalePlan& plan, const Shaped& shaped, Notes& notes) {
     warn(range + " and are not scaled, as the model expects small ones");
   if (seems_scaled && plan.white > 1)
     warn(fmt::format("no value is above 1, yet all are divided by {}; were they scaled already?", plan.white));
+}
+
+void check_photos(const ScalePlan& plan, const Shaped& shaped) {
+  if (plan.scale != Scale::none || plan.mean.empty() || std::ranges::max(plan.mean) > 1 || !is_float_array(shaped))
+    return;
+  constexpr double overshoot = 0.25;  // more than a cubic filter's
+  const auto [mean, deviation, least, most] = statistics_of(shaped.data);
+  if (least >= -overshoot && most <= 1 + overshoot) return;
+  refuse(shaped.name, fmt::format("values run from {:g} to {:g}, but the model's mean and std are for pixels from 0 to "
+                                  R"(1; pass those, or take the mean and std out of its "preprocess")",
+                                  least, most));
 }
 
 void check_unconverted(const ScalePlan& plan, const Shaped& shaped, Notes& notes) {

@@ -41,6 +41,9 @@ ScalePlan settle_scale(ScalePlan stated, const Shaped& shaped);
 void check_range(const ScalePlan& plan, const Shaped& shaped, Notes& notes);
 /// The same for samples that `scaled` will not see, and so cannot convert from another type.
 void check_unconverted(const ScalePlan& plan, const Shaped& shaped, Notes& notes);
+/// For a model of photos, refuses floats that are not the pixels for which its mean and std are meant. A PyTorch
+/// loader's tensors would otherwise be normalised twice.
+void check_photos(const ScalePlan& plan, const Shaped& shaped);
 
 /// The samples with the plan as their `scaling`. The features may be changed in place.
 Dataset scaled(const ScalePlan& plan, const Shaped& shaped);

@@ -149,6 +149,23 @@ def test_pictures_become_timms_pixels(size, options, tmp_path):
     )  # Pillow's weights have fewer bits, which tips a few roundings
 
 
+def test_timms_mean_and_std_are_not_applied_twice(tmp_path):
+    pixels = torch.linspace(0, 1, 96).view(2, 3, 4, 4)
+    normalised = (pixels - 0.5) / 0.5
+    checkpoint, array = tmp_path / "m.safetensors", tmp_path / "x.npy"
+    model = Pixels({"mean": (0.5,) * 3, "std": (0.5,) * 3})
+    yoke.save(model, (normalised,), checkpoint, loss="mse")
+    np.save(array, pixels)
+    torch.testing.assert_close(predicted(checkpoint, array), normalised.flatten(1))
+    for wrong in (normalised, 255 * pixels):
+        np.save(array, wrong)
+        assert "are for pixels from 0 to 1" in command("predict", checkpoint, array, status=2)
+
+    yoke.save(model, (normalised,), checkpoint, loss="mse", preprocess={"scale": "none"})
+    np.save(array, normalised)
+    torch.testing.assert_close(predicted(checkpoint, array), normalised.flatten(1))
+
+
 @pytest.mark.parametrize(
     "forward, words",
     [

@@ -83,9 +83,21 @@ TEST(LaterData, IsConvertedToTheFormOfTheTrainingOrRefused) {
   const Preprocessing of_bytes = stored(load_training(pictures(bytes, "|u1").source(), two_pixels));
   EXPECT_THAT([&] { load_labelled(pictures(shares, "<f8").source(), of_bytes); }, throws("from 0 to 255"));
   EXPECT_THAT([&] { load_labelled(pictures({0, 9, 99, 4000}, "<u2").source(), of_bytes); }, throws("0 to 4000"));
+  EXPECT_THAT([&] { load_labelled(pictures({-2, 0, 1, 2.5}, "<f8").source(), of_bytes); }, throws("-2 to 2.5"));
 
   const Preprocessing of_centred = stored(load_training(pictures({-1, 0, 1, 2}, "<f8").source(), two_pixels));
   EXPECT_THAT([&] { load_labelled({picture_files(bytes, 8).path()}, of_centred); }, throws("prepare an array"));
+}
+
+TEST(Scaling, NormalisesPhotosOnlyOnce) {
+  ModelSpec model = two_pixels;
+  model.preprocess = R"({"crop_fraction": 0.875, "mean": 0.5, "std": 0.5})";
+  const Numbers normalised{-1, -0.5, 0, 1};
+  const File twice = pictures(normalised, "<f8");
+  const TrainingData data = load_training(pictures({0, 0.25, 0.5, 1}, "<f8").source(), model);
+  EXPECT_THAT(scaled(data.train), near(normalised));
+  EXPECT_THAT([&] { load_labelled(twice.source(), stored(data)); }, throws("-1 to 1", "pixels from 0 to 1"));
+  EXPECT_THAT([&] { load_training(twice.source(), model); }, throws("-1 to 1", "pixels from 0 to 1"));
 }
 
 TEST(LaterData, KeepsTheOrderOfColours) {
