@@ -257,10 +257,15 @@ Architecture read_model_file(const std::filesystem::path& file) {
 }
 
 std::string to_json(const Architecture& architecture) {
-  if (architecture.forward || architecture.loss_function) {
+  if (architecture.forward) {
     throw InputError(
-        "a file cannot hold a model's 'forward' or 'loss_function'; save its weights with write_weights, or make the "
-        "function a registered layer and store a built-in loss");
+        "a file cannot hold a model's 'forward'; save its weights with write_weights, or make the function a "
+        "registered layer");
+  }
+  if (architecture.loss_function) {
+    throw InputError(
+        "a file cannot hold a model's 'loss_function'; clear it, and set 'loss' to what the outputs mean, which is mse "
+        "for plain values");
   }
   Json root{{"input", json_of_input(architecture.input)},
             {"layers", json_of(architecture.layers)},
