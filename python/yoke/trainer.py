@@ -29,7 +29,7 @@ _NUMBERS = itertools.count()
 
 
 class Loss:
-    """The loss of a step that may still be running. `float()`, `item()` and arithmetic wait for it, and give floats."""
+    """The loss of a step that may still be running. Using it as a number waits for it."""
 
     def __init__(self, score: _core.Score) -> None:
         self._score = score
@@ -45,6 +45,15 @@ class Loss:
     def __add__(self, other: SupportsFloat) -> float:
         return self.item() + float(other)
 
+    def __sub__(self, other: SupportsFloat) -> float:
+        return self.item() - float(other)
+
+    def __rsub__(self, other: SupportsFloat) -> float:
+        return float(other) - self.item()
+
+    def __neg__(self) -> float:
+        return -self.item()
+
     def __mul__(self, other: SupportsFloat) -> float:
         return self.item() * float(other)
 
@@ -52,6 +61,21 @@ class Loss:
         return self.item() / float(other)
 
     __radd__, __rmul__ = __add__, __mul__
+
+    def __lt__(self, other: SupportsFloat) -> bool:
+        return self.item() < float(other)
+
+    def __le__(self, other: SupportsFloat) -> bool:
+        return self.item() <= float(other)
+
+    def __gt__(self, other: SupportsFloat) -> bool:
+        return self.item() > float(other)
+
+    def __ge__(self, other: SupportsFloat) -> bool:
+        return self.item() >= float(other)
+
+    def __round__(self, digits: int | None = None) -> float:
+        return round(self.item(), digits)
 
     def __format__(self, specification: str) -> str:
         return format(self.item(), specification)

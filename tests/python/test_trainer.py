@@ -175,12 +175,15 @@ def test_takes_nested_shared_and_plain_arguments():
     torch.testing.assert_close(model.state_dict(), twin.state_dict())
 
 
-def test_a_running_loss_adds_up_as_with_tensors():
+def test_a_running_loss_is_a_number_as_with_tensors():
     model, x = nn.Linear(3, 1), torch.randn(4, 3)
     with yoke.Trainer(model, torch.optim.SGD(model.parameters()), loss=F.mse_loss) as trainer:
         first, second = (trainer.step(x, x[:, :1]) for _ in range(2))
         assert sum([first, second.detach()]) == first + second == first.item() + second.item()
         assert 4 * first == first * 4 == first / 0.25 == 4 * first.item()
+        assert 1 - first == -(first - 1) == -first + 1 == 1 - first.item()
+        assert 0 < second < first <= first.item() and min(float("inf"), first, second) is second
+        assert first >= second and round(first, 2) == round(first.item(), 2)
 
 
 def test_trains_a_parameter_that_only_the_loss_knows():
