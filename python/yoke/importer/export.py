@@ -16,6 +16,7 @@ from unittest import mock
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch._dynamo.exc import UncapturedHigherOrderOpError
 from torch.export import Dim, ExportedProgram
 from torch.fx._lazy_graph_module import _use_lazy_graph_module
 from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
@@ -156,7 +157,7 @@ def _trace(wrapper: _Wrapper, inputs: list[Tensor], has_batch: list[bool]) -> tu
             warnings.filterwarnings("ignore", module=r"torch\.(export|_export|utils\._pytree|fx)|copyreg|contextlib")
             shapes = [{0: Dim.AUTO} if marked else None for marked in has_batch]
             program = torch.export.export(wrapper, (inputs,), dynamic_shapes=(shapes,), strict=False)
-    except GuardOnDataDependentSymNode as error:
+    except (GuardOnDataDependentSymNode, UncapturedHigherOrderOpError) as error:  # the second is for torch.cond
         raise UnsupportedError(
             f"the module's control flow depends on data at {_where(traceback.extract_tb(error.__traceback__))}; "
             "Yoke plans a step before it sees any, so compute both sides and choose with torch.where"
