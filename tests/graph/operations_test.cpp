@@ -117,7 +117,7 @@ TEST_P(Operations, PadAComparisonWithAnyNumber) {
   EXPECT_EQ(values_of(evaluate(model, {Array({1, 1}, Values{2})}).outputs), (Values{1, 0.5}));
 }
 
-TEST(BuiltInLosses, TakeTheOutputThatTheFunctionGivesInEachMode) {
+TEST_P(Operations, GiveABuiltInLossTheOutputOfEachMode) {
   const auto loss_of = [](const std::function<Value(const Value&, bool)>& ending) {
     const Architecture architecture{.input = {3}, .forward = [=](Scope& scope, const auto& x) {
                                       return std::vector{ending(x[0], scope.training())};
