@@ -86,6 +86,10 @@ double Task::cost_on(const Engine& engine, int worker, int repeats) const {
   return engine.is_gpu(worker) ? std::max(time, run.visit_us) : time;
 }
 
+double Task::surcharge_on(const Engine& engine, int worker) const {
+  return std::max(engine.is_gpu(worker) ? run.slack_us : -run.slack_us, 0.0);
+}
+
 std::size_t Task::scratch_needed() const {
   return layout.arena_bytes + static_cast<std::size_t>(workspace_bytes->value());
 }

@@ -55,6 +55,7 @@ struct Run {
   std::string group;                    ///< reports add up the tasks that have the same
   std::shared_ptr<const GpuRoom> room;  ///< if the run is one of that GPU's
   double visit_us = 0;  ///< what running it on a GPU costs the step at least, besides its inputs' way there
+  double slack_us = 0;  ///< a core should get it unless it would end so much later there than on a GPU; may be negative
   int tail_calls = 0;   ///< so many may still be running on the GPU when the task ends
 };
 
@@ -112,6 +113,8 @@ struct Task {
   std::vector<int> candidates(const Engine& engine) const;
   /// What a scheduler is told that it costs on a worker, in microseconds; NaN until it has been timed there.
   double cost_on(const Engine& engine, int worker, int repeats) const;
+  /// What a scheduler is to add when it compares the workers. Unlike the cost, it delays no later task.
+  double surcharge_on(const Engine& engine, int worker) const;
   std::size_t scratch_needed() const;
   bool lacks_scratch() const;
 };

@@ -18,9 +18,10 @@
 #include "yoke/runtime/starpu/confined_tasks.hpp"
 #include "yoke/runtime/starpu/handle_moves.hpp"
 #include "yoke/runtime/starpu/idle_workers.hpp"
-#include "yoke/runtime/starpu/overlapping_dmda.hpp"
 #include "yoke/runtime/starpu/reservation.hpp"
+#include "yoke/runtime/starpu/starpu_codelets.hpp"
 #include "yoke/runtime/starpu/storage.hpp"
+#include "yoke/runtime/starpu/worker_order.hpp"
 #include "yoke/runtime/support/text.hpp"
 
 /// StarPU's `main`, which starts SimGrid and runs `starpu_main` in it.
@@ -83,6 +84,8 @@ class Player {
         .init_sched = [](unsigned context) { starpu_sched_ctx_set_max_priority(context, INT_MAX); },
         .deinit_sched = [](unsigned) {},
         .push_task = [](starpu_task* task) { return current->ask_policy(task); },
+        .pop_task = pop_from_worker,
+        .post_exec_hook = note_task_end,
         .prefetches = 1,
         .policy_name = "yoke",
         .policy_description = "asks a yoke::Policy",
@@ -193,19 +196,30 @@ class Player {
   starpu_codelet* codelet_for(const Task& task) {
     const auto [entry, is_new] =
         codelets_.try_emplace(std::string(task.run.calls.size() == 1 ? task.run.calls[0].bodies->name : "fused"));
-    auto& [codelet, model] = entry->second;
+    auto& [codelet, model, energy] = entry->second;
     if (is_new) {
-      model.type = STARPU_PER_ARCH;
+      model.type = energy.type = STARPU_PER_ARCH;
       model.arch_cost_function = [](starpu_task* asked, starpu_perfmodel_arch* architecture, unsigned) {
-        return current->time_of(Played::of(asked), architecture->devices[0]);
+        return current->time_of(Played::of(asked), current->worker_of(*architecture));
+      };
+      energy.arch_cost_function = [](starpu_task* asked, starpu_perfmodel_arch* architecture, unsigned) {
+        return Played::of(asked).task.surcharge_on(current->engine_, current->worker_of(*architecture)) /
+               microseconds_per_joule;
       };
       model.symbol = codelet.name = entry->first.c_str();
       codelet.cpu_funcs[0] = codelet.cuda_funcs[0] = [](void**, void*) {};
       codelet.cuda_flags[0] = STARPU_CUDA_ASYNC;
       codelet.nbuffers = STARPU_VARIABLE_NBUFFERS;
       codelet.model = &model;
+      codelet.energy_model = &energy;
     }
     return &codelet;
+  }
+
+  /// The last core stands for all of them.
+  int worker_of(const starpu_perfmodel_arch& architecture) const {
+    const starpu_perfmodel_device& device = architecture.devices[0];
+    return device.type == STARPU_CUDA_WORKER ? device.devid : static_cast<int>(engine_.workers().size()) - 1;
   }
 
   double time_on(const Task& task, int worker) const {
@@ -213,10 +227,8 @@ class Player {
   }
 
   /// StarPU asks both for its predictions and, once a worker has taken the task, for the time that is to pass.
-  double time_of(const Played& played, const starpu_perfmodel_device& device) const {
+  double time_of(const Played& played, int worker) const {
     constexpr double shortest = 0.01;  // StarPU takes zero for "unknown"
-    const int worker =
-        device.type == STARPU_CUDA_WORKER ? device.devid : static_cast<int>(engine_.workers().size()) - 1;
     const Task& task = played.task;
     if (played.event.worker < 0) return std::max(task.cost_on(engine_, worker, run_.repeats), shortest);
     return std::max(time_on(task, worker) + task.overheads[engine_.kind_of(worker, task.in_team)], shortest);
@@ -283,8 +295,7 @@ class Player {
         [task](int to) { return starpu_task_expected_data_transfer_time_for(task, to); }, starpu_timing_now);
     if (!failure) failure = error;
     played.busy_us = busy_us;
-    if (starpu_get_prefetch_flag()) starpu_prefetch_task_input_for(task, worker);
-    return starpu_push_local_task(worker, task, 1);
+    return push_to_worker(task, worker);
   }
 
   /// As Reservation::lock_what_stays: StarPU never evicts from the nodes that it writes through to.
@@ -327,7 +338,7 @@ class Player {
   std::unordered_map<const Storage*, Data> data_;
   std::map<std::size_t, starpu_data_handle_t> scratch_;
   std::map<const Reservation*, TokenRing<Data>> tokens_;
-  std::map<std::string, std::pair<starpu_codelet, starpu_perfmodel>> codelets_;
+  std::map<std::string, std::tuple<starpu_codelet, starpu_perfmodel, starpu_perfmodel>> codelets_;
   Index bytes_moved_ = 0;
 };
 

@@ -3,9 +3,9 @@
 #include <algorithm>
 
 #include "yoke/runtime/starpu/engine.hpp"
-#include "yoke/runtime/starpu/overlapping_dmda.hpp"
 #include "yoke/runtime/starpu/storage.hpp"
 #include "yoke/runtime/starpu/transit_pool.hpp"
+#include "yoke/runtime/starpu/worker_order.hpp"
 
 namespace yoke::detail {
 

@@ -113,14 +113,9 @@ void Submission::trace(starpu_task& task) {
   task.prologue_callback_pop_arg = &event_->taken;
 }
 
-double Submission::predicted_time(Device device, int number) const {
+double Submission::predicted_time(int worker) const {
   constexpr double shortest = 0.01;  // dmda takes zero for "unknown"
-  const Engine& engine = execution_.engine();
-  // StarPU numbers CPU cores apart only under emulation, where there are no other workers.
-  int worker = device == Device::cuda ? starpu_worker_get_by_devid(STARPU_CUDA_WORKER, number) : number;
-  if (device == Device::cpu && engine.settings().slowdowns.empty())
-    worker = static_cast<int>(engine.workers().size()) - 1;
-  const double time = task_->cost_on(engine, worker, options_.repeats);
+  const double time = task_->cost_on(execution_.engine(), worker, options_.repeats);
   return std::isnan(time) ? time : std::max(time, shortest);
 }
 

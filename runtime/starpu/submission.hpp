@@ -28,8 +28,8 @@ class Submission {
   void start(unsigned context);
   /// The StarPU codelet's body, on any device.
   void run(void** buffers) noexcept;
-  /// The StarPU performance model. `number` tells devices of one type apart.
-  double predicted_time(Device device, int number) const;
+  /// The StarPU performance model.
+  double predicted_time(int worker) const;
 
   Execution& execution() const { return execution_; }
   const Task& task() const { return *task_; }

@@ -22,7 +22,7 @@ namespace {
 constexpr std::size_t resident_shares[] = {1, 4, 8, 12, 16, 20, 24, 28};
 /// A larger share wins unless it is slower by this factor, since traffic that is hidden in theory still costs a little.
 constexpr double residency_bonus = 1.03;
-/// A share that is slower by this factor leaves the activations too little, and so would any larger one.
+/// A share whose passes alone are slower by this factor leaves the activations too little, and so would any larger one.
 constexpr double starved = 1.2;
 /// This part of a GPU is kept for what is on its way in or out.
 constexpr std::size_t in_flight_share = 10;
@@ -120,7 +120,7 @@ MemoryPlan::MemoryPlan(const Workload& workload, const Cut& cut, Calibration& ca
     StepTime time = predict(problem_, *solution);
     const Plan::Memory summary = summary_of(problem_, *solution, time);
     const double step_us = summary.host_bytes() > workload.engine().host_memory() ? INFINITY : time.step;
-    if (time.step > starved * least_us) break;
+    if (time.passes > starved * least_us) break;
     if (!is_first && (std::isinf(step_us) || step_us > residency_bonus * least_us)) continue;
     least_us = std::min(least_us, step_us);
     solution_ = std::move(*solution);

@@ -207,7 +207,8 @@ class PieceCutter {
     const StepCalls::Entry& entry = step_.calls[call];
     auto& [run, work, first_call] = open_.beside.back();
     run.calls.push_back(entry.call);
-    run.visit_us += time_.visits[call];
+    run.visit_us += time_.terms[call].visit;
+    run.slack_us = time_.terms[call].slack;
     work.push_back(entry.work);
     for (const StepCalls::Use& use : entry.uses) {
       open_.written_beside[use.value] |= use.writes;

@@ -10,9 +10,9 @@ namespace {
 /// The part of a GPU's updates that its other work hides while the link is free, as found in simulated steps. They
 /// come in bursts, and the other work's own values then queue behind them.
 constexpr double overlap = 2.0 / 3;
-/// Cores that must give up more than this share of the updates have ended later than predicted, since their queues are
-/// long and uneven. The excess therefore counts twice if the link has room. Cores that nearly keep up need no margin.
-constexpr double far_behind = 1.0 / 3;
+/// The part of the time until its weights are needed that an update may spend on a core. The rest is for the cores'
+/// being uneven, and for the weights' way back: a late core stops the GPU, while an early one gains little.
+constexpr double patience = 0.5;
 
 /// When a GPU gets to a call, and for how long its link has been bringing it values until then.
 struct Moment {
@@ -105,13 +105,8 @@ std::vector<Update> updates_of(const Problem& problem, const Solution& solution,
   return updates;
 }
 
-struct Split {
-  double gpus_share;  ///< of the updates that suit either side
-  double delay;       ///< of the next step
-};
-
-/// The split at which both sides delay the next step equally, with a margin for cores that are far behind.
-Split balance(std::span<const Update> updates, double core_count, double free_link) {
+/// The delay of the next step if the updates are split so that both sides delay it equally.
+double balanced_delay(std::span<const Update> updates, double core_count, double free_link) {
   double finished = 0, late = 0;  // if the cores took all that they can, in the order in which it becomes ready
   double on_cores = 0, on_gpu = 0, bound_to_gpu = 0;
   for (const Update& update : updates) {
@@ -125,9 +120,7 @@ Split balance(std::span<const Update> updates, double core_count, double free_li
                with_full_link = (late - bound_to_gpu + overlap * free_link) / (on_cores + on_gpu);
   const double share = on_cores > 0 ? std::clamp(std::min(with_free_link, with_full_link), 0.0, 1.0) : 0;
   const double visits = bound_to_gpu + share * on_gpu;
-  const double margin = bound_to_gpu + on_gpu <= free_link ? std::max(share - far_behind, 0.0) : 0;
-  return {std::min(share + margin, 1.0),
-          std::max(late - share * on_cores, visits - overlap * std::min(visits, free_link))};
+  return std::max(late - share * on_cores, visits - overlap * std::min(visits, free_link));
 }
 
 }  // namespace
@@ -139,22 +132,25 @@ StepTime predict(const Problem& problem, const Solution& solution) {
   }
   const double passes = std::max(moments.back().time, time_elsewhere(problem, solution.homes));
   const std::vector<Update> updates = updates_of(problem, solution, moments, passes);
-  StepTime time{.step = passes, .visits = std::vector<double>(problem.step.calls.size())};
+  StepTime time{.step = passes, .passes = passes, .terms = std::vector<StepTime::Terms>(problem.step.calls.size())};
   if (updates.empty()) return time;
 
   const auto core_count = static_cast<double>(std::max<std::size_t>(problem.cores.size(), 1));
   const double other_traffic = moments.back().fetching - moments[updates[0].call].fetching;
-  const auto [share, delay] =
-      balance(updates, core_count, std::max(updates.back().needed - updates[0].ready - other_traffic, 0.0));
-  time.step += delay;
+  const double free_link = std::max(updates.back().needed - updates[0].ready - other_traffic, 0.0);
+  time.step += balanced_delay(updates, core_count, free_link);
+  double converting = 0;
   for (const Update& update : updates) {
+    converting += update.converting / core_count;
     time.updates_on_cores += (update.on_core + update.converting) / core_count;
     time.updates_on_gpu += update.on_gpu;
-    // dmda evens out the queues of the cores and the GPU, so this leads it to that share. If the cores are slower than
-    // predicted, it still gives the GPU what they would not finish before it is needed.
-    const double even = share > 0 ? update.on_core / core_count * (1 - share) / share : INFINITY;
-    if (update.side == either)
-      time.visits[update.call] = problem.gpu_us[0][update.call] + std::min(even, update.needed - update.ready);
+  }
+  // The split itself is left to dmda, which knows the real queues. It does not see the conversions coming.
+  const double hidden = overlap * std::min(free_link / time.updates_on_gpu, 1.0);
+  for (const Update& update : updates) {
+    if (update.side != either) continue;
+    time.terms[update.call] = {.visit = (1 - hidden) * update.on_gpu,
+                               .slack = patience * (update.needed - update.ready) - converting};
   }
   return time;
 }

@@ -9,9 +9,15 @@ inline constexpr double shortest_piece_us = 2000;
 
 /// In microseconds.
 struct StepTime {
+  /// What dmda is told of an update that suits either side; see Run.
+  struct Terms {
+    double visit = 0, slack = 0;
+  };
+
   double step;
+  double passes;                            ///< forward and backward, if they never waited for an update
   double updates_on_cores, updates_on_gpu;  ///< if either did all the updates of the host's state
-  std::vector<double> visits;               ///< by call: what dmda is to charge for an update on a GPU
+  std::vector<Terms> terms;                 ///< by call
 };
 
 /// Plays each GPU's calls beside its link, shares the updates of the host's state between the cores and the GPU, and

@@ -212,12 +212,8 @@ std::vector<int> Lookahead::plan(const Step& step) {
       return workers_[candidate.worker].memory_node != workers_[task.candidates[0].worker].memory_node;
     });
   };
-  // The memory plan has looked ahead already, and knows of evictions, which the simulator does not. Its updates, which
-  // may run anywhere, have the most time.
-  if (step.overflows) {
-    for (const Step::Task& task : step.tasks) priorities_.push_back(has_choice(task) ? 0 : 1);
-    return {};
-  }
+  // The memory plan has looked ahead already, and knows of evictions, which the simulator does not.
+  if (step.overflows) return {};
   for (const Step::Task& task : step.tasks) {
     for (const Candidate& candidate : task.candidates) {
       if (!std::isfinite(candidate.run_us)) return {};  // dmda's rule has the task timed

@@ -13,6 +13,7 @@
 #include "yoke/runtime/error.hpp"
 #include "yoke/runtime/execution.hpp"
 #include "yoke/runtime/starpu/starpu_codelets.hpp"
+#include "yoke/runtime/starpu/worker_order.hpp"
 #include "yoke/runtime/support/plugins.hpp"
 #include "yoke/runtime/support/stopwatch.hpp"
 #include "yoke/schedulers/cost/step_builder.hpp"
@@ -72,7 +73,7 @@ class PolicyScheduler final : public Scheduler {
 
     Backlog& backlog = backlogs_[chosen->worker];
     const double waiting_us = std::max(chosen->transfer_us - chosen->idle_in_us, 0.0);
-    const double busy_us = std::isnan(chosen->run_us) ? 0 : waiting_us + chosen->run_us;
+    const double busy_us = std::isnan(chosen->run_us) ? 0 : waiting_us + task.cost_on(engine_, chosen->worker, repeats);
     if (backlog.tasks++ == 0) backlog.since = time;
     backlog.work += busy_us;
     return {chosen->worker, busy_us, failure};
@@ -96,7 +97,7 @@ class PolicyScheduler final : public Scheduler {
     std::vector<Candidate> candidates;
     for (const int worker : task.candidates(engine_)) {
       candidates.push_back({.worker = worker,
-                            .run_us = task.cost_on(engine_, worker, repeats),
+                            .run_us = task.cost_on(engine_, worker, repeats) + task.surcharge_on(engine_, worker),
                             .overhead_us = task.overheads[engine_.kind_of(worker, task.in_team)]});
     }
     return candidates;
@@ -147,6 +148,7 @@ class PolicyScheduler final : public Scheduler {
       Task& task = *program.tasks[i];
       task.planned_worker.reset();
       if (!workers.empty()) task.planned_worker = checked(workers[i], step.tasks[i].candidates, task.run.name).worker;
+      if (priorities.empty() && step.overflows) continue;  // the memory plan's stay
       task.run.priority =
           priorities.empty() ? 0
                              : static_cast<int>(std::ranges::lower_bound(ascending, priorities[i]) - ascending.begin());
@@ -189,7 +191,8 @@ int place(starpu_task* task, const Submission& submission) {
   return worker;
 }
 
-void finish_task(starpu_task* task, unsigned /*context*/) {
+void finish_task(starpu_task* task, unsigned context) {
+  note_task_end(task, context);
   const Submission* submission = submission_of(task);
   if (!submission || std::isnan(task->predicted)) return;  // StarPU reports a team's task once for each context
   scheduler_of(*submission).finish(static_cast<int>(task->workerid), std::exchange(task->predicted, NAN), now);
@@ -205,8 +208,7 @@ int push_task(starpu_task* task) {
     while (worker < count && !starpu_worker_can_execute_task(worker, task, 0)) ++worker;
     if (worker == count) return -ENODEV;
   }
-  if (starpu_get_prefetch_flag()) starpu_prefetch_task_input_for(task, worker);
-  return starpu_push_local_task(worker, task, 1);
+  return push_to_worker(task, worker);
 }
 
 starpu_sched_policy hooks{
@@ -214,6 +216,7 @@ starpu_sched_policy hooks{
     .init_sched = [](unsigned context) { starpu_sched_ctx_set_max_priority(context, INT_MAX); },
     .deinit_sched = [](unsigned) {},
     .push_task = push_task,
+    .pop_task = pop_from_worker,
     .post_exec_hook = finish_task,
     .prefetches = 1,
     .policy_name = "yoke",

@@ -264,11 +264,26 @@ TEST_F(Simulate, CoresThatAreFarBehindLeaveTheUpdatesToAGpuWhoseLinkHasRoom) {
   EXPECT_LE(json_of(line)["step_us"], json_of("YOKE_UPDATES=cuda" + line)["step_us"]);
 }
 
+TEST_F(Simulate, SharedUpdatesAreNoSlowerThanOnEitherSide) {
+  folder.write("gpt.json", gpt(36, 1280, 20, 25152));
+  folder.write("large-tables.json", gpt(12, 1280, 20));
+  for (const std::string setting :
+       {"gpt.json --set gpu.memory_gib=10",  // the cores would only just keep up
+        "gpt.json --set gpu.memory_gib=10 --set cpu.count=2", "gpt.json --set gpu.memory_gib=10 --clip-norm 1",
+        "large-tables.json --set gpu.memory_gib=5"}) {
+    const std::string line =
+        " yoke simulate " + setting + " --machine h100.json --batch 4 --shards 4@cuda --dtype bf16 --optimizer adamw";
+    const double shared = json_of(line)["step_us"];
+    for (const std::string side : {"YOKE_UPDATES=cpu", "YOKE_UPDATES=cuda"})
+      EXPECT_LE(shared, json_of(side + line)["step_us"]) << side << line;
+  }
+}
+
 TEST_F(Simulate, WithClippingTheForwardPassDoesNotWaitForAllUpdates) {
   folder.write("gpt.json", gpt(36, 1280, 20, 4096));
   const std::string line =
-      " yoke simulate gpt.json --machine h100.json --batch 32 --shards 32@cuda --dtype bf16 --optimizer adamw "
-      "--clip-norm 1 --set gpu.memory_gib=10";
+      " YOKE_UPDATES=cpu yoke simulate gpt.json --machine h100.json --batch 32 --shards 32@cuda --dtype bf16 "
+      "--optimizer adamw --clip-norm 1 --set gpu.memory_gib=9";
   const double in_order_of_arrival = json_of("STARPU_SCHED=dmdar" + line)["step_us"];
   EXPECT_LT(json_of(line)["step_us"], 0.97 * in_order_of_arrival);
 }

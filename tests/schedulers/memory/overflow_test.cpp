@@ -146,6 +146,17 @@ TEST_P(Overflow, UpdatesTheHostsStateOnTheSideThatIsForced) {
   EXPECT_THAT([&] { train(job); }, throws("YOKE_UPDATES", "'gpu'"));
 }
 
+TEST_P(Overflow, GivesTheUnlimitedWeightsUnderOtherPolicies) {
+  const Job job{.steps = 4};
+  const StateDict expected = unlimited_weights(job);
+  for (const char* policy : {"lookahead", "dmdas", "modular-heft"}) {
+    limit(12, {{"STARPU_SCHED", policy}});
+    const Trained trained = train(job, on_gpu(job));
+    EXPECT_GE(trained.tasks("offloaded update", ""), job.steps) << policy;
+    EXPECT_TRUE(near(trained.weights, expected, 1e-10)) << policy;
+  }
+}
+
 TEST_P(Overflow, GetsBackActivationsThatDoNotFit) {
   for (const Job& job : {Job{transformer(), 32, 3}, Job{normalised_convolutions(), 64, 3}}) {
     limit(1000);

@@ -1,4 +1,4 @@
-#include "yoke/runtime/starpu/overlapping_dmda.hpp"
+#include "yoke/runtime/starpu/worker_order.hpp"
 
 #include <algorithm>
 #include <array>
@@ -12,9 +12,9 @@ namespace {
 
 std::atomic<bool> overflowing = false;
 
-/// The tasks that one worker has taken from dmda's queue. Only that worker's thread touches them.
+/// The tasks that one worker was given. Other threads touch them only under StarPU's lock for that worker.
 struct alignas(64) Taken {
-  std::vector<starpu_task*> waiting;  ///< in dmda's order
+  std::vector<starpu_task*> waiting;  ///< in the policy's order
   int running = 0;                    ///< a GPU takes its next task before the last one has ended
 };
 std::array<Taken, STARPU_NMAXWORKERS> taken_by_worker;
@@ -50,7 +50,7 @@ starpu_task* most_pressing(Taken& taken) {
   return task;
 }
 
-starpu_task* pop_task(unsigned context) {
+starpu_task* pop_from_dmda(unsigned context) {
   Taken& taken = taken_by_worker[starpu_worker_get_id()];
   starpu_task* task = dmda().pop_task(context);
   if (overflowing || !taken.waiting.empty()) {
@@ -61,26 +61,46 @@ starpu_task* pop_task(unsigned context) {
   return task;
 }
 
-void end_task(starpu_task* task, unsigned context) {
-  int& running = taken_by_worker[starpu_worker_get_id()].running;
-  if (running > 0) --running;  // StarPU reports a team's task once for each context
-  dmda().post_exec_hook(task, context);
-}
-
 }  // namespace
+
+void set_overflowing(bool is_overflowing) { overflowing = is_overflowing; }
 
 starpu_sched_policy* overlapping_version_of(std::string_view name) {
   if (name != "dmda") return nullptr;
   static starpu_sched_policy policy = [] {
     starpu_sched_policy changed = dmda();
     changed.init_sched = predefined("dmdas").init_sched;  // which differs only in allowing priorities
-    changed.pop_task = pop_task;
-    changed.post_exec_hook = end_task;
+    changed.pop_task = pop_from_dmda;
+    changed.post_exec_hook = [](starpu_task* task, unsigned context) {
+      note_task_end(task, context);
+      dmda().post_exec_hook(task, context);
+    };
     return changed;
   }();
   return &policy;
 }
 
-void set_overflowing(bool is_overflowing) { overflowing = is_overflowing; }
+int push_to_worker(starpu_task* task, int worker) {
+  if (starpu_get_prefetch_flag()) starpu_prefetch_task_input_for(task, worker);
+  if (!overflowing) return starpu_push_local_task(worker, task, 1);
+  starpu_worker_lock(worker);
+  taken_by_worker[worker].waiting.push_back(task);
+  starpu_wake_worker_locked(worker);
+  starpu_push_task_end(task);
+  starpu_worker_unlock(worker);
+  return 0;
+}
+
+starpu_task* pop_from_worker(unsigned /*context*/) {
+  Taken& taken = taken_by_worker[starpu_worker_get_id()];
+  starpu_task* const task = most_pressing(taken);
+  if (task) ++taken.running;
+  return task;
+}
+
+void note_task_end(starpu_task* /*task*/, unsigned /*context*/) {
+  int& running = taken_by_worker[starpu_worker_get_id()].running;
+  if (running > 0) --running;  // StarPU reports a team's task once for each context
+}
 
 }  // namespace yoke::detail
