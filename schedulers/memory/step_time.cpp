@@ -71,6 +71,8 @@ struct Update {
   double on_core, on_gpu;  ///< on one core; on the GPU, with the way there
   double converting;       ///< a core converts the new weights wherever they were updated
   double ready, needed;    ///< from the start of the step
+
+  double due_on_core() const { return ready + patience * (needed - ready); }
 };
 using enum Update::Side;
 
@@ -112,7 +114,7 @@ double balanced_delay(std::span<const Update> updates, double core_count, double
   for (const Update& update : updates) {
     const double own = update.converting + (update.side == gpu ? 0 : update.on_core);
     finished = std::max(finished, update.ready) + own / core_count;
-    late = std::max(late, std::max(finished, update.ready + own) - update.needed);
+    late = std::max(late, std::max(finished, update.ready + own) - update.due_on_core());
     if (update.side == gpu) bound_to_gpu += update.on_gpu;
     if (update.side == either) on_cores += update.on_core / core_count, on_gpu += update.on_gpu;
   }
@@ -150,7 +152,7 @@ StepTime predict(const Problem& problem, const Solution& solution) {
   for (const Update& update : updates) {
     if (update.side != either) continue;
     time.terms[update.call] = {.visit = (1 - hidden) * update.on_gpu,
-                               .slack = patience * (update.needed - update.ready) - converting};
+                               .slack = update.due_on_core() - update.ready - converting};
   }
   return time;
 }
