@@ -16,6 +16,11 @@ std::atomic<bool> overflowing = false;
 struct alignas(64) Taken {
   std::vector<starpu_task*> waiting;  ///< in the policy's order
   int running = 0;                    ///< a GPU takes its next task before the last one has ended
+
+  starpu_task* start(starpu_task* task) {
+    if (task) ++running;
+    return task;
+  }
 };
 std::array<Taken, STARPU_NMAXWORKERS> taken_by_worker;
 
@@ -52,13 +57,9 @@ starpu_task* most_pressing(Taken& taken) {
 
 starpu_task* pop_from_dmda(unsigned context) {
   Taken& taken = taken_by_worker[starpu_worker_get_id()];
-  starpu_task* task = dmda().pop_task(context);
-  if (overflowing || !taken.waiting.empty()) {
-    for (; task; task = dmda().pop_task(context)) taken.waiting.push_back(task);
-    task = most_pressing(taken);
-  }
-  if (task) ++taken.running;
-  return task;
+  if (!overflowing && taken.waiting.empty()) return taken.start(dmda().pop_task(context));
+  while (starpu_task* const task = dmda().pop_task(context)) taken.waiting.push_back(task);
+  return pop_from_worker(context);
 }
 
 }  // namespace
@@ -93,9 +94,7 @@ int push_to_worker(starpu_task* task, int worker) {
 
 starpu_task* pop_from_worker(unsigned /*context*/) {
   Taken& taken = taken_by_worker[starpu_worker_get_id()];
-  starpu_task* const task = most_pressing(taken);
-  if (task) ++taken.running;
-  return task;
+  return taken.start(most_pressing(taken));
 }
 
 void note_task_end(starpu_task* /*task*/, unsigned /*context*/) {

@@ -207,11 +207,6 @@ int Lookahead::choose(const ReadyTask& task) {
 
 std::vector<int> Lookahead::plan(const Step& step) {
   priorities_.clear();
-  const auto has_choice = [&](const Step::Task& task) {
-    return std::ranges::any_of(task.candidates, [&](const Candidate& candidate) {
-      return workers_[candidate.worker].memory_node != workers_[task.candidates[0].worker].memory_node;
-    });
-  };
   // The memory plan has looked ahead already, and knows of evictions, which the simulator does not.
   if (step.overflows) return {};
   for (const Step::Task& task : step.tasks) {
@@ -219,6 +214,11 @@ std::vector<int> Lookahead::plan(const Step& step) {
       if (!std::isfinite(candidate.run_us)) return {};  // dmda's rule has the task timed
     }
   }
+  const auto has_choice = [&](const Step::Task& task) {
+    return std::ranges::any_of(task.candidates, [&](const Candidate& candidate) {
+      return workers_[candidate.worker].memory_node != workers_[task.candidates[0].worker].memory_node;
+    });
+  };
   std::vector<int> workers;
   if (std::ranges::any_of(step.tasks, has_choice)) std::tie(workers, priorities_) = Search(step, workers_).run();
   return workers;
