@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <span>
 
@@ -106,6 +107,10 @@ struct Task {
   /// dmda is told that it takes that many times as long. It would otherwise leave slow cores idle.
   const std::atomic<double>* stream_sharers = nullptr;
   std::shared_ptr<Reservation> reservation;  ///< of the run's room
+  /// If it is a whole step that several kinds of worker may run: its time on each of them when the machine is quiet.
+  /// Only the kind in use is timed, so the others' estimates return to these, or one that was once busy would be left
+  /// for good.
+  std::map<int, double> quiet_us;
 
   /// Unique in the process.
   std::uint64_t identity() const { return program << 24 | position; }

@@ -30,4 +30,10 @@ void Estimate::observe(double value) {
   changed_.store(true, relaxed);
 }
 
+void Estimate::relax_towards(double value) {
+  // So much slower than `observe` that a worker that is still slow gets only a few tasks in a hundred.
+  constexpr double rate = 1.0 / 256;
+  if (const double old = value_; old > value) value_ = std::lerp(old, value, rate);
+}
+
 }  // namespace yoke::detail

@@ -18,6 +18,8 @@ class Estimate {
   /// Follows the measurements slowly, so that one that was disturbed changes no placement, but gives up its value
   /// after a few in a row that are far from it.
   void observe(double value);
+  /// Goes a short way down to `value`, for work that has just run on another kind of worker.
+  void relax_towards(double value);
 
  private:
   friend class Store<Estimate>;

@@ -169,8 +169,11 @@ void Submission::account() noexcept {
   if (options_.queue) options_.queue->release(worker_);
   const double end = now(), time = end - std::max(started_, std::exchange(last_finish(worker_), end));
   IdleWorkers::note_work(end);
-  if (typical_)
-    task_->estimates[execution_.engine().kind_of(worker_, task_->in_team)]->observe(time / options_.repeats);
+  const int kind = execution_.engine().kind_of(worker_, task_->in_team);
+  if (typical_) task_->estimates[kind]->observe(time / options_.repeats);
+  for (const auto& [other, quiet_us] : task_->quiet_us) {
+    if (other != kind) task_->estimates[other]->relax_towards(quiet_us);
+  }
 
   Index bytes = 0;
   for (const Buffer& buffer : task_->layout.buffers) bytes += static_cast<Index>(buffer.storage->claim_moved_bytes());

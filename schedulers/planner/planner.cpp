@@ -14,6 +14,8 @@ namespace {
 
 /// A candidate within this factor of the best may turn out to be the best.
 constexpr double contention = 1.25;
+/// A prediction that is this many times another needs no trial.
+constexpr double clear_loss = 2 * contention;
 /// A plan that mixes kinds of worker must win by this much, so that noise never makes an added device a loss.
 constexpr double mixing_margin = 1.04;
 /// Shards on equal workers that were never tried must be predicted to win by this much.
@@ -77,6 +79,7 @@ Planner::Planner(const Workload& workload, Index batch, const PlanSettings& sett
   const std::string forced = forced_shards_ ? candidates_[0].shards_setting() : "";
   tried_ = &workload.engine().tunings().at(hash_of(identity_, grain, forced), "plans tried");
   if (!tried_->known() && !place_) {
+    try_whole_step_on_close_kinds(trial_budget / 4);
     run_trials(std::max(trial_budget - (working_time() - start) / 2, trial_budget / 4));
     tried_->set(1);
   }
@@ -224,12 +227,30 @@ bool Planner::measure_crowding(double budget) {
   return delay > mixing_margin;
 }
 
+/// dmda leaves a step where its weights are unless one task gains the cost of moving them, so its first choice must be
+/// right. Probes flatter a core, whose cache they fit, and not a GPU, which runs a step as one graph.
+void Planner::try_whole_step_on_close_kinds(double budget) {
+  const auto whole = std::ranges::find(candidates_, Shards{{batch_}}, &Plan::shards);
+  if (whole == candidates_.end() || whole->grain != Grain::step || whole->memory) return;
+  std::vector<Plan> close;
+  for (const int kind : workload_.kinds()) {
+    if (workload_.engine().kinds()[kind].is_team) continue;
+    Plan plan = whole_step_on(kind, batch_);
+    plan.expected_step_us = calibration_.shard_cost(batch_, kind);
+    if (plan.expected_step_us < clear_loss * whole->expected_step_us) close.push_back(std::move(plan));
+  }
+  if (close.size() < 2 || steps_in_trial * clear_loss * whole->expected_step_us > budget) return;
+  for (const Plan& plan : close) {
+    if (const std::optional<double> time = trial_of(plan, budget)) measurement_of(plan).set(*time);
+  }
+}
+
 /// Runs the candidates in the order of their predictions, while they could still win and the budget lasts. A model
 /// that is too large for the sandbox is left to the predictions.
 void Planner::run_trials(double budget) {
   if (candidates_.size() < 2) return;
   const double first = candidates_[0].expected_step_us, second = candidates_[1].expected_step_us;
-  if (second > 2 * contention * first || steps_in_trial * (first + second) > budget) return;
+  if (second > clear_loss * first || steps_in_trial * (first + second) > budget) return;
 
   // A mix must beat the best plan without one, so that plan runs first.
   std::vector<Plan> order = candidates_;
@@ -255,9 +276,29 @@ std::optional<double> Planner::trial_of(const Plan& plan, double budget) {
   const Cut cut = workload_.cut(plan.grain, plan.shards);
   if (cut.overflows() || !Sandbox::can_hold(cut.runs)) return std::nullopt;
   Program program = sandbox_.compile(cut.runs, cut.in_team);
-  calibration_.seed(program, cut);
+  seed(program, cut, plan.shards);
   sandbox_.warm_up(program);
   return sandbox_.time_steps(program, trial_duration);
+}
+
+/// A whole step starts from its times on a quiet machine, however slow an earlier run found a worker.
+void Planner::seed(const Program& program, const Cut& cut, const Shards& shards) {
+  calibration_.seed(program, cut);
+  if (program.tasks.size() != 1 || shards.size() != 1 || cut.in_team) return;
+  Task& task = *program.tasks[0];
+  for (const int worker : task.candidates(workload_.engine())) {
+    const int kind = workload_.engine().kind_of(worker, false);
+    const double probed = calibration_.cost(cut.work[0], cut.grain, kind);
+    const double tried = measurement_of(whole_step_on(kind, shards[0].samples)).value();
+    // On a GPU, a trial that was slower than the probes was disturbed.
+    task.quiet_us[kind] = std::isnan(tried) || (workload_.engine().is_gpu(worker) && tried > probed) ? probed : tried;
+  }
+  if (task.quiet_us.size() == 1) task.quiet_us.clear();
+  for (const auto& [kind, time] : task.quiet_us) task.estimates[kind]->set(time);
+}
+
+Plan Planner::whole_step_on(int kind, Index samples) const {
+  return {Grain::step, {{samples, workload_.engine().kinds()[kind].name}}};
 }
 
 Estimate& Planner::measurement_of(const Plan& plan) {
@@ -284,7 +325,7 @@ Program Planner::compile(Execution& execution, const Shards& shards, const Parti
     workload_.engine().profile().announce(to_string(*memory), memory->host_bytes());
   }
   program.step_time = std::isfinite(plan_.expected_step_us) ? plan_.expected_step_us : 0;
-  calibration_.seed(program, cut);
+  seed(program, cut, shards);
   execution.prefetch(program);
   return program;
 }

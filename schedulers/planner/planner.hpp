@@ -49,11 +49,14 @@ class Planner {
   void add_candidates(Grain grain, const std::vector<BatchSplit>& splits);
   bool layer_grain_could_win();
   bool measure_crowding(double budget);
+  void try_whole_step_on_close_kinds(double budget);
   void run_trials(double budget);
   std::optional<double> trial_of(const Plan& plan, double budget);
   void rank_by_measurements();
   void prefer_one_shard();
   void list_alternatives(const std::vector<BatchSplit>& splits);
+  void seed(const Program& program, const Cut& cut, const Shards& shards);
+  Plan whole_step_on(int kind, Index samples) const;
   Estimate& measurement_of(const Plan& plan);
   double best_time() const;
   double working_time() const;

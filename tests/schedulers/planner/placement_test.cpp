@@ -44,5 +44,63 @@ TEST_F(Dmda, GetsLayerGrainWhenLayersPreferDifferentWorkers) {
   expect_each_layer_on_its_fast_worker(Grain::automatic);
 }
 
+/// One task, which takes a second on the first worker and a second and a half on the other.
+class WholeStep : public WithGivenCosts {
+ protected:
+  static constexpr Index batch = 4;
+  const PlanOptions one_shard{Grain::step, "1"};
+
+  void SetUp() override { emulate("1,1.5", 1e6 / batch); }
+
+  /// Plans a step, and has four of its tasks in a row take a hundred times as long on the first worker.
+  Program disturbed(const Workload& workload, Execution& execution) {
+    Program program = planner(workload, batch, one_shard).compile(execution, batch);
+    for (int task = 0; task < 4; ++task) program.tasks[0]->estimates[0]->observe(1e8);
+    return program;
+  }
+};
+
+TEST_F(WholeStep, StartsOnAWorkerThatAnEarlierRunFoundBusy) {
+  {
+    const Workload workload = Chain().workload();
+    Execution execution(workload.runtime.engine(), workload.runtime.devices());
+    disturbed(workload, execution);
+  }
+  costs.timed.clear();
+  stop_starpu();
+  EXPECT_EQ(run(Chain().workload(), batch, 1, one_shard).tasks_on("cpu0"), 1);
+}
+
+TEST_F(WholeStep, ReturnsToAWorkerThatWasBusy) {
+  const Workload workload = Chain().workload();
+  Execution execution(workload.runtime.engine(), workload.runtime.devices());
+  const Program program = disturbed(workload, execution);
+  int steps = 0;
+  for (; steps < 2000 && execution.placement().tasks_on("cpu0") == 0; ++steps) {
+    program.tasks[0]->estimates[1]->set(1.5e6);
+    execution.submit(program);
+    execution.wait();
+  }
+  EXPECT_THAT(steps, testing::AllOf(testing::Gt(500), testing::Lt(2000)));
+}
+
+TEST_F(WholeStep, StartsWhereItRanFastestAndNotWhereItsCallsDid) {
+  const Workload workload = Chain().workload();
+  planner(workload, batch, {Grain::step, "4@cpu0"}).record().step_time->set(2e6);
+  EXPECT_EQ(run(workload, batch, 1, one_shard).tasks_on("cpu1"), 1);
+}
+
+TEST_F(WholeStep, IsTriedOnEachKindOfWorkerWhoseProbesAreClose) {
+  emulate("1,1.5,20", 1000);
+  const Workload workload = Chain().workload();
+  const Planner with_trials(workload, batch, one_shard, training_trial_budget, &costs);
+  const auto was_tried_on = [&](const std::string& worker) {
+    return plan({}, batch, {Grain::step, "4@" + worker}).was_measured;
+  };
+  EXPECT_TRUE(was_tried_on("cpu0"));
+  EXPECT_TRUE(was_tried_on("cpu1"));
+  EXPECT_FALSE(was_tried_on("cpu2"));
+}
+
 }  // namespace
 }  // namespace yoke::test
