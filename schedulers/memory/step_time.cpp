@@ -140,7 +140,8 @@ StepTime predict(const Problem& problem, const Solution& solution) {
   const auto core_count = static_cast<double>(std::max<std::size_t>(problem.cores.size(), 1));
   const double other_traffic = moments.back().fetching - moments[updates[0].call].fetching;
   const double free_link = std::max(updates.back().needed - updates[0].ready - other_traffic, 0.0);
-  time.step += balanced_delay(updates, core_count, free_link);
+  const double delay = balanced_delay(updates, core_count, free_link);
+  time.step += delay;
   double converting = 0;
   for (const Update& update : updates) {
     converting += update.converting / core_count;
@@ -148,11 +149,15 @@ StepTime predict(const Problem& problem, const Solution& solution) {
     time.updates_on_gpu += update.on_gpu;
   }
   // The split itself is left to dmda, which knows the real queues. It does not see the conversions coming.
-  const double hidden = overlap * std::min(free_link / time.updates_on_gpu, 1.0);
+  const double room_on_link = std::min(free_link / time.updates_on_gpu, 1.0);
+  // Visits that find the link full delay the step, so the cores may be as late. dmda allows for that by itself only if
+  // all the updates are ready together, as under clipping, and it sees their whole queue on the GPU.
+  const bool are_ready_together = updates.back().ready - updates[0].ready < shortest_piece_us;
+  const double grace = are_ready_together ? 0 : (1 - room_on_link) * delay;
   for (const Update& update : updates) {
     if (update.side != either) continue;
-    time.terms[update.call] = {.visit = (1 - hidden) * update.on_gpu,
-                               .slack = update.due_on_core() - update.ready - converting};
+    time.terms[update.call] = {.visit = (1 - overlap * room_on_link) * update.on_gpu,
+                               .slack = update.due_on_core() + grace - update.ready - converting};
   }
   return time;
 }

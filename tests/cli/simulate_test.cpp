@@ -254,28 +254,24 @@ TEST_F(Simulate, CoresShareTheUpdatesWithTheGpuAndBeatEitherSide) {
   EXPECT_LT(step_us("STARPU_SCHED=lookahead"), 1.03 * dmda);
 }
 
-TEST_F(Simulate, CoresThatAreFarBehindLeaveTheUpdatesToAGpuWhoseLinkHasRoom) {
-  Json model = Json::parse(gpt(36, 1280, 20));
-  model["layers"][0]["tokens"] = 512;
-  folder.write("gpt.json", model.dump());
-  const std::string line =
-      " yoke simulate gpt.json --machine h100.json --batch 4 --shards 4@cuda --dtype bf16 --optimizer adamw "
-      "--set gpu.memory_gib=10 --set cpu.count=5 --set cpu.shared_gb_per_s=40";
-  EXPECT_LE(json_of(line)["step_us"], json_of("YOKE_UPDATES=cuda" + line)["step_us"]);
-}
-
 TEST_F(Simulate, SharedUpdatesAreNoSlowerThanOnEitherSide) {
   folder.write("gpt.json", gpt(36, 1280, 20, 25152));
   folder.write("large-tables.json", gpt(12, 1280, 20));
-  for (const std::string setting :
-       {"gpt.json --set gpu.memory_gib=10",  // the cores would only just keep up
-        "gpt.json --set gpu.memory_gib=10 --set cpu.count=2", "gpt.json --set gpu.memory_gib=10 --clip-norm 1",
-        "large-tables.json --set gpu.memory_gib=5"}) {
+  Json few_tokens = Json::parse(gpt(36, 1280, 20));
+  few_tokens["layers"][0]["tokens"] = 512;
+  folder.write("few-tokens.json", few_tokens.dump());
+  const std::map<std::string, double> most_of_either_side{
+      {"gpt.json --set gpu.memory_gib=10", 1},  // the cores would only just keep up
+      {"gpt.json --set gpu.memory_gib=10 --set cpu.count=2", 1},
+      {"gpt.json --set gpu.memory_gib=10 --clip-norm 1", 1},
+      {"few-tokens.json --set gpu.memory_gib=10 --set cpu.count=5 --set cpu.shared_gb_per_s=40", 1},  // far behind
+      {"large-tables.json --set gpu.memory_gib=5", 0.9}};  // the GPU's link is full
+  for (const auto& [setting, most] : most_of_either_side) {
     const std::string line =
         " yoke simulate " + setting + " --machine h100.json --batch 4 --shards 4@cuda --dtype bf16 --optimizer adamw";
     const double shared = json_of(line)["step_us"];
     for (const std::string side : {"YOKE_UPDATES=cpu", "YOKE_UPDATES=cuda"})
-      EXPECT_LE(shared, json_of(side + line)["step_us"]) << side << line;
+      EXPECT_LE(shared, most * json_of(side + line)["step_us"].get<double>()) << side << line;
   }
 }
 
