@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -37,9 +38,9 @@ def stepped(yoke: Yoke) -> Yoke:
     return yoke
 
 
-def beside_pytorch() -> None:
+def beside_pytorch(cache: str) -> None:
     def train() -> None:
-        stepped(Yoke("resnet9", 256, GPU_ONLY, "tf32"))
+        stepped(Yoke("resnet9", 256, GPU_ONLY | {"YOKE_CACHE": cache}, "tf32"))
 
     def peer() -> None:
         subprocess.run(
@@ -53,4 +54,6 @@ def beside_pytorch() -> None:
 def run() -> None:
     if not HAS_GPU:
         raise SystemExit("the suite memory needs a GPU")
-    beside_pytorch()
+    with tempfile.TemporaryDirectory() as empty_cache:
+        beside_pytorch(empty_cache)
+        await_exits()
