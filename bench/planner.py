@@ -26,19 +26,18 @@ def best_by_hand(name: str, batch: int, variables: Mapping[str, str]) -> Yoke:
 
 def device_rows(workloads: Sequence[tuple[str, int]], by_hand: Sequence[str]) -> Iterator[list[str]]:
     for name, batch in workloads:
-        autos, first_runs = {}, []
-        for devices, variables in DEVICE_SETTINGS.items():
-            with tempfile.TemporaryDirectory() as cache:
-                autos[devices] = Yoke(name, batch, variables | {"YOKE_CACHE": cache}, stored="u8").ready()
-                first_runs.append(autos[devices].planning_seconds)
-        hands = {f"{devices} by hand": best_by_hand(name, batch, DEVICE_SETTINGS[devices]) for devices in by_hand}
-        times = interleaved(autos | hands)
+        # The plans by hand calibrate side by side, and their timings must not stay in the user's cache.
+        with tempfile.TemporaryDirectory() as caches:
+            settings = {key: values | {"YOKE_CACHE": f"{caches}/{key}"} for key, values in DEVICE_SETTINGS.items()}
+            autos = {key: Yoke(name, batch, variables, stored="u8").ready() for key, variables in settings.items()}
+            hands = {f"{devices} by hand": best_by_hand(name, batch, settings[devices]) for devices in by_hand}
+            times = interleaved(autos | hands)
         yield [
             f"{name} {batch}",
             *(f"{times[key]:,.1f} ({yoke.plan})" for key, yoke in (autos | hands).items()),
             *([f"{times['both'] / min(times['cpu'], times['gpu']):.2f}"] if HAS_GPU else []),
             *(f"{times[devices] / times[f'{devices} by hand']:.2f}" for devices in by_hand),
-            f"{max(first_runs):.2f}",
+            f"{max(yoke.planning_seconds for yoke in autos.values()):.2f}",
         ]
 
 
