@@ -228,18 +228,26 @@ bool Planner::measure_crowding(double budget) {
 }
 
 /// dmda leaves a step where its weights are unless one task gains the cost of moving them, so its first choice must be
-/// right. Probes flatter a core, whose cache they fit, and not a GPU, which runs a step as one graph.
+/// right. Probes flatter a core, whose cache they fit. A GPU's may date from when it was shared, so it is never ruled
+/// out.
 void Planner::try_whole_step_on_close_kinds(double budget) {
   const auto whole = std::ranges::find(candidates_, Shards{{batch_}}, &Plan::shards);
   if (whole == candidates_.end() || whole->grain != Grain::step || whole->memory) return;
+  const double slowest = clear_loss * whole->expected_step_us;
+  if (steps_in_trial * slowest > budget) return;
+
+  const Engine& engine = workload_.engine();
+  const Cut cut = workload_.cut(Grain::step, whole->shards);
+  if (cut.runs.size() > 1) return;
   std::vector<Plan> close;
   for (const int kind : workload_.kinds()) {
-    if (workload_.engine().kinds()[kind].is_team) continue;
+    if (engine.kinds()[kind].is_team) continue;
     Plan plan = whole_step_on(kind, batch_);
-    plan.expected_step_us = calibration_.shard_cost(batch_, kind);
-    if (plan.expected_step_us < clear_loss * whole->expected_step_us) close.push_back(std::move(plan));
+    plan.expected_step_us = calibration_.cost(cut.work[0], Grain::step, kind);
+    if (plan.expected_step_us < (engine.is_gpu(engine.kinds()[kind].workers[0]) ? INFINITY : slowest))
+      close.push_back(std::move(plan));
   }
-  if (close.size() < 2 || steps_in_trial * clear_loss * whole->expected_step_us > budget) return;
+  if (close.size() < 2) return;
   for (const Plan& plan : close) {
     if (const std::optional<double> time = trial_of(plan, budget)) measurement_of(plan).set(*time);
   }

@@ -1,5 +1,6 @@
 #include <gmock/gmock.h>
 
+#include "runtime/codelets.hpp"
 #include "schedulers/given_costs.hpp"
 
 namespace yoke::test {
@@ -44,6 +45,22 @@ TEST_F(Dmda, GetsLayerGrainWhenLayersPreferDifferentWorkers) {
   expect_each_layer_on_its_fast_worker(Grain::automatic);
 }
 
+TEST_F(Dmda, KeepsAStepWithoutACudaBodyOnTheCores) {
+  YOKE_SKIP_WITHOUT_GPU();
+  use({{"STARPU_NCPU", "1"}, {"STARPU_NCUDA", "1"}});
+  costs.of_call = [](const Call&, const WorkerKind&) { return 100; };
+  const Tensor x(runtime(), DType::f64, {1}), y(runtime(), DType::f64, {1});
+  const Workload workload{runtime(), [&](CallGraph& graph) {
+                            graph.select(0);
+                            graph.label("0.forward", Phase::forward);
+                            graph.call<AddScaled>(x, 1.0, y);
+                          }};
+  Execution execution(workload.runtime.engine(), workload.runtime.devices());
+  execution.submit(Planner(workload, 1, PlanOptions{}, training_trial_budget, &costs).compile(execution, 1));
+  execution.wait();
+  EXPECT_EQ(execution.placement().tasks_on(Device::cpu), 1);
+}
+
 /// One task, which takes a second on the first worker and a second and a half on the other.
 class WholeStep : public WithGivenCosts {
  protected:
@@ -57,6 +74,16 @@ class WholeStep : public WithGivenCosts {
     Program program = planner(workload, batch, one_shard).compile(execution, batch);
     for (int task = 0; task < 4; ++task) program.tasks[0]->estimates[0]->observe(1e8);
     return program;
+  }
+
+  std::vector<std::string> workers_tried() {
+    const Workload workload = Chain().workload();
+    const Planner with_trials(workload, batch, one_shard, training_trial_budget, &costs);
+    std::vector<std::string> names;
+    for (const Worker& worker : workload.runtime.workers()) {
+      if (plan({}, batch, {Grain::step, "4@" + worker.name}).was_measured) names.push_back(worker.name);
+    }
+    return names;
   }
 };
 
@@ -91,15 +118,14 @@ TEST_F(WholeStep, StartsWhereItRanFastestAndNotWhereItsCallsDid) {
 }
 
 TEST_F(WholeStep, IsTriedOnEachKindOfWorkerWhoseProbesAreClose) {
-  emulate("1,1.5,20", 1000);
-  const Workload workload = Chain().workload();
-  const Planner with_trials(workload, batch, one_shard, training_trial_budget, &costs);
-  const auto was_tried_on = [&](const std::string& worker) {
-    return plan({}, batch, {Grain::step, "4@" + worker}).was_measured;
-  };
-  EXPECT_TRUE(was_tried_on("cpu0"));
-  EXPECT_TRUE(was_tried_on("cpu1"));
-  EXPECT_FALSE(was_tried_on("cpu2"));
+  emulate("1,1.5,20", 100);
+  EXPECT_THAT(workers_tried(), testing::ElementsAre("cpu0", "cpu1"));
+}
+
+TEST_F(WholeStep, IsTriedOnAGpuWhoseProbesWereFarSlower) {
+  emulate("1,20", 100);
+  const Environment as_a_gpu(Variables{{"STARPU_LIMIT_CUDA_MEM", "1024"}});
+  EXPECT_THAT(workers_tried(), testing::ElementsAre("cpu0", "cpu1"));
 }
 
 }  // namespace
