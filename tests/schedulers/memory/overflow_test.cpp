@@ -173,7 +173,8 @@ TEST_P(Overflow, GetsBackActivationsThatDoNotFit) {
 }
 
 TEST_P(Overflow, WritesAClassifiersGradientOverItsLogits) {
-  constexpr Index classes = 4096, batch = 256;
+  // All the other activations are half as large as the logits, so it does not matter which of them the plan keeps.
+  constexpr Index classes = 8192, batch = 128;
   constexpr std::size_t logits = batch * classes * sizeof(double);
   Job job{stack(), batch, 3};
   job.architecture.layers.back() = Dense{16};
