@@ -237,11 +237,14 @@ void Planner::try_whole_step_on_close_kinds(double budget) {
   if (steps_in_trial * slowest > budget) return;
 
   const Engine& engine = workload_.engine();
+  std::vector<int> kinds = workload_.kinds();
+  std::erase_if(kinds, [&](int kind) { return engine.kinds()[kind].is_team; });
+  if (kinds.size() < 2) return;
+
   const Cut cut = workload_.cut(Grain::step, whole->shards);
   if (cut.runs.size() > 1) return;
   std::vector<Plan> close;
-  for (const int kind : workload_.kinds()) {
-    if (engine.kinds()[kind].is_team) continue;
+  for (const int kind : kinds) {
     Plan plan = whole_step_on(kind, batch_);
     plan.expected_step_us = calibration_.cost(cut.work[0], Grain::step, kind);
     if (plan.expected_step_us < (engine.is_gpu(engine.kinds()[kind].workers[0]) ? INFINITY : slowest))
