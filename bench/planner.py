@@ -9,6 +9,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from timing import CPU_ONLY, DEVICE_SETTINGS, HAS_GPU, SECONDS, Timer, Yoke, fastest, interleaved, print_table
 
 CORES = sorted(os.sched_getaffinity(0))
+# It stops with the benchmark, even if that is killed, or it would spoil every later timing.
+SPIN = f"import os\nwhile os.getppid() == {os.getpid()}: sum(range(100_000))"
 
 
 def best_by_hand(name: str, batch: int, variables: Mapping[str, str]) -> Yoke:
@@ -123,7 +125,7 @@ def busy_rows(workloads: Sequence[tuple[str, int]]) -> Iterator[list[str]]:
             }
             auto(SECONDS)  # its first step touches new memory
             quiet = auto(5 * SECONDS)
-            spinners = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in CORES[::2]]
+            spinners = [subprocess.Popen([sys.executable, "-c", SPIN]) for _ in CORES[::2]]
             try:
                 times = interleaved({"auto": auto, **forced}, 10 * SECONDS)
             finally:
