@@ -74,7 +74,8 @@ class Search : public testing::Test {
 TEST_F(Search, EachTrialEndsAsItWouldAlone) { expect_trials_as_if_alone({}); }
 
 TEST_F(Search, TrialsMoveBetweenMemories) {
-  EXPECT_GT(expect_trials_as_if_alone({{"YOKE_EMULATE", "1,2"}}).bytes_moved, 0);
+  // Under dmda the fast worker may keep up with such short tasks alone.
+  EXPECT_GT(expect_trials_as_if_alone({{"YOKE_EMULATE", "1,2"}, {"STARPU_SCHED", "random"}}).bytes_moved, 0);
 }
 
 TEST_F(Search, HonoursAForcedPlan) {
