@@ -205,14 +205,12 @@ Value detail::rotate(const Value& x, const Value& turns, bool interleaved) {
 Value ops::rotary(const Value& x, double base, bool interleaved) {
   require_at_least("base", base, 1);
   const Index steps = from_last(x.shape(), 2), pairs = std::max<Index>(from_last(x.shape(), 1) / 2, 1);
-  std::vector<double> turns(steps * 2 * pairs);
-  for (Index step = 0; step < steps; ++step) {
-    for (Index i = 0; i < pairs; ++i) {
-      const double angle = step * std::pow(base, -static_cast<double>(i) / pairs);
-      turns[2 * step * pairs + i] = std::cos(angle), turns[(2 * step + 1) * pairs + i] = std::sin(angle);
-    }
-  }
-  return rotate(x, constant(x.graph(), {{steps, 2, pairs}, turns}), interleaved);
+  const Value turns = tabulate(x.graph(), DType::f64, {steps, 2, pairs}, [=](Index entry) {
+    const Index row = entry / pairs, step = row / 2;
+    const double angle = step * std::pow(base, -static_cast<double>(entry % pairs) / pairs);
+    return row % 2 == 0 ? std::cos(angle) : std::sin(angle);
+  });
+  return rotate(x, turns, interleaved);
 }
 
 }  // namespace yoke

@@ -1,7 +1,6 @@
 #include "yoke/graph/operations/batch.hpp"
 
 #include <cmath>
-#include <numeric>
 
 #include "yoke/graph/lowering.hpp"
 #include "yoke/graph/operations/elementwise.hpp"
@@ -113,9 +112,7 @@ void store(const Value& value, const Tensor& to) {
 }
 
 Value valid_steps(const Value& lengths) {
-  std::vector<std::int32_t> steps(lengths.graph().steps);
-  std::iota(steps.begin(), steps.end(), 0);
-  return constant(lengths.graph(), {{std::ssize(steps)}, steps}) < lengths;
+  return tabulate(lengths.graph(), DType::i32, {lengths.graph().steps}, std::identity{}) < lengths;
 }
 
 Value set_lengths(const Value& x, const Value& lengths) {

@@ -1,7 +1,6 @@
 #include "yoke/graph/operations/pool.hpp"
 
 #include <algorithm>
-#include <numeric>
 
 #include <fmt/core.h>
 
@@ -83,27 +82,24 @@ Value resample(const Value& image, Size2 size, Interpolation interpolation) {
 }
 
 /// The positions under each of PyTorch's adaptive windows. A short window repeats its last.
-Array adaptive_windows(Index inputs, Index outputs) {
+Value adaptive_windows(Graph& graph, Index inputs, Index outputs) {
   const Index longest = divide_up(inputs, outputs) + (inputs % outputs != 0 ? 1 : 0);
-  std::vector<std::int32_t> positions;
-  for (Index output = 0; output < outputs; ++output) {
+  return tabulate(graph, DType::i32, {outputs, longest}, [=](Index entry) {
+    const Index output = entry / longest;
     const Index first = output * inputs / outputs, end = divide_up((output + 1) * inputs, outputs);
-    for (Index i = 0; i < longest; ++i) positions.push_back(static_cast<std::int32_t>(std::min(first + i, end - 1)));
-  }
-  return {{outputs, longest}, positions};
+    return std::min(first + entry % longest, end - 1);
+  });
 }
 
 /// The position along `axis` of the first of the largest values, which alone gets a pool's gradient. A NaN puts it out
 /// of range.
 Value first_largest(const Value& x, int axis) {
   const Index extent = x.shape()[axis];
-  std::vector<std::int32_t> positions(extent);
-  std::iota(positions.begin(), positions.end(), 0);
   std::vector<Index> along(x.rank() - axis, 1);
   along[0] = extent;
   const Value is_largest = ops::equal(x, ops::amax(x, {axis}, true));
-  return ops::amin(ops::where(is_largest, constant(x.graph(), {Shape(along), positions}), static_cast<double>(extent)),
-                   {axis}, true);
+  const Value positions = tabulate(x.graph(), DType::i32, Shape(along), std::identity{});
+  return ops::amin(ops::where(is_largest, positions, static_cast<double>(extent)), {axis}, true);
 }
 
 }  // namespace
@@ -136,8 +132,7 @@ Value ops::adaptive_avg_pool2d(const Value& x, Size2 size) {
 Value ops::adaptive_max_pool2d(const Value& x, Size2 size) {
   image_shape(x);
   return resized(x, size, [](const Value& image, int axis, Index extent) {
-    const Array positions = adaptive_windows(image.shape()[axis], extent);
-    const Value windows = take_unchecked(image, axis, constant(image.graph(), positions));
+    const Value windows = take_unchecked(image, axis, adaptive_windows(image.graph(), image.shape()[axis], extent));
     return reshape(gather_unchecked(windows, axis + 1, first_largest(windows, axis + 1)),
                    axis == 1 ? Shape{-1, extent, image.shape()[2]} : Shape{-1, image.shape()[1], extent});
   });

@@ -138,6 +138,17 @@ Value constant(Graph& graph, const Array& values) {
   return graph.add(Constant(std::move(own)), {}, {values.shape(), dtype, Batching::shared});
 }
 
+Value tabulate(Graph& graph, DType dtype, const Shape& shape, const std::function<double(Index)>& entry) {
+  if (shape.size() > Index{1} << 28) {
+    throw InputError(
+        fmt::format("its table of positions, {}, has more than 2^28 values; make the layer or its input smaller",
+                    to_string(shape)));
+  }
+  std::vector<double> values(shape.size());
+  for (Index i = 0; i < shape.size(); ++i) values[i] = entry(i);
+  return constant(graph, Array(shape, values).converted(dtype));
+}
+
 Strided read_as(const Tensor& tensor, const ValueType& type, const ValueType& as) {
   Strided strided{tensor};
   auto* stride = strided.strides.begin();

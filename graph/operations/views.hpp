@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "yoke/codelets/elementwise/elementwise.hpp"
 #include "yoke/graph/graph.hpp"
 #include "yoke/graph/ops.hpp"
@@ -43,6 +45,9 @@ Value convert_weight(std::string_view name, const Value& weight, const Shape& sh
 
 /// An array that is part of the graph.
 Value constant(Graph& graph, const Array& values);
+/// A constant whose values `entry` computes from their positions in row-major order. A few bytes of a model file can
+/// ask for any size, so one that is too large is refused before any value is computed.
+Value tabulate(Graph& graph, DType dtype, const Shape& shape, const std::function<double(Index)>& entry);
 
 /// How an elementwise call whose output has the type `as` reads a tensor of `type`, which it broadcasts.
 Strided read_as(const Tensor& tensor, const ValueType& type, const ValueType& as);

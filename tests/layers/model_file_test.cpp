@@ -110,6 +110,12 @@ TEST(ModelFile, RefusesAbsurdSizes) {
   EXPECT_THAT(reading("[2000000000,2000000000,2000000000]", dense), throws("smaller input"));
   EXPECT_THAT(reading("[9]", R"({"type": "reshape", "shape": [2000000000,2000000000,-1]})"),
               throws("layer 0 (reshape)"));
+  EXPECT_THAT(reading("[1,4,4]", R"({"type": "adaptive_max_pool2d", "size": [2000000000,3]})"),
+              throws("layer 0 (adaptive_max_pool2d)", "more than 2^28", "smaller"));
+  EXPECT_THAT(reading("[1,1,2000000000]", R"({"type": "adaptive_max_pool2d", "size": 1})"),
+              throws("layer 0 (adaptive_max_pool2d)", "more than 2^28"));
+  EXPECT_THAT(reading("[1000000000,2]", R"({"type": "attention", "heads": 1, "rotary": 10000})"),
+              throws("layer 0 (attention)", "more than 2^28"));
 
   // Each of these layers takes 0.4 of the machine's memory.
   const auto side = std::to_string(std::lround(std::sqrt(static_cast<double>(detail::physical_memory()) / 10)));
