@@ -13,11 +13,12 @@
 namespace yoke::detail {
 
 Backpropagation::Backpropagation(const Model& model, const Batch& batch, const std::vector<Array>& dy, Grain grain,
-                                 std::vector<Index> shards)
+                                 std::vector<Index> shards, std::vector<int> workers)
     : model_(model),
       output_(Outline(model.architecture(), {model.precision(), true}, sample_shapes(model, batch)).outputs[0]),
       staged_(model.runtime(), checked_batch(model, output_, batch)),
       dy_(dy),
+      workers_(std::move(workers)),
       score_(model.runtime(), DType::f64, {2}),
       execution_(model.runtime().engine(), model.runtime().devices()) {
   if (shards.empty()) shards = {staged_.samples()};
@@ -30,7 +31,9 @@ Program Backpropagation::compile(Grain grain, const std::vector<Index>& shards, 
   StepGraph({model_.precision(), true}, [&](Graph& graph, const Cutting& cutting) {
     build(graph, cutting, differentiates);
   }).record(calls);
-  return execution_.compile(cut(calls, grain).runs);
+  std::vector<Run> runs = cut(calls, grain).runs;
+  for (Run& run : runs) run.workers = workers_;
+  return execution_.compile(std::move(runs));
 }
 
 void Backpropagation::build(Graph& graph, const Cutting& cutting, bool differentiates) {

@@ -8,9 +8,10 @@ namespace yoke::detail {
 /// A model's two passes over one batch, as in training, with every gradient kept. It needs no planner.
 class Backpropagation {
  public:
-  /// Differentiates the sum of `dy` times the outputs or, without `dy`, the mean loss. `shards` are sizes.
+  /// Differentiates the sum of `dy` times the outputs or, without `dy`, the mean loss. `shards` are sizes, and
+  /// `workers` are as a Run's.
   Backpropagation(const Model& model, const Batch& batch, const std::vector<Array>& dy, Grain grain,
-                  std::vector<Index> shards = {});
+                  std::vector<Index> shards = {}, std::vector<int> workers = {});
 
   /// A sum and that of its terms' magnitudes, which bounds its rounding.
   struct Total {
@@ -34,6 +35,7 @@ class Backpropagation {
   Shape output_;
   StagedBatch staged_;
   std::vector<Array> dy_;
+  std::vector<int> workers_;
   Tensor score_;
   std::vector<Tensor> outputs_;
   TensorSources gradients_;

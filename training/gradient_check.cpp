@@ -40,6 +40,7 @@ class Checker {
   Checker(const Runtime& runtime, const Architecture& architecture, const GradientCheckOptions& options)
       : model_(runtime, architecture, {options.precision}),
         batch_(options.batch),
+        workers_(options.workers),
         is_exact_(options.precision == Precision::f64),
         tolerance_(options.tolerance.value_or(is_exact_ ? 1e-6 : 0.05)) {
     constexpr Index samples = 3, steps = 8;
@@ -65,7 +66,7 @@ class Checker {
   }
 
   void check(Grain grain, std::vector<WrongGradient>& wrong) {
-    Backpropagation passes(model_, batch_, dy_, grain);
+    Backpropagation passes(model_, batch_, dy_, grain, {}, workers_);
     for (const auto& [name, gradient] : passes.gradients(batch_)) {
       if (std::ranges::count(wrong, name, &WrongGradient::name) > 0) continue;
       // A step may cross the kink of a ReLU, which a shorter one in another direction does not.
@@ -123,6 +124,7 @@ class Checker {
   Model model_;
   Batch batch_;
   std::vector<Array> dy_;
+  std::vector<int> workers_;
   bool is_exact_;
   double tolerance_;
   std::uint64_t draws_ = 0;

@@ -20,6 +20,7 @@ struct GradientCheckOptions {
   /// f32 suits codelets that exist only for float, and finds only gross faults.
   Precision precision = Precision::f64;
   std::optional<double> tolerance;  ///< by default 1e-6 in f64, and otherwise 0.05
+  std::vector<int> workers;         ///< the positions in `Runtime::workers()` that may run it; empty for any
 };
 
 /// Checks the gradient of every parameter and every floating-point input, at both grains, on the devices that `runtime`

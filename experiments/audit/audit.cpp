@@ -75,10 +75,13 @@ std::optional<std::pair<int, int>> two_devices(const Runtime& runtime) {
 /// Two devices may agree on a wrong gradient. Only a layer with codelets of its own has a backward pass to get wrong.
 std::vector<WrongGradient> wrong_gradients(const Runtime& runtime, const Architecture& architecture) {
   if (!Outline(architecture).has_own_codelets) return {};
+  // A difference between the results of two workers that disagree would blame the wrong layer.
+  std::vector<int> workers;
+  if (const auto devices = two_devices(runtime)) workers = {devices->first};
   try {
-    return check_gradients(runtime, architecture);
+    return check_gradients(runtime, architecture, {.workers = workers});
   } catch (const InputError&) {  // its codelets may exist only for float
-    return check_gradients(runtime, architecture, {.precision = Precision::f32});
+    return check_gradients(runtime, architecture, {.precision = Precision::f32, .workers = workers});
   }
 }
 
