@@ -13,12 +13,12 @@
 namespace yoke::detail {
 
 Backpropagation::Backpropagation(const Model& model, const Batch& batch, const std::vector<Array>& dy, Grain grain,
-                                 std::vector<Index> shards, std::vector<int> workers)
+                                 std::vector<Index> shards, std::optional<int> worker)
     : model_(model),
       output_(Outline(model.architecture(), {model.precision(), true}, sample_shapes(model, batch)).outputs[0]),
       staged_(model.runtime(), checked_batch(model, output_, batch)),
       dy_(dy),
-      workers_(std::move(workers)),
+      worker_(worker),
       score_(model.runtime(), DType::f64, {2}),
       execution_(model.runtime().engine(), model.runtime().devices()) {
   if (shards.empty()) shards = {staged_.samples()};
@@ -32,7 +32,11 @@ Program Backpropagation::compile(Grain grain, const std::vector<Index>& shards, 
     build(graph, cutting, differentiates);
   }).record(calls);
   std::vector<Run> runs = cut(calls, grain).runs;
-  for (Run& run : runs) run.workers = workers_;
+  for (Run& run : runs) {
+    if (worker_ &&
+        (model_.runtime().workers()[*worker_].device == Device::cpu || std::ranges::all_of(run.calls, runs_on_gpu)))
+      run.workers = {*worker_};
+  }
   return execution_.compile(std::move(runs));
 }
 

@@ -8,10 +8,10 @@ namespace yoke::detail {
 /// A model's two passes over one batch, as in training, with every gradient kept. It needs no planner.
 class Backpropagation {
  public:
-  /// Differentiates the sum of `dy` times the outputs or, without `dy`, the mean loss. `shards` are sizes, and
-  /// `workers` are as a Run's.
+  /// Differentiates the sum of `dy` times the outputs or, without `dy`, the mean loss. `shards` are sizes. If
+  /// `worker` is given, it gets every task that it has the bodies for.
   Backpropagation(const Model& model, const Batch& batch, const std::vector<Array>& dy, Grain grain,
-                  std::vector<Index> shards = {}, std::vector<int> workers = {});
+                  std::vector<Index> shards = {}, std::optional<int> worker = {});
 
   /// A sum and that of its terms' magnitudes, which bounds its rounding.
   struct Total {
@@ -35,7 +35,7 @@ class Backpropagation {
   Shape output_;
   StagedBatch staged_;
   std::vector<Array> dy_;
-  std::vector<int> workers_;
+  std::optional<int> worker_;
   Tensor score_;
   std::vector<Tensor> outputs_;
   TensorSources gradients_;

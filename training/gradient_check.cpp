@@ -8,6 +8,7 @@
 #include <fmt/core.h>
 
 #include "yoke/codelets/support/random.hpp"
+#include "yoke/runtime/starpu/engine.hpp"
 #include "yoke/training/backpropagation.hpp"
 
 namespace yoke {
@@ -40,7 +41,6 @@ class Checker {
   Checker(const Runtime& runtime, const Architecture& architecture, const GradientCheckOptions& options)
       : model_(runtime, architecture, {options.precision}),
         batch_(options.batch),
-        workers_(options.workers),
         is_exact_(options.precision == Precision::f64),
         tolerance_(options.tolerance.value_or(is_exact_ ? 1e-6 : 0.05)) {
     constexpr Index samples = 3, steps = 8;
@@ -65,8 +65,12 @@ class Checker {
     }
   }
 
-  void check(Grain grain, std::vector<WrongGradient>& wrong) {
-    Backpropagation passes(model_, batch_, dy_, grain, {}, workers_);
+  /// One worker does all of it. The scheduler might never try a faulty body, or take the two ends of a difference from
+  /// workers that disagree.
+  void check(Device device, Grain grain, std::vector<WrongGradient>& wrong) {
+    const std::vector<Worker>& workers = model_.runtime().workers();
+    const auto first = static_cast<int>(std::ranges::find(workers, device, &Worker::device) - workers.begin());
+    Backpropagation passes(model_, batch_, dy_, grain, {}, first);
     for (const auto& [name, gradient] : passes.gradients(batch_)) {
       if (std::ranges::count(wrong, name, &WrongGradient::name) > 0) continue;
       // A step may cross the kink of a ReLU, which a shorter one in another direction does not.
@@ -76,6 +80,7 @@ class Checker {
         if (found.error <= closest.error) closest = found;
         if (closest.error <= tolerance_) break;
       }
+      closest.device = device;
       if (closest.error > tolerance_) wrong.push_back(closest);
     }
   }
@@ -124,7 +129,6 @@ class Checker {
   Model model_;
   Batch batch_;
   std::vector<Array> dy_;
-  std::vector<int> workers_;
   bool is_exact_;
   double tolerance_;
   std::uint64_t draws_ = 0;
@@ -136,13 +140,16 @@ std::vector<WrongGradient> check_gradients(const Runtime& runtime, const Archite
                                            const GradientCheckOptions& options) {
   Checker checker(runtime, architecture, options);
   std::vector<WrongGradient> wrong;
-  for (const Grain grain : {Grain::layer, Grain::step}) checker.check(grain, wrong);
+  for (const Device device : {Device::cpu, Device::cuda}) {
+    if (!runtime.has(device) || !allows(runtime.devices(), device)) continue;
+    for (const Grain grain : {Grain::layer, Grain::step}) checker.check(device, grain, wrong);
+  }
   return wrong;
 }
 
 std::string to_string(const WrongGradient& wrong) {
-  return fmt::format("{}: the backward pass gives {:.6g} where finite differences give {:.6g}", wrong.name,
-                     wrong.claimed, wrong.measured);
+  return fmt::format("{} on {}: the backward pass gives {:.6g} where finite differences give {:.6g}", wrong.name,
+                     to_string(wrong.device), wrong.claimed, wrong.measured);
 }
 
 }  // namespace yoke

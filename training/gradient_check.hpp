@@ -11,6 +11,7 @@ struct WrongGradient {
   double claimed;    ///< the derivative along a random direction, by the backward pass
   double measured;   ///< the same by a central difference
   double error;      ///< their distance, as a fraction of the gradient's size
+  Device device;     ///< the first on which it is wrong
 };
 
 struct GradientCheckOptions {
@@ -20,15 +21,14 @@ struct GradientCheckOptions {
   /// f32 suits codelets that exist only for float, and finds only gross faults.
   Precision precision = Precision::f64;
   std::optional<double> tolerance;  ///< by default 1e-6 in f64, and otherwise 0.05
-  std::vector<int> workers;         ///< the positions in `Runtime::workers()` that may run it; empty for any
 };
 
-/// Checks the gradient of every parameter and every floating-point input, at both grains, on the devices that `runtime`
+/// Checks the gradient of every parameter and every floating-point input, at both grains, on each device that `runtime`
 /// allows. Returns those that are wrong.
 std::vector<WrongGradient> check_gradients(const Runtime& runtime, const Architecture& architecture,
                                            const GradientCheckOptions& options = {});
 
-/// For example "1.weight: the backward pass gives -0.9 where finite differences give 0.3".
+/// For example "1.weight on cuda: the backward pass gives -0.9 where finite differences give 0.3".
 std::string to_string(const WrongGradient& wrong);
 
 }  // namespace yoke

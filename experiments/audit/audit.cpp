@@ -75,13 +75,10 @@ std::optional<std::pair<int, int>> two_devices(const Runtime& runtime) {
 /// Two devices may agree on a wrong gradient. Only a layer with codelets of its own has a backward pass to get wrong.
 std::vector<WrongGradient> wrong_gradients(const Runtime& runtime, const Architecture& architecture) {
   if (!Outline(architecture).has_own_codelets) return {};
-  // A difference between the results of two workers that disagree would blame the wrong layer.
-  std::vector<int> workers;
-  if (const auto devices = two_devices(runtime)) workers = {devices->first};
   try {
-    return check_gradients(runtime, architecture, {.workers = workers});
+    return check_gradients(runtime, architecture);
   } catch (const InputError&) {  // its codelets may exist only for float
-    return check_gradients(runtime, architecture, {.precision = Precision::f32, .workers = workers});
+    return check_gradients(runtime, architecture, {.precision = Precision::f32});
   }
 }
 
@@ -126,10 +123,11 @@ Audit audit(const Runtime& runtime, const Architecture& architecture, const Audi
       data.size() > 0 ? data.slice(0, few).resident() : random_batches(architecture, options.train.batch);
   const auto new_model = [&] { return Model(runtime, architecture, {options.precision, options.train.seed}); };
   watch_operators(new_model(), samples, options.train, result);
-  for (const WrongGradient& wrong : wrong_gradients(runtime, architecture))
+  const auto devices = two_devices(runtime);
+  // The comparison names a faulty CUDA body itself, where finite differences would name the layers before it.
+  for (const WrongGradient& wrong : wrong_gradients(devices ? Runtime(Devices::cpu) : runtime, architecture))
     result.differences.push_back({wrong.name, Audit::finite_differences, Difference::Pass::gradient, wrong.error});
 
-  const auto devices = two_devices(runtime);
   if (!devices) return result;
   const auto [reference, other] = *devices;
   result.compared = {runtime.workers()[reference].name, runtime.workers()[other].name};

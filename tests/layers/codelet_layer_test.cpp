@@ -94,6 +94,41 @@ TEST(GradientCheck, NamesWhatLiesBehindAWrongBackwardPass) {
   }
 }
 
+/// Its CUDA body forgets to double.
+template <class T>
+struct DoubleOnCpu {
+  static constexpr auto name = "double_on_cpu";
+  static void cpu(CpuContext&, InOut<T> x) {
+    for (Index i = 0; i < x.size(); ++i) x[i] *= 2;
+  }
+  static void cuda(CudaContext&, InOut<T>) {}
+};
+
+/// Makes up for a Gain around it that halves its gradient.
+struct Amends {
+  static constexpr auto type = "amends";
+  Shape set_up(Setup& setup) const { return setup.input(); }
+  Recorded record(Pass&, const Tensor& x) const {
+    return {x, [](Pass& back, const Tensor& dy) { return back.call<DoubleOnCpu>(dy), dy; }};
+  }
+};
+
+const Gain<> wrong_on_gpu{{Amends{}}, 0.5};
+
+TEST(GradientCheck, TriesEachDeviceThatTheRuntimeAllows) {
+  EXPECT_THAT(check_gradients(runtime(Devices::cpu), around(wrong_on_gpu)), IsEmpty());
+  YOKE_SKIP_WITHOUT_GPU();
+  const std::vector<WrongGradient> found = check_gradients(runtime(), around(wrong_on_gpu));
+  ASSERT_EQ(found.size(), 3);
+  EXPECT_THAT(to_string(found[0]), testing::StartsWith("0.bias on cuda: "));
+}
+
+TEST(Audit, BlamesAWrongCudaBodyAndNoLayerBeforeIt) {
+  YOKE_SKIP_WITHOUT_GPU();
+  EXPECT_THAT(audit(runtime(), around(wrong_on_gpu), {.train = {.batch = 4}}).disagreements(),
+              ElementsAre(Field(&Difference::codelet, "double_on_cpu"), Field(&Difference::codelet, "double_on_cpu")));
+}
+
 TEST(Audit, FindsAGradientThatIsWrongOnEveryDevice) {
   const auto faults = [](const Layer& layer) {
     return audit(runtime(), around(layer), {.train = {.batch = 4}}).disagreements();
