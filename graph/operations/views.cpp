@@ -144,9 +144,10 @@ Value tabulate(Graph& graph, DType dtype, const Shape& shape, const std::functio
         fmt::format("its table of positions, {}, has more than 2^28 values; make the layer or its input smaller",
                     to_string(shape)));
   }
-  std::vector<double> values(shape.size());
-  for (Index i = 0; i < shape.size(); ++i) values[i] = entry(i);
-  return constant(graph, Array(shape, values).converted(dtype));
+  const Array table(DType::f64, shape);
+  Index position = 0;
+  for (double& value : table.as<double>()) value = entry(position++);
+  return constant(graph, table.converted(dtype));
 }
 
 Strided read_as(const Tensor& tensor, const ValueType& type, const ValueType& as) {
