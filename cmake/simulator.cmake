@@ -9,7 +9,7 @@ pkg_check_modules(simgrid REQUIRED IMPORTED_TARGET simgrid)
 
 add_library(yoke_simulator MODULE
   runtime/simulation/module.cpp runtime/simulation/platform.cpp runtime/starpu/confined_tasks.cpp
-  runtime/starpu/handle_moves.cpp runtime/starpu/worker_order.cpp)
+  runtime/starpu/handle_moves.cpp runtime/starpu/starpu_codelets.cpp runtime/starpu/worker_order.cpp)
 target_include_directories(yoke_simulator SYSTEM PRIVATE ${YOKE_SIMGRID_STARPU}/include/starpu/1.4)
 target_link_libraries(yoke_simulator PRIVATE ${simgrid_starpu} yoke yoke_options PkgConfig::simgrid PkgConfig::hwloc)
 target_link_options(yoke_simulator PRIVATE LINKER:--no-undefined LINKER:--exclude-libs,ALL LINKER:-Bsymbolic-functions)

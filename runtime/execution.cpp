@@ -111,7 +111,7 @@ Program Execution::compile(std::vector<Run> runs, bool in_team) {
       run.workers.push_back(engine_->kinds().back().workers[0]);
     Hash footprint;
     for (const Call& call : run.calls) footprint.add(call.footprint);
-    const std::string name(run.calls.size() == 1 ? run.calls[0].bodies->name : "fused");
+    const std::string name = run.codelet_name();
     const std::string& group = purpose_.empty() ? run.group : purpose_;
     const std::string& title = group.empty() ? run.name : group;
     const auto calls = group.empty() ? describe_calls(run) : std::vector<std::string>();

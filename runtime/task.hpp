@@ -58,6 +58,8 @@ struct Run {
   double visit_us = 0;  ///< what running it on a GPU costs the step at least, besides its inputs' way there
   double slack_us = 0;  ///< a core should get it unless it would end so much later there than on a GPU; may be negative
   int tail_calls = 0;   ///< so many may still be running on the GPU when the task ends
+
+  std::string codelet_name() const { return std::string(calls.size() == 1 ? calls[0].bodies->name : "fused"); }
 };
 
 /// A handle that a task uses, and the access that all its calls together need.

@@ -192,28 +192,13 @@ class Player {
       throw Error(fmt::format("StarPU refused a task: {}", std::strerror(-status)));
   }
 
-  /// One for each of Yoke's, since heteroprio learns a priority for each.
-  starpu_codelet* codelet_for(const Task& task) {
-    const auto [entry, is_new] =
-        codelets_.try_emplace(std::string(task.run.calls.size() == 1 ? task.run.calls[0].bodies->name : "fused"));
-    auto& [codelet, model, energy] = entry->second;
-    if (is_new) {
-      model.type = energy.type = STARPU_PER_ARCH;
-      model.arch_cost_function = [](starpu_task* asked, starpu_perfmodel_arch* architecture, unsigned) {
-        return current->time_of(Played::of(asked), current->worker_of(*architecture));
-      };
-      energy.arch_cost_function = [](starpu_task* asked, starpu_perfmodel_arch* architecture, unsigned) {
-        return Played::of(asked).task.surcharge_on(current->engine_, current->worker_of(*architecture)) /
-               microseconds_per_joule;
-      };
-      model.symbol = codelet.name = entry->first.c_str();
-      codelet.cpu_funcs[0] = codelet.cuda_funcs[0] = [](void**, void*) {};
-      codelet.cuda_flags[0] = STARPU_CUDA_ASYNC;
-      codelet.nbuffers = STARPU_VARIABLE_NBUFFERS;
-      codelet.model = &model;
-      codelet.energy_model = &energy;
-    }
-    return &codelet;
+  static double predict_time(starpu_task* asked, starpu_perfmodel_arch* architecture, unsigned /*implementation*/) {
+    return current->time_of(Played::of(asked), current->worker_of(*architecture));
+  }
+
+  static double predict_energy(starpu_task* asked, starpu_perfmodel_arch* architecture, unsigned /*implementation*/) {
+    return Played::of(asked).task.surcharge_on(current->engine_, current->worker_of(*architecture)) /
+           microseconds_per_joule;
   }
 
   /// The last core stands for all of them.
@@ -248,7 +233,7 @@ class Player {
       if (kind == Move::Kind::share) share_handle(handle_of(*storage, true), node);
     }
     starpu_task* task = starpu_task_create();
-    task->cl = codelet_for(compiled);
+    task->cl = codelets_.named(compiled.run.codelet_name());
     task->name = compiled.run.name.c_str();
     task->priority = compiled.run.priority;
     task->cl_arg = task->prologue_callback_arg = task->prologue_callback_pop_arg = task->epilogue_callback_arg =
@@ -338,7 +323,7 @@ class Player {
   std::unordered_map<const Storage*, Data> data_;
   std::map<std::size_t, starpu_data_handle_t> scratch_;
   std::map<const Reservation*, TokenRing<Data>> tokens_;
-  std::map<std::string, std::tuple<starpu_codelet, starpu_perfmodel, starpu_perfmodel>> codelets_;
+  StarpuCodelets codelets_{{[](void**, void*) {}, predict_time, predict_energy}};
   Index bytes_moved_ = 0;
 };
 

@@ -16,9 +16,9 @@
 #include "yoke/runtime/simulation/machine_file.hpp"
 #include "yoke/runtime/starpu/cpu_worker.hpp"
 #include "yoke/runtime/starpu/idle_workers.hpp"
-#include "yoke/runtime/starpu/starpu_codelets.hpp"
 #include "yoke/runtime/starpu/starpu_instance.hpp"
 #include "yoke/runtime/starpu/storage.hpp"
+#include "yoke/runtime/starpu/submission_codelets.hpp"
 #include "yoke/runtime/starpu/transit_pool.hpp"
 #include "yoke/runtime/support/text.hpp"
 #include "yoke/runtime/team.hpp"
@@ -100,7 +100,7 @@ Engine::Engine(Settings settings)
     : settings_(std::move(settings)),
       history_(Cache(settings_.cache), settings_.recalibrate),
       host_memory_(allowed_memory()),
-      codelets_(std::make_unique<StarpuCodelets>()),
+      codelets_(std::make_unique<StarpuCodelets>(submission_entry_points())),
       starpu_(std::make_unique<StarpuInstance>(settings_)) {
   if (const starpu_ssize_t limit = starpu_memory_get_total(STARPU_MAIN_RAM); limit > 0 && !settings_.swaps_to_disk)
     host_memory_ = std::min<std::size_t>(host_memory_, limit * starpu_memory_nodes_get_numa_count());
@@ -122,7 +122,7 @@ Engine::Engine(Settings settings, const DescribedMachine& machine)
       described_(std::make_unique<DescribedMachine>(machine)),
       history_(Cache(settings_.cache), false),
       host_memory_(machine.cpu.memory_bytes()),
-      codelets_(std::make_unique<StarpuCodelets>()) {
+      codelets_(std::make_unique<StarpuCodelets>(submission_entry_points())) {
   if (!settings_.slowdowns.empty()) throw InputError("YOKE_EMULATE does not apply to a described machine");
   if (settings_.gpu_multiprocessors)
     throw InputError("YOKE_GPU_SMS does not apply to a described machine; lower its GPU's rates with --set");

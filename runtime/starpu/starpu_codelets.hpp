@@ -8,19 +8,21 @@
 
 namespace yoke::detail {
 
-class Submission;
-
-/// Null for a task that is not Yoke's.
-Submission* submission_of(const starpu_task* task);
-
 /// dmda adds a task's energy to the time at which it would end on a worker, but not to that worker's queue. That makes
 /// it the way to state a surcharge. This is the default of STARPU_SCHED_GAMMA.
 inline constexpr double microseconds_per_joule = 1000;
 
-/// StarPU's codelet and performance model for each name. All have the same entry points, which find a task's calls in
-/// its Submission.
+/// StarPU's codelet and performance model for each name, since heteroprio learns a priority for each. All have the same
+/// entry points.
 class StarpuCodelets {
  public:
+  struct EntryPoints {
+    starpu_cpu_func_t body;
+    decltype(starpu_perfmodel::arch_cost_function) time, energy;
+  };
+
+  explicit StarpuCodelets(EntryPoints entry_points) : entry_points_(entry_points) {}
+
   starpu_codelet* named(const std::string& name);
 
  private:
@@ -29,6 +31,7 @@ class StarpuCodelets {
     starpu_perfmodel model, energy;
   };
 
+  EntryPoints entry_points_;
   std::mutex mutex_;
   std::map<std::string, Entry> entries_;
 };

@@ -12,7 +12,7 @@
 
 #include "yoke/runtime/error.hpp"
 #include "yoke/runtime/execution.hpp"
-#include "yoke/runtime/starpu/starpu_codelets.hpp"
+#include "yoke/runtime/starpu/submission_codelets.hpp"
 #include "yoke/runtime/starpu/worker_order.hpp"
 #include "yoke/runtime/support/plugins.hpp"
 #include "yoke/runtime/support/stopwatch.hpp"
