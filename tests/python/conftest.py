@@ -39,7 +39,14 @@ def has_gpu():
 
 ARRANGEMENTS = {
     "cpu": {"STARPU_NCUDA": "0"},
-    "emulated": {"STARPU_NCUDA": "0", "YOKE_EMULATE": "1,2", "YOKE_SHARDS": "2", "YOKE_GRAIN": "layer"},
+    # Whether dmda uses the second worker would depend on its timings.
+    "emulated": {
+        "STARPU_NCUDA": "0",
+        "YOKE_EMULATE": "1,2",
+        "YOKE_SHARDS": "2",
+        "YOKE_GRAIN": "layer",
+        "STARPU_SCHED": "random",
+    },
     "gpu": {"STARPU_NCPU": "0"},
     "both": {"YOKE_SHARDS": "1@cpu,3@cuda"},  # for a batch of four
 }

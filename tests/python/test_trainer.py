@@ -14,6 +14,7 @@ from matching import flat, step_in_pytorch
 from torch import nn
 from torch.nn import functional as F
 from torch.utils.data import DataLoader, TensorDataset
+from yoke.mirror import Mirror
 
 
 def network():
@@ -264,8 +265,16 @@ def test_a_token_or_a_class_out_of_range_raises_with_its_value_and_moves_nothing
         twins.step(tokens, labels)
 
 
-def test_an_exception_and_ctrl_c_leave_whole_weights(monkeypatch):
-    download = yoke.mirror.Mirror._download
+@pytest.fixture
+def interruptible():
+    """A shell's background job starts with Ctrl-C ignored."""
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, inherited)
+
+
+def test_an_exception_and_ctrl_c_leave_whole_weights(monkeypatch, interruptible):
+    download = Mirror._download
 
     def interrupted(*arguments):
         os.kill(os.getpid(), signal.SIGINT)
@@ -276,7 +285,7 @@ def test_an_exception_and_ctrl_c_leave_whole_weights(monkeypatch):
             twins.step()
             raise ZeroDivisionError
         torch.testing.assert_close(flat(twins.ours.parameters()), flat(twins.theirs.parameters()))
-        monkeypatch.setattr(yoke.mirror.Mirror, "_download", interrupted)
+        monkeypatch.setattr(Mirror, "_download", interrupted)
         with pytest.raises(KeyboardInterrupt), twins.trainer:
             twins.step()
         torch.testing.assert_close(flat(twins.ours.parameters()), flat(twins.theirs.parameters()))
