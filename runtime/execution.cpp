@@ -61,7 +61,7 @@ Execution::~Execution() {
 }
 
 std::vector<std::uint32_t> Execution::worker_mask(const Run& run, const TaskLayout& layout) const {
-  const auto cpu_only = std::ranges::find_if(run.calls, [](const Call& call) { return !runs_on_gpu(call); });
+  const auto cpu_only = std::ranges::find_if(run.calls, [](const Call& call) { return !has_body(call, Device::cuda); });
   std::vector<std::uint32_t> mask(engine_->workers().size() / 32 + 1);
   std::size_t most_memory = 0;
   for (int id = 0; id < std::ssize(engine_->workers()); ++id) {

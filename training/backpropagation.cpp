@@ -32,10 +32,11 @@ Program Backpropagation::compile(Grain grain, const std::vector<Index>& shards, 
     build(graph, cutting, differentiates);
   }).record(calls);
   std::vector<Run> runs = cut(calls, grain).runs;
+  const auto suits_worker = [&](const Call& call) {
+    return has_body(call, model_.runtime().workers()[*worker_].device);
+  };
   for (Run& run : runs) {
-    if (worker_ &&
-        (model_.runtime().workers()[*worker_].device == Device::cpu || std::ranges::all_of(run.calls, runs_on_gpu)))
-      run.workers = {*worker_};
+    if (worker_ && std::ranges::all_of(run.calls, suits_worker)) run.workers = {*worker_};
   }
   return execution_.compile(std::move(runs));
 }

@@ -68,9 +68,7 @@ class Checker {
   /// One worker does all of it. The scheduler might never try a faulty body, or take the two ends of a difference from
   /// workers that disagree.
   void check(Device device, Grain grain, std::vector<WrongGradient>& wrong) {
-    const std::vector<Worker>& workers = model_.runtime().workers();
-    const auto first = static_cast<int>(std::ranges::find(workers, device, &Worker::device) - workers.begin());
-    Backpropagation passes(model_, batch_, dy_, grain, {}, first);
+    Backpropagation passes(model_, batch_, dy_, grain, {}, model_.runtime().engine()->first_worker(device));
     for (const auto& [name, gradient] : passes.gradients(batch_)) {
       if (std::ranges::count(wrong, name, &WrongGradient::name) > 0) continue;
       // A step may cross the kink of a ReLU, which a shorter one in another direction does not.

@@ -1,6 +1,7 @@
 #include "yoke/experiments/audit/agreement.hpp"
 
 #include "yoke/runtime/execution.hpp"
+#include "yoke/runtime/starpu/engine.hpp"
 #include "yoke/runtime/starpu/storage.hpp"
 
 namespace yoke::detail {
@@ -39,7 +40,7 @@ class Comparison {
         kept_[tensor.storage()] = std::make_shared<Storage>(runtime_.engine(), tensor.storage()->bytes());
     }
     const Call call = with_storages(recorded, kept_);
-    if (!call.bodies->cuda && runtime_.workers()[other_].device == Device::cuda) return run(call, reference_);
+    if (!has_body(call, runtime_.workers()[other_].device)) return run(call, reference_);
 
     Replacements copies;
     for (const Operand& operand : call.operands) {

@@ -66,10 +66,7 @@ std::optional<std::pair<int, int>> two_devices(const Runtime& runtime) {
   const std::vector<Worker>& workers = runtime.workers();
   if (runtime.emulated() && workers.size() > 1) return std::pair(0, static_cast<int>(workers.size()) - 1);
   if (runtime.devices() != Devices::all || !runtime.has(Device::cpu) || !runtime.has(Device::cuda)) return std::nullopt;
-  const auto first = [&](Device device) {
-    return static_cast<int>(std::ranges::find(workers, device, &Worker::device) - workers.begin());
-  };
-  return std::pair(first(Device::cpu), first(Device::cuda));
+  return std::pair(runtime.engine()->first_worker(Device::cpu), runtime.engine()->first_worker(Device::cuda));
 }
 
 /// Two devices may agree on a wrong gradient. Only a layer with codelets of its own has a backward pass to get wrong.

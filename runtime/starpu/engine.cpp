@@ -244,6 +244,10 @@ std::size_t Engine::capacity_of(int worker) const {
   return is_gpu(worker) && !settings_.gpu_memory_limits.empty() ? memory - libraries_share(memory) : memory;
 }
 
+int Engine::first_worker(Device device) const {
+  return static_cast<int>(std::ranges::find(workers_, device, &Worker::device) - workers_.begin());
+}
+
 bool Engine::is_gpu(int worker) const {
   return workers_[worker].device == Device::cuda ||
          (emulates_gpus() && settings_.gpu_memory_limits.contains(worker - 1));

@@ -22,7 +22,9 @@ constexpr bool allows(Devices devices, Device device) {
 }
 
 /// A build without CUDA cannot tell. Its only GPUs are described ones, which run every codelet.
-inline bool runs_on_gpu(const Call& call) { return !with_cuda || call.bodies->cuda; }
+inline bool has_body(const Call& call, Device device) {
+  return device == Device::cpu || !with_cuda || call.bodies->cuda;
+}
 
 struct DescribedMachine;
 class IdleWorkers;
@@ -65,6 +67,8 @@ class Engine {
   std::size_t capacity_of(int worker) const;
   /// Whether some emulated workers have a small memory, and so stand for GPUs.
   bool emulates_gpus() const { return settings_.slowdowns.size() > 1 && !settings_.gpu_memory_limits.empty(); }
+  /// The machine must have such a worker.
+  int first_worker(Device device) const;
   /// Whether the worker is a GPU's, or stands for one.
   bool is_gpu(int worker) const;
   /// The memory of the smallest GPU among `devices`, if they hold any.

@@ -128,14 +128,13 @@ double Calibration::probe(Grain grain, int kind_index, Index samples, Curves& cu
   const Engine& engine = workload_.engine();
   const WorkerKind& kind = engine.kinds()[kind_index];
   const Cut cut = workload_.cut(grain, {{samples, kind.name}});
-  const auto has_body = [&](const Call& call) { return kind.device == Device::cpu || runs_on_gpu(call); };
   const auto is_too_large = [&](const Call& call) {
     return cut.overflows() && bytes_needed(call) > usable(engine.memory_of(kind.workers[0]));
   };
   const auto for_each_call = [&](const auto& visit) {
     for (std::size_t i = 0; i < cut.runs.size(); ++i) {
       for (std::size_t j = 0; j < cut.runs[i].calls.size(); ++j) {
-        if (has_body(cut.runs[i].calls[j])) visit(cut.runs[i].calls[j], cut.work[i][j]);
+        if (has_body(cut.runs[i].calls[j], kind.device)) visit(cut.runs[i].calls[j], cut.work[i][j]);
       }
     }
   };
@@ -147,9 +146,10 @@ double Calibration::probe(Grain grain, int kind_index, Index samples, Curves& cu
         &stored(fmt::format("call {}", call.bodies->name), hash_of(call.footprint, is_too_large(call)), kind_index);
   });
   if (!std::ranges::all_of(times, [](const auto& time) { return time.second->known(); })) {
-    std::vector<Run> runs = distinct_calls(
-        cut.overflows() ? as_single_calls(cut.runs) : as_one_task(cut.runs),
-        [&](const Call& call) { return has_body(call) && !is_too_large(call) && !is_hopeless(call, kind_index); });
+    std::vector<Run> runs =
+        distinct_calls(cut.overflows() ? as_single_calls(cut.runs) : as_one_task(cut.runs), [&](const Call& call) {
+          return has_body(call, kind.device) && !is_too_large(call) && !is_hopeless(call, kind_index);
+        });
     if (kind.device == Device::cpu && working_set(lay_out(runs)) > usable(engine.host_memory())) return INFINITY;
     const std::vector<double> measured = timer_.time_calls(runs, kind);
     auto time = measured.begin();

@@ -31,7 +31,7 @@ struct Item {
 using Items = std::vector<Item>;
 
 Item item_of(Call call, std::uint64_t operation = 0, Index samples = 0) {
-  const Work work{operation, samples, bytes_touched(call), call.flops, runs_on_gpu(call)};
+  const Work work{operation, samples, bytes_touched(call), call.flops, has_body(call, Device::cuda)};
   return {std::move(call), work};
 }
 
